@@ -1,0 +1,27 @@
+EXTENSION = pg_haul
+MODULE_big = pg_haul
+PGFILEDESC = "pg_haul - bulk data movement"
+DATA = $(wildcard sql/pg_haul--*.sql)
+
+OBJS = $(patsubst %.c,%.o,$(wildcard src/*.c src/*/*.c))
+PG_CPPFLAGS = -Isrc
+# Calls between our own files need not go through the dynamic linker.
+PG_CFLAGS = -fno-semantic-interposition $(if $(WERROR),-Werror)
+SHLIB_LINK = -lz
+
+REGRESS = $(sort $(basename $(notdir $(wildcard test/sql/*.sql))))
+REGRESS_OPTS = --inputdir=test --encoding=UTF8 --no-locale
+ISOLATION = $(sort $(basename $(notdir $(wildcard test/specs/*.spec))))
+ISOLATION_OPTS = --inputdir=test --outputdir=. --load-extension=pg_haul
+TAP_TESTS = 1
+PROVE_TESTS = test/t/*.pl
+PROVE_FLAGS = -I test/lib
+
+# No function here is small enough for the JIT compiler to inline.
+override with_llvm = no
+
+PG_CONFIG ?= pg_config
+PGXS := $(shell $(PG_CONFIG) --pgxs)
+include $(PGXS)
+
+$(OBJS): $(wildcard src/*/*.h)

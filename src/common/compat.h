@@ -1,0 +1,150 @@
+/*
+ * compat.h
+ *		Differences between PostgreSQL majors.
+ *
+ * No other file tests PG_VERSION_NUM.  Each shim names the release that caused
+ * it, and can go when that release is the oldest we support.
+ */
+#ifndef HAUL_COMPAT_H
+#define HAUL_COMPAT_H
+
+#if PG_VERSION_NUM < 150000 || PG_VERSION_NUM >= 190000
+#error "pg_haul supports PostgreSQL 15 to 18"
+#endif
+
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "parser/parse_relation.h"
+#include "storage/bufmgr.h"
+#include "storage/lmgr.h"
+#include "utils/acl.h"
+#include "utils/rel.h"
+
+/* 16 moved the varlena macros out of postgres.h. */
+#if PG_VERSION_NUM >= 160000
+#include "varatt.h"
+#endif
+
+/*
+ * Makes rel the only entry of the executor's range table, as the target of an
+ * INSERT, and returns where the set of inserted columns is kept.  16 moved
+ * privileges out of the range table, and 18 added a set of unpruned entries.
+ */
+static inline Bitmapset **
+haul_compat_init_insert_target(EState *estate, Relation rel)
+{
+	ParseState *pstate = make_parsestate(NULL);
+	ParseNamespaceItem *item = addRangeTableEntryForRelation(
+		pstate, rel, RowExclusiveLock, NULL, false, false);
+
+#if PG_VERSION_NUM >= 180000
+	ExecInitRangeTable(estate, pstate->p_rtable, pstate->p_rteperminfos,
+					   bms_make_singleton(1));
+#elif PG_VERSION_NUM >= 160000
+	ExecInitRangeTable(estate, pstate->p_rtable, pstate->p_rteperminfos);
+#else
+	ExecInitRangeTable(estate, pstate->p_rtable);
+#endif
+
+#if PG_VERSION_NUM >= 160000
+	item->p_perminfo->requiredPerms = ACL_INSERT;
+	return &item->p_perminfo->insertedCols;
+#else
+	item->p_rte->requiredPerms = ACL_INSERT;
+	return &item->p_rte->insertedCols;
+#endif
+}
+
+/* Checks the privileges that the range table asks for.  Renamed in 16. */
+static inline void
+haul_compat_check_permissions(EState *estate)
+{
+#if PG_VERSION_NUM >= 160000
+	ExecCheckPermissions(estate->es_range_table, estate->es_rteperminfos, true);
+#else
+	ExecCheckRTPerms(estate->es_range_table, true);
+#endif
+}
+
+/* The map from the root's columns to a partition's.  Made on demand since 16. */
+static inline TupleConversionMap *
+haul_compat_root_to_leaf_map(ResultRelInfo *leaf, EState *estate)
+{
+#if PG_VERSION_NUM >= 160000
+	return ExecGetRootToChildMap(leaf, estate);
+#else
+	return leaf->ri_RootToPartitionMap;
+#endif
+}
+
+/* Index entries for a new row.  16 added onlySummarizing. */
+static inline List *
+haul_compat_insert_index_tuples(ResultRelInfo *info, TupleTableSlot *slot,
+								EState *estate)
+{
+#if PG_VERSION_NUM >= 160000
+	return ExecInsertIndexTuples(info, slot, estate, false, false, NULL, NIL, false);
+#else
+	return ExecInsertIndexTuples(info, slot, estate, false, false, NULL, NIL);
+#endif
+}
+
+/* Must follow any change to a descriptor's attribute: 18 keeps a compact copy. */
+static inline void
+haul_compat_attribute_changed(TupleDesc desc, int index)
+{
+#if PG_VERSION_NUM >= 180000
+	populate_compact_attribute(desc, index);
+#endif
+}
+
+/* Has this transaction given the table new files?  The member was renamed in 16. */
+static inline bool
+haul_compat_has_new_storage(Relation rel)
+{
+#if PG_VERSION_NUM >= 160000
+	return rel->rd_firstRelfilelocatorSubid != InvalidSubTransactionId;
+#else
+	return rel->rd_firstRelfilenodeSubid != InvalidSubTransactionId;
+#endif
+}
+
+/* 18 added NOT ENFORCED constraints. */
+static inline bool
+haul_compat_check_is_enforced(const ConstrCheck *check)
+{
+#if PG_VERSION_NUM >= 180000
+	return check->ccenforced;
+#else
+	return true;
+#endif
+}
+
+/*
+ * Adds between one and "wanted" zeroed pages to the end of rel, and returns
+ * how many.  The buffers come back pinned but not locked, so other sessions
+ * may use the pages first.  16 added extension by several pages.
+ */
+static inline int
+haul_compat_extend(Relation rel, BufferAccessStrategy strategy, int wanted,
+				   Buffer *buffers)
+{
+#if PG_VERSION_NUM >= 160000
+	uint32 added;
+
+	ExtendBufferedRelBy(BMR_REL(rel), MAIN_FORKNUM, strategy, 0, wanted, buffers,
+						&added);
+	return (int) added;
+#else
+	bool shared = !RELATION_IS_LOCAL(rel);
+
+	if (shared)
+		LockRelationForExtension(rel, ExclusiveLock);
+	buffers[0] = ReadBufferExtended(rel, MAIN_FORKNUM, P_NEW, RBM_NORMAL, strategy);
+	if (shared)
+		UnlockRelationForExtension(rel, ExclusiveLock);
+	return 1;
+#endif
+}
+
+#endif /* HAUL_COMPAT_H */

@@ -1,0 +1,18 @@
+/*
+ * guard.h
+ *		Run code whose errors may be the fault of the input.
+ */
+#ifndef HAUL_GUARD_H
+#define HAUL_GUARD_H
+
+/*
+ * Runs work(arg) in a subtransaction.  Returns NULL if it succeeds, else its
+ * error, allocated in the current memory context.  An error that no record can
+ * be blamed for, such as a cancel or a full disk, is raised instead.
+ */
+extern ErrorData *haul_guard_run(void (*work)(void *arg), void *arg);
+
+/* Is this how a constraint, policy, trigger or expression refuses a row? */
+extern bool haul_guard_is_refusal(const ErrorData *error);
+
+#endif /* HAUL_GUARD_H */

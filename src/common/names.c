@@ -1,0 +1,55 @@
+/*
+ * names.c
+ *		Look up a word that a user typed, and suggest one when it is unknown.
+ */
+#include "postgres.h"
+
+#include "lib/stringinfo.h"
+#include "utils/varlena.h"
+
+#include "common/names.h"
+
+const char *
+haul_names_nearest(const char *word, const List *candidates)
+{
+	int word_len = (int) strnlen(word, NAMEDATALEN);
+	int best_distance = word_len / 2 + 1; /* any further is another word */
+	const char *best = NULL;
+	const ListCell *cell;
+
+	if (word_len == NAMEDATALEN)
+		return NULL;
+
+	foreach(cell, candidates)
+	{
+		const char *candidate = lfirst(cell);
+		int distance = varstr_levenshtein(word, word_len, candidate,
+										  (int) strlen(candidate), 1, 1, 1, true);
+
+		if (distance < best_distance)
+		{
+			best_distance = distance;
+			best = candidate;
+		}
+	}
+	return best;
+}
+
+int
+haul_names_choose(const char *name, const char *value, const char *const *choices)
+{
+	StringInfoData listed;
+
+	for (int i = 0; choices[i] != NULL; i++)
+	{
+		if (pg_strcasecmp(value, choices[i]) == 0)
+			return i;
+	}
+
+	initStringInfo(&listed);
+	for (int i = 0; choices[i] != NULL; i++)
+		appendStringInfo(&listed, "%s\"%s\"", i > 0 ? ", " : "", choices[i]);
+	ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("invalid value for \"%s\": \"%s\"", name, value),
+					errhint("Valid values are %s.", listed.data)));
+}

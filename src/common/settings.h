@@ -1,0 +1,18 @@
+/*
+ * settings.h
+ *		The pg_haul.* configuration parameters.
+ */
+#ifndef HAUL_SETTINGS_H
+#define HAUL_SETTINGS_H
+
+/* The most input that one process parses at a time. */
+#define HAUL_MAX_CHUNK_SIZE (256 * 1024)
+
+extern int haul_chunk_size;			/* bytes */
+extern int haul_max_record_size;	/* kilobytes */
+extern int haul_min_parallel_input; /* kilobytes */
+extern bool haul_enable_avx2;
+
+extern void haul_settings_define(void);
+
+#endif /* HAUL_SETTINGS_H */

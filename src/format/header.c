@@ -1,0 +1,379 @@
+/*
+ * header.c
+ *		Decide which column each field of a file goes to.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "catalog/pg_collation.h"
+#include "miscadmin.h"
+#include "parser/parse_relation.h"
+#include "utils/formatting.h"
+#include "utils/rel.h"
+
+#include "common/guard.h"
+#include "common/names.h"
+#include "format/field.h"
+#include "format/header.h"
+
+#define MAX_FIELDS MaxTupleAttributeNumber
+
+/* No longer field can be a column's name, however it is spaced. */
+#define MAX_NAME_LEN (4 * NAMEDATALEN)
+
+typedef struct Header
+{
+	Relation rel;
+	const HaulDialect *dialect;
+	HaulRecord record;
+	char **names;
+	AttrNumber *columns; /* InvalidAttrNumber where the name is unknown */
+	int nknown;
+} Header;
+
+static const char *
+column_name(Relation rel, AttrNumber column)
+{
+	return NameStr(TupleDescAttr(RelationGetDescr(rel), column - 1)->attname);
+}
+
+static bool
+is_generated(Relation rel, AttrNumber column)
+{
+	return TupleDescAttr(RelationGetDescr(rel), column - 1)->attgenerated != '\0';
+}
+
+static List *
+live_columns(Relation rel)
+{
+	List *columns = NIL;
+
+	for (int i = 0; i < RelationGetNumberOfAttributes(rel); i++)
+	{
+		if (!TupleDescAttr(RelationGetDescr(rel), i)->attisdropped)
+			columns = lappend_int(columns, i + 1);
+	}
+	return columns;
+}
+
+static const char *
+nearest_column(Relation rel, const char *name)
+{
+	List *names = NIL;
+	ListCell *cell;
+
+	foreach(cell, live_columns(rel))
+		names =
+			lappend(names, pstrdup(column_name(rel, (AttrNumber) lfirst_int(cell))));
+	return haul_names_nearest(name, names);
+}
+
+AttrNumber
+haul_header_find_column(Relation rel, const char *name)
+{
+	int column = attnameAttNum(rel, name, false);
+	const char *nearest;
+
+	if (column != InvalidAttrNumber)
+		return (AttrNumber) column;
+
+	nearest = nearest_column(rel, name);
+	ereport(ERROR,
+			(errcode(ERRCODE_UNDEFINED_COLUMN),
+			 errmsg("column \"%s\" of relation \"%s\" does not exist", name,
+					RelationGetRelationName(rel)),
+			 nearest ? errhint("Perhaps you meant the column \"%s\".", nearest) : 0));
+}
+
+/* The server computes a generated column, so a field for one is not loaded. */
+static HaulLayout
+make_layout(Relation rel, AttrNumber *columns, int nfields)
+{
+	Bitmapset *seen = NULL;
+
+	for (int i = 0; i < nfields; i++)
+	{
+		if (columns[i] == InvalidAttrNumber)
+			continue;
+		if (bms_is_member(columns[i], seen))
+			ereport(ERROR, (errcode(ERRCODE_DUPLICATE_COLUMN),
+							errmsg("column \"%s\" is named more than once",
+								   column_name(rel, columns[i]))));
+		seen = bms_add_member(seen, columns[i]);
+		if (is_generated(rel, columns[i]))
+			columns[i] = InvalidAttrNumber;
+	}
+	return (HaulLayout){nfields, columns};
+}
+
+HaulLayout
+haul_header_stated_layout(Relation rel, List *names)
+{
+	AttrNumber *columns = palloc(sizeof(AttrNumber) * MAX_FIELDS);
+	int nfields = 0;
+	HaulLayout layout;
+	ListCell *cell;
+
+	if (list_length(names) > MAX_FIELDS)
+		ereport(ERROR,
+				(errcode(ERRCODE_TOO_MANY_COLUMNS),
+				 errmsg("a record cannot have more than %d fields", MAX_FIELDS)));
+
+	foreach(cell, names)
+		columns[nfields++] =
+			(AttrNumber) (lfirst(cell) == NULL ?
+							  InvalidAttrNumber :
+							  haul_header_find_column(rel, lfirst(cell)));
+	foreach(cell, names == NIL ? live_columns(rel) : NIL)
+	{
+		if (!is_generated(rel, (AttrNumber) lfirst_int(cell)))
+			columns[nfields++] = (AttrNumber) lfirst_int(cell);
+	}
+
+	if (nfields == 0)
+		ereport(ERROR, (errcode(ERRCODE_INVALID_TABLE_DEFINITION),
+						errmsg("relation \"%s\" has no column to load",
+							   RelationGetRelationName(rel))));
+
+	layout = make_layout(rel, columns, nfields);
+	layout.named = names != NIL;
+	return layout;
+}
+
+/* "Order ID", "order-id" and "order_id" all become "orderid". */
+static char *
+loose_form(const char *name)
+{
+	char *form = str_tolower(name, strlen(name), DEFAULT_COLLATION_OID);
+	char *out = form;
+
+	for (const char *in = form; *in != '\0'; in++)
+	{
+		if (strchr(" \t\r\n_-", *in) == NULL)
+			*out++ = *in;
+	}
+	*out = '\0';
+	return form;
+}
+
+/* An exact match wins; a loose one counts if it is the only one. */
+static AttrNumber
+match_name(Relation rel, const char *name, List **loose_names)
+{
+	int match = attnameAttNum(rel, name, false);
+	List *columns;
+	char *form;
+	ListCell *cell;
+
+	if (match != InvalidAttrNumber)
+		return (AttrNumber) match;
+
+	columns = live_columns(rel);
+	foreach(cell, *loose_names == NIL ? columns : NIL)
+		*loose_names = lappend(
+			*loose_names, loose_form(column_name(rel, (AttrNumber) lfirst_int(cell))));
+
+	form = loose_form(name);
+	foreach(cell, *form != '\0' ? *loose_names : NIL)
+	{
+		if (strcmp(form, lfirst(cell)) != 0)
+			continue;
+		if (match != InvalidAttrNumber)
+			return InvalidAttrNumber;
+		match = list_nth_int(columns, foreach_current_index(cell));
+	}
+	list_free(columns);
+	return (AttrNumber) match;
+}
+
+static void
+match_names(void *arg)
+{
+	Header *header = arg;
+	const HaulValueOptions plain_text = {0};
+	HaulDecoder decoder;
+	List *loose_names = NIL;
+
+	haul_field_report_fault(&header->record);
+	if (header->record.nfields > MAX_FIELDS)
+		ereport(ERROR,
+				(errcode(ERRCODE_TOO_MANY_COLUMNS),
+				 errmsg("a header cannot have more than %d fields", MAX_FIELDS)));
+
+	haul_decoder_init(&decoder, header->dialect);
+	for (int i = 0; i < header->record.nfields; i++)
+	{
+		HaulField field = header->record.fields[i];
+
+		CHECK_FOR_INTERRUPTS();
+		haul_field_decode(&decoder, &plain_text, &field);
+		header->names[i] = haul_charset_printable(field.data, field.len, MAX_NAME_LEN);
+		header->columns[i] = match_name(header->rel, header->names[i], &loose_names);
+		header->nknown += header->columns[i] != InvalidAttrNumber;
+	}
+}
+
+static void
+report_unknown_name(const Header *header, int field)
+{
+	const char *name = header->names[field];
+	const char *nearest = nearest_column(header->rel, name);
+
+	ereport(
+		ERROR,
+		(errcode(ERRCODE_UNDEFINED_COLUMN),
+		 errmsg("header name \"%s\" matches no column of relation \"%s\"", name,
+				RelationGetRelationName(header->rel)),
+		 header->record.nfields == 1 &&
+				 haul_header_delimiter_hint(header->dialect, &header->record) ?
+			 0 :
+		 nearest ?
+			 errhint(
+				 "Perhaps it means the column \"%s\". To load by position, list the columns in the argument \"columns\".",
+				 nearest) :
+			 errhint(
+				 "To load by position, list the columns in the argument \"columns\", with NULL for a field to leave out.")));
+}
+
+/* With header "match", the names only confirm the stated layout. */
+static void
+require_stated_order(const Header *header, const HaulLayout *stated)
+{
+	if (header->record.nfields != stated->nfields)
+		ereport(ERROR, (errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+						errmsg("the header has %d fields, but %d are expected",
+							   header->record.nfields, stated->nfields),
+						haul_header_delimiter_hint(header->dialect, &header->record)));
+
+	for (int i = 0; i < stated->nfields; i++)
+	{
+		if (stated->columns[i] != InvalidAttrNumber &&
+			stated->columns[i] != header->columns[i])
+			ereport(ERROR,
+					(errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+					 errmsg("field %d of the header is \"%s\", but \"%s\" is expected",
+							i + 1, header->names[i],
+							column_name(header->rel, stated->columns[i]))));
+	}
+}
+
+static Bitmapset *
+column_set(const AttrNumber *columns, int count)
+{
+	Bitmapset *set = NULL;
+
+	for (int i = 0; i < count; i++)
+	{
+		if (columns[i] != InvalidAttrNumber)
+			set = bms_add_member(set, columns[i]);
+	}
+	return set;
+}
+
+/* A record is not dropped as a header while part of it looks like data. */
+static void
+require_clear_header(const Header *header, const HaulLayout *stated)
+{
+	for (int i = 0; i < Min(header->record.nfields, stated->nfields); i++)
+	{
+		if (stated->columns[i] != InvalidAttrNumber &&
+			header->columns[i] != stated->columns[i])
+			ereport(
+				ERROR,
+				(errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+				 errmsg("cannot tell whether the first record is a header"),
+				 errdetail(
+					 "Most of its fields are names of columns, but field %d, which is listed as \"%s\", is \"%s\".",
+					 i + 1, column_name(header->rel, stated->columns[i]),
+					 header->names[i]),
+				 errhint("Set the option \"header\" to true or false.")));
+	}
+}
+
+Bitmapset *
+haul_header_loaded_columns(const HaulLayout *layout)
+{
+	return column_set(layout->columns, layout->nfields);
+}
+
+/* Does the header name just the stated columns, in whatever order? */
+static bool
+names_same_columns(const Header *header, const HaulLayout *stated)
+{
+	return header->record.nfields == stated->nfields &&
+		   header->nknown == stated->nfields &&
+		   bms_equal(column_set(header->columns, stated->nfields),
+					 haul_header_loaded_columns(stated));
+}
+
+HaulLayout
+haul_header_read(Relation rel, const HaulDialect *dialect, const HaulText *first,
+				 HaulHeader option, const HaulLayout *stated)
+{
+	Header header = {.rel = rel, .dialect = dialect};
+	HaulLayout layout = *stated;
+
+	layout.has_header = option != HAUL_HEADER_FALSE;
+	if (!layout.has_header)
+		return layout;
+
+	header.record.fields = palloc(sizeof(HaulField) * MAX_FIELDS);
+	header.record.max_fields = MAX_FIELDS;
+	header.names = palloc(sizeof(char *) * MAX_FIELDS);
+	header.columns = palloc(sizeof(AttrNumber) * MAX_FIELDS);
+	haul_split_record(dialect, first, 0, &header.record);
+
+	/* A first record that cannot be read is data, to be reported as such. */
+	if (option == HAUL_HEADER_AUTO)
+		layout.has_header = haul_guard_run(match_names, &header) == NULL &&
+							2 * header.nknown > header.record.nfields;
+	else
+		match_names(&header);
+
+	if (!layout.has_header)
+		return layout;
+
+	if (option == HAUL_HEADER_MATCH)
+		require_stated_order(&header, stated);
+	else if (!stated->named || names_same_columns(&header, stated))
+	{
+		for (int i = 0; i < header.record.nfields; i++)
+		{
+			if (header.columns[i] == InvalidAttrNumber)
+				report_unknown_name(&header, i);
+		}
+		layout = make_layout(rel, header.columns, header.record.nfields);
+		layout.has_header = true;
+	}
+	else if (option == HAUL_HEADER_AUTO)
+		require_clear_header(&header, stated);
+	return layout;
+}
+
+bool
+haul_header_same_fields(const HaulLayout *a, const HaulLayout *b)
+{
+	return a->nfields == b->nfields &&
+		   memcmp(a->columns, b->columns, sizeof(AttrNumber) * a->nfields) == 0;
+}
+
+int
+haul_header_delimiter_hint(const HaulDialect *dialect, const HaulRecord *record)
+{
+	static const char *const usual[] = {";", "\t", "|", ","};
+
+	for (size_t i = 0; i < lengthof(usual); i++)
+	{
+		char byte = usual[i][0];
+
+		if (byte != dialect->delimiter[0] &&
+			memchr(record->data, byte, record->text_len))
+		{
+			errhint(
+				"If the fields are separated by \"%s\", say so with the option \"delimiter\".",
+				byte == '\t' ? "\\t" : usual[i]);
+			return 1;
+		}
+	}
+	return 0;
+}

@@ -1,0 +1,44 @@
+/*
+ * header.h
+ *		Decide which column each field of a file goes to.
+ */
+#ifndef HAUL_HEADER_H
+#define HAUL_HEADER_H
+
+#include "utils/relcache.h"
+
+#include "format/split.h"
+
+typedef struct HaulLayout
+{
+	int nfields;
+	AttrNumber *columns; /* InvalidAttrNumber for a field that is not loaded */
+	bool named;			 /* did the user list the columns? */
+	bool has_header;
+} HaulLayout;
+
+/* The column with this exact name; an unknown one is an error with a hint. */
+extern AttrNumber haul_header_find_column(Relation rel, const char *name);
+
+/*
+ * The layout that a file has unless its header says otherwise: that of names
+ * (C strings, or NULL for a field to skip), or if that is NIL, of the table.
+ */
+extern HaulLayout haul_header_stated_layout(Relation rel, List *names);
+
+/*
+ * The layout of the file whose first record is "first".  Columns that the
+ * user listed hold against a header, unless it gives them in another order.
+ */
+extern HaulLayout haul_header_read(Relation rel, const HaulDialect *dialect,
+								   const HaulText *first, HaulHeader option,
+								   const HaulLayout *stated);
+
+extern Bitmapset *haul_header_loaded_columns(const HaulLayout *layout);
+extern bool haul_header_same_fields(const HaulLayout *a, const HaulLayout *b);
+
+/* A hint if the record, which has too few fields, may have another delimiter. */
+extern int haul_header_delimiter_hint(const HaulDialect *dialect,
+									  const HaulRecord *record);
+
+#endif /* HAUL_HEADER_H */

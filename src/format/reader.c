@@ -1,0 +1,300 @@
+/*
+ * reader.c
+ *		Read sources one after another, as spans of whole records.
+ *
+ * Invariants:
+ * - A span starts at the start of a record, never inside a quoted field.
+ * - Every byte is in exactly one span, but for a byte order mark, the skipped
+ *   lines at the top and an end-of-data marker at the very end.
+ * - Where spans end depends only on the bytes, not on how they arrive.
+ */
+#include "postgres.h"
+
+#include "mb/pg_wchar.h"
+#include "utils/memutils.h"
+
+#include "common/settings.h"
+#include "format/reader.h"
+#include "io/stream.h"
+#include "value/codec.h"
+
+#define UTF8_BOM "\xef\xbb\xbf"
+#define UTF8_BOM_LEN 3
+
+struct HaulReader
+{
+	HaulReaderConfig config;
+	const HaulSources *sources;
+	int next_source;
+	int64 bytes_of_earlier_sources;
+
+	MemoryContext stream_context;
+	const HaulSource *source;
+	HaulStream *stream; /* NULL between sources */
+	bool stream_ended;
+
+	char *buffer;
+	int capacity;
+	HaulText unread; /* within the buffer */
+};
+
+void
+haul_reader_configure(HaulReaderConfig *config, const HaulOptions *options,
+					  bool skip_blank_lines)
+{
+	haul_dialect_init(&config->dialect, options);
+	config->compression = options->compression;
+	config->skip = options->skip;
+	config->skip_blank_lines = skip_blank_lines;
+	config->chunk_size = haul_chunk_size;
+	config->max_record_size = haul_max_record_size * 1024;
+}
+
+HaulReader *
+haul_reader_create(const HaulReaderConfig *config, const HaulSources *sources)
+{
+	HaulReader *reader = palloc0(sizeof(HaulReader));
+
+	reader->config = *config;
+	reader->sources = sources;
+	reader->stream_context = AllocSetContextCreate(
+		CurrentMemoryContext, "pg_haul stream", ALLOCSET_SMALL_SIZES);
+	reader->capacity = config->chunk_size;
+	reader->buffer = palloc(reader->capacity + HAUL_TEXT_PADDING);
+	reader->unread.data = reader->buffer;
+	return reader;
+}
+
+static void
+consume(HaulReader *reader, int len)
+{
+	reader->unread.data += len;
+	reader->unread.len -= len;
+}
+
+/* Reads until "wanted" bytes are unread, or the source ends. */
+static void
+fill(HaulReader *reader, int wanted)
+{
+	HaulText *unread = &reader->unread;
+	MemoryContext old_context;
+
+	if (reader->stream_ended || unread->len >= wanted)
+		return;
+
+	memmove(reader->buffer, unread->data, unread->len);
+	if (wanted > reader->capacity)
+	{
+		reader->buffer = repalloc(reader->buffer, wanted + HAUL_TEXT_PADDING);
+		reader->capacity = wanted;
+	}
+	unread->data = reader->buffer;
+
+	old_context = MemoryContextSwitchTo(reader->stream_context);
+	unread->len += haul_stream_read(reader->stream, reader->buffer + unread->len,
+									wanted - unread->len);
+	MemoryContextSwitchTo(old_context);
+
+	reader->stream_ended = unread->len < wanted;
+	memset(reader->buffer + unread->len, 0, HAUL_TEXT_PADDING);
+}
+
+/*
+ * Reads on because the unread bytes hold no whole record; returns false if that
+ * record is too long.  Doubling keeps the cost of looking again linear.
+ */
+static bool
+read_more(HaulReader *reader)
+{
+	int len = reader->unread.len;
+	int max = reader->config.max_record_size;
+
+	if (len > max)
+		return false;
+	if (len < reader->config.chunk_size)
+		fill(reader, reader->config.chunk_size);
+	else
+		fill(reader, len > max / 2 ? max + 1 : 2 * len);
+	return true;
+}
+
+static bool
+starts_with(const HaulText *text, const char *prefix, int len)
+{
+	return text->len >= len && memcmp(text->data, prefix, len) == 0;
+}
+
+static void
+skip_byte_order_mark(HaulReader *reader)
+{
+	const HaulText *unread = &reader->unread;
+	int encoding = reader->config.dialect.encoding;
+
+	fill(reader, Max(reader->config.chunk_size, UTF8_BOM_LEN));
+
+	if (starts_with(unread, "\xff\xfe", 2) || starts_with(unread, "\xfe\xff", 2))
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_CHARACTER_NOT_IN_REPERTOIRE),
+			 errmsg("\"%s\" begins with the byte order mark of UTF-16",
+					reader->source->label),
+			 errhint(
+				 "Save the file as UTF-8, or load the output of \"iconv -f UTF-16 -t UTF-8\" with the argument \"program\".")));
+
+	if (!starts_with(unread, UTF8_BOM, UTF8_BOM_LEN))
+		return;
+	if (encoding != PG_UTF8 && encoding != PG_SQL_ASCII)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_CHARACTER_NOT_IN_REPERTOIRE),
+			 errmsg(
+				 "\"%s\" begins with the byte order mark of UTF-8, but is being read as %s",
+				 reader->source->label, pg_encoding_to_char(encoding)),
+			 errhint("Set the option \"encoding\" to \"UTF8\".")));
+	consume(reader, UTF8_BOM_LEN);
+}
+
+static inline bool
+is_line_end(char byte)
+{
+	return byte == '\n' || byte == '\r';
+}
+
+/* Quotes do not count in these lines: a title need not be well-formed. */
+static int64
+skip_top_lines(HaulReader *reader)
+{
+	const HaulText *unread = &reader->unread;
+	int64 lines = 0;
+
+	for (;;)
+	{
+		if (unread->len < 2)
+			fill(reader, Max(reader->config.chunk_size, 2));
+		if (unread->len == 0 ||
+			(lines >= reader->config.skip &&
+			 !(reader->config.skip_blank_lines && is_line_end(unread->data[0]))))
+			return lines;
+
+		lines += is_line_end(unread->data[0]);
+		consume(reader, starts_with(unread, "\r\n", 2) ? 2 : 1);
+	}
+}
+
+/*
+ * pg_dump ends format text with a line that holds only \. and psql passes that
+ * line on from its input, whatever the format.  It is dropped if nothing but
+ * blank lines follow, so it is held back until that is known.  Returns how much
+ * of the unread records, which take up len bytes, comes before such a line.
+ */
+static int
+before_end_marker(const HaulReader *reader, int len)
+{
+	const char *text = reader->unread.data;
+	int end = len;
+
+	if (reader->config.dialect.csv && reader->source->kind != HAUL_SOURCE_STDIN)
+		return len;
+
+	while (end > 0 && is_line_end(text[end - 1]))
+		end--;
+	if (end >= 2 && memcmp(text + end - 2, "\\.", 2) == 0 &&
+		(end == 2 || is_line_end(text[end - 3])))
+		return end - 2;
+	return len;
+}
+
+/* The length of the records that can be handed out now; 0 if none is whole. */
+static int
+measure_records(HaulReader *reader)
+{
+	int len = reader->stream_ended ?
+				  reader->unread.len :
+				  haul_split_cut(&reader->config.dialect, &reader->unread);
+
+	return before_end_marker(reader, len);
+}
+
+/* The same for the first record alone, whose end shows how lines end. */
+static int
+measure_first_record(HaulReader *reader)
+{
+	HaulRecord record = {0};
+	HaulText text = reader->unread;
+
+	text.cr_ends_line = true;
+	haul_split_record(&reader->config.dialect, &text, 0, &record);
+	if ((!reader->stream_ended && !haul_split_is_complete(&text, &record)) ||
+		before_end_marker(reader, text.len) == 0)
+		return 0;
+
+	reader->unread.cr_ends_line = record.data[record.len - 1] == '\r';
+	return record.len;
+}
+
+static void
+open_next_source(HaulReader *reader)
+{
+	MemoryContext old_context;
+
+	MemoryContextReset(reader->stream_context);
+	old_context = MemoryContextSwitchTo(reader->stream_context);
+	reader->source = &reader->sources->items[reader->next_source++];
+	reader->stream = haul_stream_open(reader->source, reader->config.compression);
+	MemoryContextSwitchTo(old_context);
+
+	reader->stream_ended = false;
+	reader->unread.len = 0;
+	skip_byte_order_mark(reader);
+}
+
+/* Returns false if the current source has no more records. */
+static bool
+next_in_source(HaulReader *reader, HaulSpan *span)
+{
+	int (*measure)(HaulReader *) =
+		span->kind == HAUL_SPAN_FIRST ? measure_first_record : measure_records;
+	int len;
+
+	fill(reader, reader->config.chunk_size);
+	while ((len = measure(reader)) == 0)
+	{
+		if (reader->stream_ended)
+			return false;
+		if (!read_more(reader))
+		{
+			span->kind = HAUL_SPAN_TOO_LONG;
+			break;
+		}
+	}
+
+	span->text = reader->unread;
+	span->text.len = len;
+	span->source = reader->next_source - 1;
+	span->bytes_read =
+		reader->bytes_of_earlier_sources + haul_stream_position(reader->stream);
+	consume(reader, len);
+	return true;
+}
+
+bool
+haul_reader_next(HaulReader *reader, HaulSpan *span)
+{
+	for (;;)
+	{
+		*span = (HaulSpan){.kind = HAUL_SPAN_RECORDS};
+		if (reader->stream == NULL)
+		{
+			if (reader->next_source == reader->sources->count)
+				return false;
+			open_next_source(reader);
+			span->kind = HAUL_SPAN_FIRST;
+			span->lines_skipped = skip_top_lines(reader);
+		}
+
+		if (next_in_source(reader, span))
+			return true;
+		reader->bytes_of_earlier_sources += haul_stream_position(reader->stream);
+		reader->stream = NULL;
+	}
+}

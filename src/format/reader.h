@@ -1,0 +1,52 @@
+/*
+ * reader.h
+ *		Read sources one after another, as spans of whole records.
+ */
+#ifndef HAUL_READER_H
+#define HAUL_READER_H
+
+#include "format/split.h"
+#include "io/source.h"
+
+/* Holds no pointers, so that it can be copied to another process. */
+typedef struct HaulReaderConfig
+{
+	HaulDialect dialect;
+	HaulCompression compression;
+	int skip;			   /* lines at the top of each source */
+	bool skip_blank_lines; /* and the blank ones that follow those? */
+	int chunk_size;
+	int max_record_size;
+} HaulReaderConfig;
+
+typedef enum HaulSpanKind
+{
+	HAUL_SPAN_FIRST, /* a source's first record, alone; it may be a header */
+	HAUL_SPAN_RECORDS,
+	HAUL_SPAN_TOO_LONG /* no text: the next record is over the limit */
+} HaulSpanKind;
+
+/*
+ * No longer than the chunk size, unless one of its records is.  A span does not
+ * know its line: that is the sum of those before it, counted as they are parsed.
+ */
+typedef struct HaulSpan
+{
+	HaulSpanKind kind;
+	HaulText text;
+	int source;
+	int64 lines_skipped; /* before a first record */
+	int64 bytes_read;	 /* from all sources, up to here */
+} HaulSpan;
+
+typedef struct HaulReader HaulReader;
+
+extern void haul_reader_configure(HaulReaderConfig *config, const HaulOptions *options,
+								  bool skip_blank_lines);
+extern HaulReader *haul_reader_create(const HaulReaderConfig *config,
+									  const HaulSources *sources);
+
+/* Returns false at the end.  The span's text lasts until the next call. */
+extern bool haul_reader_next(HaulReader *reader, HaulSpan *span);
+
+#endif /* HAUL_READER_H */

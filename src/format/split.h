@@ -1,0 +1,75 @@
+/*
+ * split.h
+ *		Split delimited text into records and fields.
+ *
+ * Nothing here changes the text or raises an error; field.c makes sense of the
+ * pieces.
+ */
+#ifndef HAUL_SPLIT_H
+#define HAUL_SPLIT_H
+
+#include "format/scan.h"
+#include "value/codec.h"
+
+/* Whole records, followed by HAUL_TEXT_PADDING readable bytes. */
+typedef struct HaulText
+{
+	const char *data;
+	int len;
+	bool cr_ends_line; /* does a carriage return end a line by itself? */
+} HaulText;
+
+typedef enum HaulFault
+{
+	HAUL_FAULT_NONE,
+	HAUL_FAULT_UNCLOSED_QUOTE,
+	HAUL_FAULT_TEXT_AFTER_QUOTE,
+	HAUL_FAULT_CARRIAGE_RETURN,
+	HAUL_FAULT_END_MARKER
+} HaulFault;
+
+typedef struct HaulRecord
+{
+	const char *data;
+	int len;		 /* with its line end */
+	int text_len;	 /* without it */
+	int inner_lines; /* line ends within fields */
+
+	HaulField *fields; /* the caller's; those past max_fields are only counted */
+	int max_fields;
+	int nfields;
+
+	uint8 pending; /* that of any field */
+	HaulFault fault;
+	int fault_field;
+} HaulRecord;
+
+/* Splits the record at text->data[offset], byte by byte. */
+extern void haul_split_record(const HaulDialect *dialect, const HaulText *text,
+							  int offset, HaulRecord *record);
+
+/* Does the record have a line end that no later byte could be part of? */
+extern bool haul_split_is_complete(const HaulText *text, const HaulRecord *record);
+
+/* The length of the complete records at the start of text, which may end anywhere. */
+extern int haul_split_cut(const HaulDialect *dialect, const HaulText *text);
+
+/* Goes through records that should all have the same number of fields. */
+typedef struct HaulSplitter
+{
+	const HaulDialect *dialect;
+	HaulText text;
+	int offset; /* of the next record */
+
+	int next_separator;
+	int next_mark;
+	HaulScan scan;
+} HaulSplitter;
+
+extern void haul_splitter_begin(HaulSplitter *splitter, const HaulDialect *dialect,
+								const HaulText *text);
+
+/* Splits the record at splitter->offset, which should have max_fields fields. */
+extern void haul_splitter_next(HaulSplitter *splitter, HaulRecord *record);
+
+#endif /* HAUL_SPLIT_H */

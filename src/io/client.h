@@ -1,0 +1,19 @@
+/*
+ * client.h
+ *		Read what the client sends, by the protocol of COPY FROM STDIN.
+ */
+#ifndef HAUL_CLIENT_H
+#define HAUL_CLIENT_H
+
+#include "lib/stringinfo.h"
+
+/* Asks the client for data.  The result holds the message being read. */
+extern StringInfo haul_client_begin(void);
+
+/* Reads at most size bytes; returns 0 once the client has sent all. */
+extern int haul_client_read(StringInfo message, char *buffer, int size);
+
+/* Gives the client the answer to its data, and lets the outer query go on. */
+extern void haul_client_end(uint64 rows);
+
+#endif /* HAUL_CLIENT_H */

@@ -1,0 +1,49 @@
+/*
+ * rights.c
+ *		Who may use the server's files and programs: those whom COPY allows.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_authid.h"
+#include "miscadmin.h"
+#include "utils/acl.h"
+
+#include "io/rights.h"
+
+static void
+require_role(Oid role, const char *action)
+{
+	if (!has_privs_of_role(GetUserId(), role))
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+			 errmsg("permission denied to %s", action),
+			 errdetail("Only roles with the privileges of \"%s\" may do that.",
+					   GetUserNameFromId(role, false)),
+			 errhint(
+				 "Anyone can load from stdin, and read the rejects in haul.rejects.")));
+}
+
+void
+haul_rights_check_read(void)
+{
+	require_role(ROLE_PG_READ_SERVER_FILES, "read a file on the server");
+}
+
+void
+haul_rights_check_write(const char *path)
+{
+	require_role(ROLE_PG_WRITE_SERVER_FILES, "write a file on the server");
+
+	/* It would lead into the data directory. */
+	if (!is_absolute_path(path))
+		ereport(ERROR, (errcode(ERRCODE_INVALID_NAME),
+						errmsg("cannot write to the relative path \"%s\"", path),
+						errhint("Give the path from the root directory.")));
+}
+
+void
+haul_rights_check_program(void)
+{
+	require_role(ROLE_PG_EXECUTE_SERVER_PROGRAM, "run a program on the server");
+}

@@ -1,0 +1,177 @@
+/*
+ * source.c
+ *		Turn what the user named into a list of inputs, if they have the right.
+ */
+#include "postgres.h"
+
+#include <glob.h>
+#include <sys/stat.h>
+
+#include "miscadmin.h"
+
+#include "io/rights.h"
+#include "io/source.h"
+#include "value/charset.h"
+
+static char *
+printable(const char *name)
+{
+	return haul_charset_printable(name, (int) strlen(name), MAXPGPATH);
+}
+
+static HaulSource *
+add_source(HaulSources *sources, HaulSourceKind kind, const char *name)
+{
+	HaulSource *source;
+
+	/* The array is full whenever the count is a power of two. */
+	if (sources->count == 0)
+	{
+		sources->items = palloc(sizeof(HaulSource));
+		sources->all_files = true;
+	}
+	else if ((sources->count & (sources->count - 1)) == 0)
+		sources->items =
+			repalloc(sources->items, sizeof(HaulSource) * 2 * sources->count);
+
+	source = &sources->items[sources->count++];
+	*source =
+		(HaulSource){.kind = kind, .name = pstrdup(name), .label = printable(name)};
+	sources->all_files &= kind == HAUL_SOURCE_FILE;
+	return source;
+}
+
+/* Returns false, adding nothing, if path is a directory. */
+static bool
+add_path(HaulSources *sources, const char *path)
+{
+	struct stat status;
+	HaulSource *source;
+	const char *label = printable(path);
+
+	if (stat(path, &status) != 0)
+		haul_source_report_open_failure(label);
+	if (S_ISDIR(status.st_mode))
+		return false;
+
+	source = add_source(
+		sources, S_ISREG(status.st_mode) ? HAUL_SOURCE_FILE : HAUL_SOURCE_PIPE, path);
+	source->device = status.st_dev;
+	source->inode = status.st_ino;
+	if (source->kind == HAUL_SOURCE_FILE)
+		sources->total_size += status.st_size;
+	return true;
+}
+
+/* Stops at a directory that cannot be read, since its files would be missed. */
+static int
+stops_glob(const char *path, int error)
+{
+	return error != ENOENT && error != ENOTDIR;
+}
+
+static void
+add_matches(HaulSources *sources, const char *pattern)
+{
+	int count_before = sources->count;
+	glob_t matches = {0};
+	int result = glob(pattern, GLOB_NOSORT, stops_glob, &matches);
+
+	PG_TRY();
+	{
+		if (result != 0 && result != GLOB_NOMATCH)
+			ereport(ERROR, (errcode_for_file_access(),
+							errmsg("could not list the files that match \"%s\": %m",
+								   pattern)));
+
+		/* By bytes, so that the order of rows does not depend on the locale. */
+		if (matches.gl_pathc > 1)
+			qsort(matches.gl_pathv, matches.gl_pathc, sizeof(char *), pg_qsort_strcmp);
+		for (size_t i = 0; i < matches.gl_pathc; i++)
+		{
+			CHECK_FOR_INTERRUPTS();
+			add_path(sources, matches.gl_pathv[i]);
+		}
+	}
+	PG_FINALLY();
+	{
+		globfree(&matches);
+	}
+	PG_END_TRY();
+
+	if (sources->count == count_before)
+		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_FILE),
+						errmsg("no file matches \"%s\"", pattern)));
+}
+
+HaulSources *
+haul_sources_from_names(List *names)
+{
+	HaulSources *sources = palloc0(sizeof(HaulSources));
+	ListCell *cell;
+
+	if (names == NIL)
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("the list of sources is empty")));
+
+	foreach(cell, names)
+	{
+		const char *name = lfirst(cell);
+		struct stat status;
+
+		if (pg_strcasecmp(name, "stdin") == 0)
+		{
+			if (list_length(names) > 1)
+				ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+								errmsg("stdin cannot be one of several sources")));
+			add_source(sources, HAUL_SOURCE_STDIN, "stdin");
+			continue;
+		}
+
+		haul_rights_check_read();
+		if (strpbrk(name, "*?[") != NULL && stat(name, &status) != 0)
+			add_matches(sources, name);
+		else if (!add_path(sources, name))
+			ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
+							errmsg("\"%s\" is a directory", name),
+							errhint("To load the files in it, use \"%s/*\".", name)));
+	}
+	return sources;
+}
+
+HaulSources *
+haul_sources_from_program(const char *command)
+{
+	HaulSources *sources = palloc0(sizeof(HaulSources));
+
+	haul_rights_check_program();
+	add_source(sources, HAUL_SOURCE_PROGRAM, command);
+	return sources;
+}
+
+void
+haul_sources_archive(HaulArchive *archive, HaulSources *sources)
+{
+	haul_archive_bytes(archive, sources, sizeof(HaulSources));
+	haul_archive_array(archive, &sources->items, sizeof(HaulSource) * sources->count);
+	for (int i = 0; i < sources->count; i++)
+	{
+		haul_archive_string(archive, &sources->items[i].name);
+		haul_archive_string(archive, &sources->items[i].label);
+	}
+}
+
+void
+haul_source_report_open_failure(const char *label)
+{
+	int error = errno;
+
+	ereport(
+		ERROR,
+		(errcode_for_file_access(),
+		 errmsg("could not open file \"%s\" for reading: %m", label),
+		 error == ENOENT || error == EACCES ?
+			 errhint(
+				 "The server opens the file, as its own operating system user. To send a file from the client, use the source \"stdin\", or in psql \\copy with the option \"haul\".") :
+			 0));
+}

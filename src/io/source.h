@@ -1,0 +1,47 @@
+/*
+ * source.h
+ *		Turn what the user named into a list of inputs, if they have the right.
+ */
+#ifndef HAUL_SOURCE_H
+#define HAUL_SOURCE_H
+
+#include <sys/types.h>
+
+#include "common/archive.h"
+#include "nodes/pg_list.h"
+
+typedef enum HaulSourceKind
+{
+	HAUL_SOURCE_FILE, /* regular, so any process can open it */
+	HAUL_SOURCE_PIPE,
+	HAUL_SOURCE_STDIN,
+	HAUL_SOURCE_PROGRAM
+} HaulSourceKind;
+
+typedef struct HaulSource
+{
+	HaulSourceKind kind;
+	char *name;	 /* path or command */
+	char *label; /* the name as messages may show it */
+	dev_t device;
+	ino_t inode;
+} HaulSource;
+
+typedef struct HaulSources
+{
+	int count;
+	HaulSource *items;
+	bool all_files;
+	int64 total_size; /* of the files among them */
+} HaulSources;
+
+/* Each name (a C string) is a path, a glob or "stdin". */
+extern HaulSources *haul_sources_from_names(List *names);
+extern HaulSources *haul_sources_from_program(const char *command);
+
+extern void haul_sources_archive(HaulArchive *archive, HaulSources *sources);
+
+/* Raises the error that errno calls for. */
+extern void haul_source_report_open_failure(const char *label);
+
+#endif /* HAUL_SOURCE_H */

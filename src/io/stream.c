@@ -1,0 +1,183 @@
+/*
+ * stream.c
+ *		The bytes of one source, decompressed.
+ */
+#include "postgres.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "storage/fd.h"
+
+#include "io/client.h"
+#include "io/gzip.h"
+#include "io/stream.h"
+#include "io/wait.h"
+
+struct HaulStream
+{
+	const HaulSource *source;
+	int descriptor;
+	FILE *program;
+	StringInfo client_message;
+	HaulGzip *gzip;
+
+	int64 position;
+	bool ended;
+
+	/* The first bytes, read to see whether they are gzip's. */
+	char peeked[HAUL_GZIP_MAGIC_LEN];
+	int peeked_len;
+	int peeked_used;
+};
+
+static int
+read_descriptor(HaulStream *stream, char *buffer, int size)
+{
+	/* A named pipe reads as ended until it has had a writer, so wait first. */
+	bool wait = stream->source->kind == HAUL_SOURCE_PIPE && stream->position == 0;
+
+	for (;; wait = errno == EAGAIN)
+	{
+		ssize_t count;
+
+		if (wait)
+			haul_wait_until_readable(stream->descriptor, WAIT_EVENT_COPY_FILE_READ);
+		CHECK_FOR_INTERRUPTS();
+
+		count = read(stream->descriptor, buffer, size);
+		if (count >= 0)
+			return (int) count;
+		if (errno != EAGAIN && errno != EINTR)
+			ereport(ERROR,
+					(errcode_for_file_access(),
+					 errmsg("could not read from \"%s\": %m", stream->source->label)));
+	}
+}
+
+static void
+close_source(HaulStream *stream)
+{
+	stream->ended = true;
+
+	if (stream->program != NULL)
+	{
+		int status = ClosePipeStream(stream->program);
+
+		CHECK_FOR_INTERRUPTS(); /* a cancel signals the program too */
+		if (status != 0)
+			ereport(
+				ERROR,
+				(errcode(ERRCODE_EXTERNAL_ROUTINE_EXCEPTION),
+				 errmsg("program \"%s\" failed", stream->source->label),
+				 errdetail_internal("%s", wait_result_to_str(status)),
+				 errhint("What it wrote to standard error is in the server's log.")));
+	}
+	else if (stream->client_message == NULL)
+		CloseTransientFile(stream->descriptor);
+}
+
+/* A HaulReadFunction for the bytes as the source holds them. */
+static int
+read_source(void *arg, char *buffer, int size)
+{
+	HaulStream *stream = arg;
+	int count;
+
+	if (stream->peeked_used < stream->peeked_len)
+	{
+		*buffer = stream->peeked[stream->peeked_used++];
+		return 1;
+	}
+	if (stream->ended)
+		return 0;
+
+	if (stream->client_message != NULL)
+		count = haul_client_read(stream->client_message, buffer, size);
+	else
+		count = read_descriptor(stream, buffer, size);
+
+	if (count == 0)
+		close_source(stream);
+	stream->position += count;
+	return count;
+}
+
+static void
+open_source(HaulStream *stream)
+{
+	const HaulSource *source = stream->source;
+
+	switch (source->kind)
+	{
+		case HAUL_SOURCE_FILE:
+		case HAUL_SOURCE_PIPE:
+			stream->descriptor =
+				OpenTransientFile(source->name, O_RDONLY | O_NONBLOCK | PG_BINARY);
+			if (stream->descriptor < 0)
+				haul_source_report_open_failure(source->label);
+			break;
+		case HAUL_SOURCE_PROGRAM:
+			stream->program = OpenPipeStream(source->name, PG_BINARY_R);
+			if (stream->program == NULL || !pg_set_noblock(fileno(stream->program)))
+				ereport(ERROR, (errcode_for_file_access(),
+								errmsg("could not run \"%s\": %m", source->label)));
+			stream->descriptor = fileno(stream->program);
+			break;
+		case HAUL_SOURCE_STDIN:
+			stream->client_message = haul_client_begin();
+			break;
+	}
+}
+
+static bool
+holds_gzip(HaulStream *stream)
+{
+	const char *suffix = strrchr(stream->source->name, '.');
+
+	stream->peeked_len = haul_stream_read(stream, stream->peeked, HAUL_GZIP_MAGIC_LEN);
+	if (stream->peeked_len == HAUL_GZIP_MAGIC_LEN)
+		return memcmp(stream->peeked, HAUL_GZIP_MAGIC, HAUL_GZIP_MAGIC_LEN) == 0;
+
+	/* A gzip file cut this short must not pass for an empty one. */
+	return stream->source->kind == HAUL_SOURCE_FILE && suffix != NULL &&
+		   pg_strcasecmp(suffix, ".gz") == 0;
+}
+
+HaulStream *
+haul_stream_open(const HaulSource *source, HaulCompression compression)
+{
+	HaulStream *stream = palloc0(sizeof(HaulStream));
+
+	stream->source = source;
+	open_source(stream);
+	if (compression == HAUL_COMPRESSION_GZIP ||
+		(compression == HAUL_COMPRESSION_AUTO && holds_gzip(stream)))
+		stream->gzip = haul_gzip_open(read_source, stream, source->label);
+	return stream;
+}
+
+int
+haul_stream_read(HaulStream *stream, char *buffer, int size)
+{
+	int done = 0;
+
+	if (stream->gzip != NULL)
+		return haul_gzip_read(stream->gzip, buffer, size);
+
+	while (done < size)
+	{
+		int count = read_source(stream, buffer + done, size - done);
+
+		if (count == 0)
+			break;
+		done += count;
+	}
+	return done;
+}
+
+int64
+haul_stream_position(const HaulStream *stream)
+{
+	return stream->position;
+}

@@ -1,0 +1,26 @@
+/*
+ * stream.h
+ *		The bytes of one source, decompressed.
+ */
+#ifndef HAUL_STREAM_H
+#define HAUL_STREAM_H
+
+#include "common/options.h"
+#include "io/source.h"
+
+typedef struct HaulStream HaulStream;
+
+/* An error closes the stream with the transaction; its end closes it otherwise. */
+extern HaulStream *haul_stream_open(const HaulSource *source,
+									HaulCompression compression);
+
+/*
+ * Reads size bytes, or fewer at the end.  The end is reported only if it is the
+ * true one: a failed program or a truncated gzip member is an error.
+ */
+extern int haul_stream_read(HaulStream *stream, char *buffer, int size);
+
+/* Bytes taken from the source so far, before decompression. */
+extern int64 haul_stream_position(const HaulStream *stream);
+
+#endif /* HAUL_STREAM_H */

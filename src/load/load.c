@@ -1,0 +1,268 @@
+/*
+ * load.c
+ *		Run one load, from checking the request to counting the rows.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "commands/progress.h"
+#include "utils/memutils.h"
+
+#include "common/catalog.h"
+#include "common/compat.h"
+#include "common/progress.h"
+#include "io/client.h"
+#include "load/load.h"
+#include "load/pipeline.h"
+#include "load/rejects.h"
+#include "store/replace.h"
+#include "store/store.h"
+
+typedef struct Load
+{
+	const HaulLoadRequest *request;
+	HaulReaderConfig reading;
+	HaulTarget *target;
+	HaulLayout stated_layout;
+	HaulRejects *rejects;
+	HaulStore *store;
+	HaulPipeline *pipeline;
+	HaulPosition position;
+	HaulProgress progress;
+} Load;
+
+static void
+set_layout(Load *load, const HaulLayout *layout)
+{
+	if (haul_store_set_layout(load->store, layout))
+		haul_pipeline_set_plan(load->pipeline, load->store->plan, load->store->builder);
+}
+
+/* Returns how many lines the source's header takes, if the span is one. */
+static int
+begin_source(Load *load, const HaulSpan *span)
+{
+	HaulPosition *position = &load->position;
+	HaulLayout layout;
+	int lines = 0;
+
+	haul_position_set_line(position, span->source, span->lines_skipped + 1);
+	position->text = span->text;
+	position->offset = position->records_ahead = 0;
+
+	layout = haul_header_read(load->target->rel, &load->reading.dialect, &span->text,
+							  load->request->options->header, &load->stated_layout);
+	if (layout.has_header)
+	{
+		lines = 1 + haul_position_record(position).inner_lines;
+		haul_rejects_note_header(load->rejects, span->source, &span->text);
+	}
+
+	position->line = 0;
+	set_layout(load, &layout);
+	return lines;
+}
+
+static void
+report_too_long(Load *load, int source, int64 line)
+{
+	haul_position_set_line(&load->position, source, line);
+	ereport(
+		ERROR,
+		(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+		 errmsg("the record is longer than pg_haul.max_record_size (%d kB)",
+				load->reading.max_record_size / 1024),
+		 errhint(
+			 "Look for a quote on this line that is never closed, or raise the setting.")));
+}
+
+static void
+report_progress(Load *load, int64 bytes_read)
+{
+	const HaulStore *store = load->store;
+
+	load->progress.bytes_read = bytes_read;
+	load->progress.rows_loaded = store->writer->rows_loaded;
+	load->progress.rows_excluded =
+		load->rejects->count + store->blank_lines + store->writer->rows_filtered;
+	haul_progress_report(&load->progress);
+}
+
+static void
+store_all_spans(Load *load)
+{
+	MemoryContext span_memory = AllocSetContextCreate(
+		CurrentMemoryContext, "pg_haul span", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext old_context = MemoryContextSwitchTo(span_memory);
+	HaulSpan span;
+	HaulBatch *batch;
+	int source = -1;
+	int64 line = 0;
+
+	report_progress(load, 0);
+	while (haul_pipeline_next(load->pipeline, &span, &batch))
+	{
+		int header_lines = 0;
+
+		if (span.source != source)
+			line = span.lines_skipped + 1;
+		source = span.source;
+
+		if (span.kind == HAUL_SPAN_TOO_LONG)
+			report_too_long(load, source, line);
+		if (span.kind == HAUL_SPAN_FIRST)
+			header_lines = begin_source(load, &span);
+
+		if (header_lines > 0)
+			line += header_lines;
+		else
+			line = haul_store_text(load->store, source, line, span.text, batch);
+
+		report_progress(load, span.bytes_read);
+		MemoryContextReset(span_memory);
+	}
+
+	/* Input with no record at all is still a statement on the table. */
+	if (load->store->mapping == NULL)
+		set_layout(load, &load->stated_layout);
+	MemoryContextSwitchTo(old_context);
+}
+
+static int
+progress_type(const HaulSources *sources)
+{
+	switch (sources->items[0].kind)
+	{
+		case HAUL_SOURCE_STDIN:
+			return PROGRESS_COPY_TYPE_PIPE;
+		case HAUL_SOURCE_PROGRAM:
+			return PROGRESS_COPY_TYPE_PROGRAM;
+		default:
+			return PROGRESS_COPY_TYPE_FILE;
+	}
+}
+
+static void
+prepare(Load *load, int64 run_id)
+{
+	const HaulLoadRequest *request = load->request;
+	const HaulSources *sources = request->sources;
+	ListCell *cell;
+
+	load->target = haul_target_open(request->target);
+	load->stated_layout =
+		haul_header_stated_layout(load->target->rel, request->columns);
+	foreach(cell, haul_options_columns(request->options))
+		haul_header_find_column(load->target->rel, lfirst(cell));
+
+	/* Where there is one field, a blank line is a record like any other. */
+	haul_reader_configure(&load->reading, request->options,
+						  load->stated_layout.nfields > 1);
+	load->position =
+		(HaulPosition){.sources = sources, .dialect = &load->reading.dialect};
+	load->progress =
+		(HaulProgress){.relid = request->target,
+					   .type = progress_type(sources),
+					   .bytes_total = sources->all_files ? sources->total_size : 0};
+
+	load->rejects =
+		haul_rejects_begin(run_id, load->target->name, request->max_rejects,
+						   request->reject_file, sources, request->options->skip);
+	load->pipeline =
+		haul_pipeline_create(&load->reading, request->sources, request->workers - 1);
+	load->store =
+		haul_store_create(load->target, request->options, request->batch_pages,
+						  &load->position, &load->rejects->handler);
+}
+
+static void
+check_min_rows(const HaulLoadRequest *request, const HaulLoadResult *result)
+{
+	if (result->rows_loaded < request->min_rows)
+		ereport(ERROR,
+				(errcode(ERRCODE_NO_DATA_FOUND),
+				 errmsg("fewer rows were loaded (" INT64_FORMAT
+						") than min_rows (" INT64_FORMAT ") demands",
+						result->rows_loaded, request->min_rows),
+				 errdetail("Records read: " INT64_FORMAT ", rejected: " INT64_FORMAT
+						   ". The table is left as it was.",
+						   result->rows_read, result->rows_rejected),
+				 errhint("If so few rows are expected, lower \"min_rows\".")));
+}
+
+static void
+add_note(HaulLoadResult *result, const char *note)
+{
+	if (note != NULL)
+		result->notes = lappend(result->notes, pstrdup(note));
+}
+
+static void
+warn_of_unlogged(HaulLoadResult *result, const char *name)
+{
+	char *note = psprintf("%s is left UNLOGGED", name);
+
+	add_note(result, note);
+	ereport(
+		WARNING,
+		(errmsg_internal("%s", note),
+		 errdetail(
+			 "A crash empties it, and its rows reach no standby, subscriber or WAL archive."),
+		 errhint(
+			 "To make it safe, run ALTER TABLE ... SET LOGGED on it, or on each of its partitions.")));
+}
+
+HaulLoadResult
+haul_load_run(const HaulLoadRequest *request)
+{
+	Load load = {.request = request};
+	ErrorContextCallback callback = {error_context_stack, haul_position_describe,
+									 &load.position};
+	HaulLoadResult result = {0};
+	HaulWriter *writer;
+	bool left_unlogged;
+	int missing_helpers;
+
+	PreventCommandIfReadOnly("haul.load()");
+	PreventCommandIfParallelMode("haul.load()");
+	haul_target_lock(request->target, request->replace);
+	result.run_id = haul_catalog_next_run_id();
+
+	CommandCounterIncrement();
+	if (request->replace)
+		haul_replace_empty(request->target);
+	left_unlogged = request->unlogged && haul_replace_stop_logging(request->target);
+	prepare(&load, result.run_id);
+	writer = load.store->writer;
+
+	error_context_stack = &callback;
+	store_all_spans(&load);
+	result.workers = 1 + haul_pipeline_finish(load.pipeline, &missing_helpers);
+	writer->finish(writer);
+	error_context_stack = callback.previous;
+
+	haul_rejects_end(load.rejects);
+	haul_target_close(load.target);
+	haul_progress_end();
+	CommandCounterIncrement();
+
+	result.rows_read = load.store->records_read;
+	result.rows_loaded = writer->rows_loaded;
+	result.rows_rejected = load.rejects->count;
+	result.rows_filtered = load.store->blank_lines + writer->rows_filtered;
+	result.writer = writer->name;
+	check_min_rows(request, &result);
+
+	if (left_unlogged)
+		warn_of_unlogged(&result, load.target->name);
+	add_note(&result, load.target->sql_reason);
+	add_note(&result, load.store->slow_reason);
+	if (missing_helpers > 0)
+		add_note(&result,
+				 psprintf("max_worker_processes left no slot for %d of the helpers",
+						  missing_helpers));
+
+	if (request->sources->items[0].kind == HAUL_SOURCE_STDIN)
+		haul_client_end(result.rows_loaded);
+	return result;
+}

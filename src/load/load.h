@@ -1,0 +1,40 @@
+/*
+ * load.h
+ *		Run one load, from checking the request to counting the rows.
+ */
+#ifndef HAUL_LOAD_H
+#define HAUL_LOAD_H
+
+#include "common/options.h"
+#include "io/source.h"
+
+typedef struct HaulLoadRequest
+{
+	Oid target;
+	HaulSources *sources;
+	HaulOptions *options;
+	List *columns; /* C strings, or NULL for a field to leave out */
+	bool replace;
+	bool unlogged;
+	int workers;
+	int batch_pages;
+	int64 max_rejects;
+	int64 min_rows;
+	const char *reject_file;
+} HaulLoadRequest;
+
+typedef struct HaulLoadResult
+{
+	int64 run_id;
+	int64 rows_read;
+	int64 rows_loaded;
+	int64 rows_rejected;
+	int64 rows_filtered;
+	int workers;
+	const char *writer;
+	List *notes; /* C strings */
+} HaulLoadResult;
+
+extern HaulLoadResult haul_load_run(const HaulLoadRequest *request);
+
+#endif /* HAUL_LOAD_H */

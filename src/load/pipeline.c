@@ -1,0 +1,395 @@
+/*
+ * pipeline.c
+ *		Deliver the input in order, read and parsed by helpers where that pays.
+ *
+ * Helpers run ahead of the caller, and so may use a plan that a later file's
+ * header turns out to replace.  Each chunk therefore says which plan it was built
+ * by, and the caller builds it again if that is not the current one.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "storage/spin.h"
+#include "utils/memutils.h"
+
+#include "load/pipeline.h"
+#include "parallel/helpers.h"
+#include "parallel/ring.h"
+#include "value/codec.h"
+
+#define SLOTS_PER_PROCESS 4
+
+typedef struct Chunk
+{
+	HaulSpan span;		 /* its text.data means nothing here */
+	bool is_piece;		 /* of a span that one chunk cannot hold? */
+	bool continues;		 /* is there another piece? */
+	uint32 plan_version; /* that made the batch; 0 if none has */
+	char text[HAUL_MAX_CHUNK_SIZE + HAUL_TEXT_PADDING];
+	HaulBatch batch;
+} Chunk;
+
+/* The ring follows. */
+typedef struct Shared
+{
+	slock_t lock;
+	uint32 plan_version;
+	dsm_handle plan_segment; /* holds the version again, and the archived plan */
+} Shared;
+
+#define RING_OFFSET CACHELINEALIGN(sizeof(Shared))
+
+/* What each process needs to do its part. */
+typedef struct Worker
+{
+	Shared *shared;
+	HaulRing *ring;
+
+	HaulReader *reader; /* NULL unless this process reads */
+	HaulSpan unsent;	/* what is left of the last span it read */
+
+	HaulBuilder *builder;
+	uint32 plan_version;
+} Worker;
+
+struct HaulPipeline
+{
+	HaulReaderConfig config;
+	HaulSources *sources;
+	MemoryContext memory;
+	Worker self;
+	HaulPlan *plan;
+
+	int max_helpers;
+	bool tried_helpers;
+	HaulHelpers *helpers; /* NULL while the caller works alone */
+	dsm_segment *plan_segment;
+
+	int64 bytes_delivered;
+	bool holds_chunk;
+	StringInfoData joined; /* the pieces of a long span */
+};
+
+/* Puts the next span, or a piece of it, in the ring; false if there is no room. */
+static bool
+read_chunk(Worker *worker)
+{
+	Chunk *chunk = worker->reader != NULL ? haul_ring_free_slot(worker->ring) : NULL;
+	HaulText *text = &worker->unsent.text;
+
+	if (chunk == NULL)
+		return false;
+
+	chunk->is_piece = text->len > 0;
+	if (!chunk->is_piece && !haul_reader_next(worker->reader, &worker->unsent))
+	{
+		haul_ring_end_input(worker->ring);
+		return true;
+	}
+
+	chunk->span = worker->unsent;
+	chunk->span.text.len = Min(text->len, HAUL_MAX_CHUNK_SIZE);
+	memcpy(chunk->text, text->data, chunk->span.text.len);
+	text->data += chunk->span.text.len;
+	text->len -= chunk->span.text.len;
+
+	chunk->continues = text->len > 0;
+	chunk->is_piece |= chunk->continues;
+	chunk->plan_version = 0;
+	haul_ring_publish(worker->ring);
+	return true;
+}
+
+/* Builds the rows of the first chunk that waits; false if none does. */
+static bool
+build_chunk(Worker *worker)
+{
+	Chunk *chunk = haul_ring_claim(worker->ring);
+
+	if (chunk == NULL)
+		return false;
+
+	if (worker->builder != NULL && chunk->span.kind == HAUL_SPAN_RECORDS &&
+		!chunk->is_piece)
+	{
+		HaulText text = chunk->span.text;
+
+		text.data = chunk->text;
+		haul_builder_run(worker->builder, &text, &chunk->batch);
+		chunk->plan_version = worker->plan_version;
+	}
+	haul_ring_complete(worker->ring, chunk);
+	return true;
+}
+
+static void
+archive_arguments(HaulArchive *archive, HaulReaderConfig *config, HaulSources *sources)
+{
+	haul_archive_bytes(archive, config, sizeof(HaulReaderConfig));
+	haul_sources_archive(archive, sources);
+}
+
+/* A helper's side */
+
+/* If the segment is gone, the caller is about to name another. */
+static void
+fetch_plan_if_new(Worker *worker, MemoryContext plan_memory)
+{
+	Shared latest;
+	dsm_segment *segment;
+	HaulArchive archive;
+	uint32 version = 0;
+
+	SpinLockAcquire(&worker->shared->lock);
+	latest.plan_version = worker->shared->plan_version;
+	latest.plan_segment = worker->shared->plan_segment;
+	SpinLockRelease(&worker->shared->lock);
+
+	if (latest.plan_version == worker->plan_version ||
+		(segment = dsm_attach(latest.plan_segment)) == NULL)
+		return;
+
+	haul_archive_begin_read(&archive, dsm_segment_address(segment));
+	haul_archive_bytes(&archive, &version, sizeof(version));
+	if (version == latest.plan_version)
+	{
+		MemoryContext old_context = MemoryContextSwitchTo(plan_memory);
+		HaulPlan *plan;
+
+		MemoryContextReset(plan_memory);
+		plan = palloc(sizeof(HaulPlan));
+		haul_plan_archive(&archive, plan);
+		worker->builder = haul_builder_create(plan);
+		worker->plan_version = version;
+		MemoryContextSwitchTo(old_context);
+	}
+	dsm_detach(segment);
+}
+
+static void
+help(void *shared, HaulArchive *arguments, int number)
+{
+	Worker worker = {shared, (HaulRing *) ((char *) shared + RING_OFFSET)};
+	MemoryContext plan_memory = AllocSetContextCreate(
+		CurrentMemoryContext, "pg_haul plan", ALLOCSET_DEFAULT_SIZES);
+	HaulReaderConfig config;
+	HaulSources sources;
+
+	archive_arguments(arguments, &config, &sources);
+	if (number == 0 && sources.all_files)
+		worker.reader = haul_reader_create(&config, &sources);
+
+	while (!haul_ring_is_closed(worker.ring))
+	{
+		CHECK_FOR_INTERRUPTS();
+		fetch_plan_if_new(&worker, plan_memory);
+		if (!read_chunk(&worker) && (worker.builder == NULL || !build_chunk(&worker)))
+			haul_ring_wait(worker.ring);
+	}
+	haul_ring_wake(worker.ring);
+}
+
+extern PGDLLEXPORT void haul_load_helper_main(Datum argument);
+
+void
+haul_load_helper_main(Datum argument)
+{
+	haul_helper_main(argument, help);
+}
+
+/* The caller's side */
+
+static void
+publish_plan(HaulPipeline *pipeline)
+{
+	Shared *shared = pipeline->self.shared;
+	HaulArchive archive;
+	dsm_segment *segment;
+
+	haul_archive_begin_write(&archive);
+	haul_archive_bytes(&archive, &pipeline->self.plan_version, sizeof(uint32));
+	haul_plan_archive(&archive, pipeline->plan);
+	segment = dsm_create(archive.written.len, 0);
+	memcpy(dsm_segment_address(segment), archive.written.data, archive.written.len);
+	pfree(archive.written.data);
+
+	SpinLockAcquire(&shared->lock);
+	shared->plan_version = pipeline->self.plan_version;
+	shared->plan_segment = dsm_segment_handle(segment);
+	SpinLockRelease(&shared->lock);
+	haul_ring_wake(pipeline->self.ring);
+
+	if (pipeline->plan_segment != NULL)
+		dsm_detach(pipeline->plan_segment);
+	pipeline->plan_segment = segment;
+}
+
+static void
+close_ring(dsm_segment *segment, Datum ring)
+{
+	haul_ring_close((HaulRing *) DatumGetPointer(ring));
+}
+
+/* The size of a stream is known only as it is read. */
+static bool
+helpers_would_pay(const HaulPipeline *pipeline)
+{
+	return !pipeline->tried_helpers && pipeline->max_helpers > 0 &&
+		   (pipeline->sources->all_files ?
+				pipeline->sources->total_size :
+				pipeline->bytes_delivered) >= (int64) haul_min_parallel_input * 1024;
+}
+
+static void
+start_helpers(HaulPipeline *pipeline)
+{
+	MemoryContext old_context = MemoryContextSwitchTo(pipeline->memory);
+	int nslots =
+		Min(SLOTS_PER_PROCESS * (pipeline->max_helpers + 1), HAUL_RING_MAX_SLOTS);
+	Worker *self = &pipeline->self;
+	HaulArchive arguments;
+	HaulHelpers *helpers;
+
+	pipeline->tried_helpers = true;
+	haul_archive_begin_write(&arguments);
+	archive_arguments(&arguments, &pipeline->config, pipeline->sources);
+	helpers = haul_helpers_create(RING_OFFSET + haul_ring_size(nslots, sizeof(Chunk)),
+								  &arguments);
+
+	if (helpers != NULL)
+	{
+		self->shared = helpers->shared;
+		*self->shared = (Shared){0};
+		SpinLockInit(&self->shared->lock);
+		self->ring = haul_ring_init((char *) helpers->shared + RING_OFFSET, nslots,
+									sizeof(Chunk));
+		on_dsm_detach(helpers->segment, close_ring, PointerGetDatum(self->ring));
+
+		if (haul_helpers_launch(helpers, "haul_load_helper_main",
+								pipeline->max_helpers) > 0)
+			pipeline->helpers = helpers;
+		else
+			haul_helpers_finish(helpers);
+	}
+
+	if (pipeline->helpers != NULL && pipeline->plan != NULL)
+		publish_plan(pipeline);
+	MemoryContextSwitchTo(old_context);
+}
+
+HaulPipeline *
+haul_pipeline_create(const HaulReaderConfig *config, HaulSources *sources,
+					 int max_helpers)
+{
+	HaulPipeline *pipeline = palloc0(sizeof(HaulPipeline));
+
+	pipeline->config = *config;
+	pipeline->sources = sources;
+	pipeline->memory = CurrentMemoryContext;
+	pipeline->max_helpers = max_helpers;
+	initStringInfo(&pipeline->joined);
+
+	if (helpers_would_pay(pipeline))
+		start_helpers(pipeline);
+	if (pipeline->helpers == NULL || !sources->all_files)
+		pipeline->self.reader = haul_reader_create(config, sources);
+	return pipeline;
+}
+
+void
+haul_pipeline_set_plan(HaulPipeline *pipeline, HaulPlan *plan, HaulBuilder *builder)
+{
+	pipeline->plan = plan;
+	pipeline->self.builder = builder;
+	pipeline->self.plan_version++;
+	if (pipeline->helpers != NULL)
+		publish_plan(pipeline);
+}
+
+/* Gives back the last chunk, and returns the next or NULL. */
+static Chunk *
+next_chunk(HaulPipeline *pipeline)
+{
+	Worker *self = &pipeline->self;
+
+	if (pipeline->holds_chunk)
+		haul_ring_release(self->ring);
+
+	for (;;)
+	{
+		Chunk *chunk;
+
+		CHECK_FOR_INTERRUPTS();
+		haul_helpers_check(pipeline->helpers);
+
+		/* One in for each one out, so that a slow stream holds up nothing read. */
+		read_chunk(self);
+		chunk = haul_ring_oldest_if_done(self->ring);
+		pipeline->holds_chunk = chunk != NULL;
+		if (chunk != NULL || haul_ring_is_drained(self->ring))
+			return chunk;
+
+		if (!read_chunk(self) && !build_chunk(self))
+			haul_ring_wait(self->ring);
+	}
+}
+
+static void
+join_pieces(HaulPipeline *pipeline, Chunk *chunk, HaulText *text)
+{
+	StringInfo joined = &pipeline->joined;
+
+	for (resetStringInfo(joined);; chunk = next_chunk(pipeline))
+	{
+		enlargeStringInfo(joined, chunk->span.text.len + HAUL_TEXT_PADDING);
+		appendBinaryStringInfo(joined, chunk->text, chunk->span.text.len);
+		if (!chunk->continues)
+			break;
+	}
+	text->data = joined->data;
+	text->len = joined->len;
+}
+
+bool
+haul_pipeline_next(HaulPipeline *pipeline, HaulSpan *span, HaulBatch **batch)
+{
+	Chunk *chunk;
+
+	*batch = NULL;
+	if (helpers_would_pay(pipeline))
+		start_helpers(pipeline);
+
+	if (pipeline->helpers == NULL)
+	{
+		bool found = haul_reader_next(pipeline->self.reader, span);
+
+		pipeline->bytes_delivered += span->text.len;
+		return found;
+	}
+
+	chunk = next_chunk(pipeline);
+	if (chunk == NULL)
+		return false;
+
+	*span = chunk->span;
+	span->text.data = chunk->text;
+	if (chunk->is_piece)
+		join_pieces(pipeline, chunk, &span->text);
+	else if (chunk->plan_version != 0 &&
+			 chunk->plan_version == pipeline->self.plan_version)
+		*batch = &chunk->batch;
+	return true;
+}
+
+int
+haul_pipeline_finish(HaulPipeline *pipeline, int *missing)
+{
+	int count = pipeline->helpers != NULL ? list_length(pipeline->helpers->handles) : 0;
+
+	*missing = pipeline->tried_helpers ? pipeline->max_helpers - count : 0;
+	if (pipeline->plan_segment != NULL)
+		dsm_detach(pipeline->plan_segment);
+	if (pipeline->helpers != NULL)
+		haul_helpers_finish(pipeline->helpers);
+	return count;
+}

@@ -1,0 +1,245 @@
+/*
+ * rejects.c
+ *		Set bad records aside: their bytes in a file, their reasons in the catalog.
+ *
+ * The file is written unbuffered, because it must outlive a load that fails.
+ */
+#include "postgres.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "storage/fd.h"
+#include "utils/memutils.h"
+
+#include "common/catalog.h"
+#include "io/rights.h"
+#include "load/rejects.h"
+
+static void
+report_file_error(const HaulRejects *rejects, const char *action)
+{
+	ereport(ERROR,
+			(errcode_for_file_access(), errmsg("could not %s reject file \"%s\": %m",
+											   action, rejects->current_path)));
+}
+
+static void
+refuse_if_source(const HaulRejects *rejects)
+{
+	struct stat status;
+
+	if (stat(rejects->current_path, &status) != 0)
+		return;
+
+	/* A pipe would have to be waited for; a device such as /dev/null need not. */
+	if (S_ISFIFO(status.st_mode))
+		ereport(ERROR,
+				(errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				 errmsg("reject file \"%s\" is a named pipe", rejects->current_path)));
+
+	for (int i = 0; i < rejects->sources->count; i++)
+	{
+		const HaulSource *source = &rejects->sources->items[i];
+
+		if (source->kind == HAUL_SOURCE_FILE && source->device == status.st_dev &&
+			source->inode == status.st_ino)
+			ereport(
+				ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("reject file \"%s\" is also a source of this load",
+						rejects->current_path),
+				 errhint("Writing it would destroy the input. Choose another path.")));
+	}
+}
+
+static void
+open_next_file(HaulRejects *rejects)
+{
+	mode_t old_mask;
+
+	rejects->current_path = MemoryContextStrdup(
+		GetMemoryChunkContext(rejects),
+		++rejects->nfiles == 1 ? rejects->path :
+								 psprintf("%s.%d", rejects->path, rejects->nfiles));
+	refuse_if_source(rejects);
+
+	/* Readable by others, as the files that COPY writes are. */
+	old_mask = umask(S_IWGRP | S_IWOTH);
+	PG_TRY();
+	{
+		rejects->descriptor = OpenTransientFilePerm(
+			rejects->current_path, O_WRONLY | O_CREAT | O_TRUNC | PG_BINARY, 0666);
+	}
+	PG_FINALLY();
+	{
+		umask(old_mask);
+	}
+	PG_END_TRY();
+
+	if (rejects->descriptor < 0)
+		report_file_error(rejects, "create");
+	rejects->file_started = false;
+}
+
+static void
+close_file(HaulRejects *rejects)
+{
+	/* The rows are committed without these records, which must not get lost. */
+	if (rejects->file_started && pg_fsync(rejects->descriptor) != 0 && errno != EINVAL)
+		report_file_error(rejects, "sync");
+	if (CloseTransientFile(rejects->descriptor) != 0)
+		report_file_error(rejects, "close");
+}
+
+static void
+write_bytes(const HaulRejects *rejects, const char *bytes, int len)
+{
+	while (len > 0)
+	{
+		ssize_t written = write(rejects->descriptor, bytes, len);
+
+		if (written < 0 && errno != EINTR)
+			report_file_error(rejects, "write");
+		bytes += Max(written, 0);
+		len -= (int) Max(written, 0);
+	}
+}
+
+static int
+len_without_line_end(const StringInfoData *line)
+{
+	int len = line->len;
+
+	while (len > 0 && (line->data[len - 1] == '\n' || line->data[len - 1] == '\r'))
+		len--;
+	return len;
+}
+
+static bool
+same_header(const StringInfoData *a, const StringInfoData *b)
+{
+	if (a == NULL || b == NULL)
+		return a == b;
+	return len_without_line_end(a) == len_without_line_end(b) &&
+		   memcmp(a->data, b->data, len_without_line_end(a)) == 0;
+}
+
+static void
+start_file(HaulRejects *rejects, StringInfo header)
+{
+	StringInfoData top;
+
+	initStringInfo(&top);
+	for (int i = 0; i < rejects->skip; i++)
+		appendStringInfoChar(&top, '\n');
+	write_bytes(rejects, top.data, top.len);
+	if (header != NULL)
+		write_bytes(rejects, header->data, header->len);
+
+	rejects->file_header = header;
+	rejects->file_started = true;
+}
+
+static void
+write_record(HaulRejects *rejects, int source, const HaulRecord *record)
+{
+	StringInfo header = rejects->headers[source];
+
+	if (rejects->file_started && !same_header(header, rejects->file_header))
+	{
+		close_file(rejects);
+		open_next_file(rejects);
+		ereport(NOTICE,
+				(errmsg("rejects go on in \"%s\", because this file has another header",
+						rejects->current_path)));
+	}
+	if (!rejects->file_started)
+		start_file(rejects, header);
+
+	write_bytes(rejects, record->data, record->len);
+	if (record->len == record->text_len)
+		write_bytes(rejects, "\n", 1);
+}
+
+static void
+reject(HaulRejectHandler *handler, HaulPosition *position, ErrorData *error)
+{
+	HaulRejects *rejects = (HaulRejects *) handler;
+	HaulRecord record = haul_position_record(position);
+	const char *last = record.data + record.len - 1;
+	bool ends_in_line_end = *last == '\n' || *last == '\r';
+
+	/* There is no telling how many good records such a quote has swallowed. */
+	if (record.fault == HAUL_FAULT_UNCLOSED_QUOTE &&
+		record.inner_lines > ends_in_line_end)
+		ReThrowError(error);
+
+	if (rejects->path != NULL)
+		write_record(rejects, position->source, &record);
+
+	if (rejects->limit == 0)
+		ReThrowError(error);
+	if (rejects->count == rejects->limit)
+	{
+		error->message = psprintf("more records are bad than max_rejects (" INT64_FORMAT
+								  ") allows: %s",
+								  rejects->limit, error->message);
+		ReThrowError(error);
+	}
+
+	haul_catalog_add_reject(&(HaulRejectEntry){
+		.run_id = rejects->run_id,
+		.number = ++rejects->count,
+		.target = rejects->target,
+		.file = rejects->sources->items[position->source].label,
+		.line = position->line,
+		.column = position->column != NULL ? position->column : error->column_name,
+		.error = error,
+		.record = record.data,
+		.record_len = record.len});
+}
+
+HaulRejects *
+haul_rejects_begin(int64 run_id, const char *target, int64 limit, const char *path,
+				   const HaulSources *sources, int skip)
+{
+	HaulRejects *rejects = palloc(sizeof(HaulRejects));
+
+	*rejects = (HaulRejects){.handler = {reject, limit != 0},
+							 .run_id = run_id,
+							 .target = target,
+							 .limit = limit,
+							 .sources = sources,
+							 .path = path,
+							 .skip = skip};
+	if (path != NULL)
+	{
+		haul_rights_check_write(path);
+		rejects->headers = palloc0(sizeof(StringInfo) * sources->count);
+		open_next_file(rejects);
+	}
+	return rejects;
+}
+
+void
+haul_rejects_note_header(HaulRejects *rejects, int source, const HaulText *header)
+{
+	MemoryContext old_context;
+
+	if (rejects->path == NULL)
+		return;
+
+	old_context = MemoryContextSwitchTo(GetMemoryChunkContext(rejects));
+	rejects->headers[source] = makeStringInfo();
+	appendBinaryStringInfo(rejects->headers[source], header->data, header->len);
+	MemoryContextSwitchTo(old_context);
+}
+
+void
+haul_rejects_end(HaulRejects *rejects)
+{
+	if (rejects->path != NULL)
+		close_file(rejects);
+}

@@ -1,0 +1,21 @@
+/*
+ * pg_haul.c
+ *		What the server looks for when it loads the library.
+ */
+#include "postgres.h"
+
+#include "fmgr.h"
+
+#include "common/settings.h"
+#include "load/copy.h"
+
+PG_MODULE_MAGIC;
+
+extern PGDLLEXPORT void _PG_init(void);
+
+void
+_PG_init(void)
+{
+	haul_settings_define();
+	haul_copy_install_hook();
+}

@@ -1,0 +1,327 @@
+/*
+ * mapping.c
+ *		Fill a row of the target from a record or a draft, in the caller.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "parser/parse_coerce.h"
+#include "rewrite/rewriteHandler.h"
+#include "utils/builtins.h"
+#include "utils/datum.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+
+#include "common/compat.h"
+#include "store/mapping.h"
+
+/* Being parallel safe or restricted is a function's promise not to write. */
+static bool
+function_may_use_tables(Oid function, void *context)
+{
+	return function != F_NEXTVAL && func_volatile(function) == PROVOLATILE_VOLATILE &&
+		   func_parallel(function) == PROPARALLEL_UNSAFE;
+}
+
+static bool
+may_use_tables(Node *node, void *context)
+{
+	return node != NULL &&
+		   (check_functions_in_node(node, function_may_use_tables, NULL) ||
+			expression_tree_walker(node, may_use_tables, NULL));
+}
+
+static Expr *
+plan_default(Relation rel, Form_pg_attribute attribute, bool is_domain)
+{
+	Node *expression = build_column_default(rel, attribute->attnum);
+
+	/* As for INSERT, a domain's constraints apply to a column that is left out. */
+	if (expression == NULL && is_domain)
+		expression = coerce_to_target_type(
+			NULL, (Node *) makeNullConst(UNKNOWNOID, -1, InvalidOid), UNKNOWNOID,
+			attribute->atttypid, attribute->atttypmod, COERCION_ASSIGNMENT,
+			COERCE_IMPLICIT_CAST, -1);
+	return expression_planner((Expr *) expression);
+}
+
+/* A default such as now() has one value for the whole statement. */
+static Expr *
+evaluate_once(HaulMapping *mapping, Form_pg_attribute attribute, Expr *expression)
+{
+	bool isnull;
+	Datum value = ExecEvalExprSwitchContext(ExecInitExpr(expression, NULL),
+											mapping->context, &isnull);
+
+	if (!isnull && attribute->attlen == -1)
+		value = PointerGetDatum(PG_DETOAST_DATUM_COPY(value));
+	else if (!isnull)
+		value = datumCopy(value, attribute->attbyval, attribute->attlen);
+	return (Expr *) makeConst(attribute->atttypid, attribute->atttypmod,
+							  attribute->attcollation, attribute->attlen, value, isnull,
+							  attribute->attbyval);
+}
+
+static void
+prepare_default(HaulMapping *mapping, HaulMappedColumn *column)
+{
+	Expr *expression = plan_default(mapping->rel, column->attribute, column->is_domain);
+
+	if (expression == NULL)
+		return;
+	if (column->field < 0 && !contain_volatile_functions((Node *) expression))
+		expression = evaluate_once(mapping, column->attribute, expression);
+
+	column->default_value = expression;
+	column->default_state = ExecInitExpr(expression, NULL);
+	column->sequence = haul_sequence_from_default(expression);
+	mapping->row_at_a_time |= may_use_tables((Node *) expression, NULL);
+}
+
+static void
+prepare_column(HaulMapping *mapping, HaulMappedColumn *column, const HaulTarget *target,
+			   const HaulOptions *options)
+{
+	Form_pg_attribute attribute = column->attribute;
+	Oid input_function;
+
+	column->is_domain = get_typtype(attribute->atttypid) == TYPTYPE_DOMAIN;
+	if (column->field < 0)
+	{
+		/* An INSERT statement supplies the defaults itself. */
+		if (target->sql_reason == NULL || target->checks_bound)
+			prepare_default(mapping, column);
+		return;
+	}
+
+	column->options = haul_options_for_column(options, NameStr(attribute->attname));
+	getTypeInputInfo(attribute->atttypid, &input_function, &column->input_param);
+	fmgr_info(input_function, &column->input);
+
+	if (column->options.default_marker == NULL)
+		return;
+	if (mapping->rel->rd_rel->relkind == RELKIND_VIEW)
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("option \"default\" cannot be used with a view"),
+						errhint("Load the view's table, or leave the column out.")));
+	prepare_default(mapping, column);
+}
+
+HaulMapping *
+haul_mapping_create(const HaulTarget *target, const HaulLayout *layout,
+					const HaulOptions *options, HaulPosition *position)
+{
+	HaulMapping *mapping = palloc0(sizeof(HaulMapping));
+	TupleDesc desc = CreateTupleDescCopyConstr(RelationGetDescr(target->rel));
+
+	mapping->rel = target->rel;
+	mapping->layout = *layout;
+	mapping->layout.columns = palloc(sizeof(AttrNumber) * layout->nfields);
+	memcpy(mapping->layout.columns, layout->columns,
+		   sizeof(AttrNumber) * layout->nfields);
+
+	mapping->position = position;
+	mapping->record.fields = palloc(sizeof(HaulField) * layout->nfields);
+	mapping->record.max_fields = layout->nfields;
+	haul_decoder_init(&mapping->decoder, position->dialect);
+	mapping->context = CreateStandaloneExprContext();
+	mapping->row = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
+
+	mapping->columns = palloc(sizeof(HaulMappedColumn) * desc->natts);
+	for (int i = 0; i < desc->natts; i++)
+		mapping->columns[i] =
+			(HaulMappedColumn){.attribute = TupleDescAttr(desc, i), .field = -1};
+	for (int field = 0; field < layout->nfields; field++)
+	{
+		if (layout->columns[field] != InvalidAttrNumber)
+			mapping->columns[layout->columns[field] - 1].field = field;
+	}
+
+	for (HaulMappedColumn *column = mapping->columns;
+		 column < mapping->columns + desc->natts; column++)
+	{
+		if (!column->attribute->attisdropped && !column->attribute->attgenerated)
+			prepare_column(mapping, column, target, options);
+	}
+	return mapping;
+}
+
+static void
+set_default(HaulMapping *mapping, int index, int rows_to_come)
+{
+	const HaulMappedColumn *column = &mapping->columns[index];
+	Datum *value = &mapping->row->tts_values[index];
+	bool *isnull = &mapping->row->tts_isnull[index];
+
+	*isnull = column->default_state == NULL;
+	if (column->sequence != NULL)
+	{
+		int64 number = haul_sequence_next(column->sequence, rows_to_come);
+
+		*value = column->attribute->attlen == sizeof(int64) ?
+					 Int64GetDatum(number) :
+					 Int32GetDatum((int32) number);
+	}
+	else if (column->default_state != NULL)
+		*value = ExecEvalExpr(column->default_state, mapping->context, isnull);
+}
+
+/* Defaults come last, so that a record that is rejected uses none up. */
+static void
+finish_row(HaulMapping *mapping, const Bitmapset *marked_default, int rows_to_come)
+{
+	mapping->position->column = NULL;
+	for (int i = 0; i < mapping->row->tts_tupleDescriptor->natts; i++)
+	{
+		if (mapping->columns[i].field < 0)
+			set_default(mapping, i, rows_to_come);
+		else if (marked_default != NULL && bms_is_member(i, marked_default))
+			set_default(mapping, i, 1);
+	}
+	ExecStoreVirtualTuple(mapping->row);
+}
+
+static void
+enter_column(HaulMapping *mapping, const HaulMappedColumn *column, HaulField value)
+{
+	mapping->position->column = NameStr(column->attribute->attname);
+	mapping->position->value = value;
+}
+
+/* The position's value is the text, or has no data for NULL. */
+static void
+call_input_function(HaulMapping *mapping, int index)
+{
+	HaulMappedColumn *column = &mapping->columns[index];
+	const HaulField *text = &mapping->position->value;
+	char *string = NULL;
+
+	if (text->data != NULL)
+		string = pnstrdup(text->data, text->len);
+	mapping->row->tts_isnull[index] = string == NULL;
+	mapping->row->tts_values[index] = InputFunctionCall(
+		&column->input, string, column->input_param, column->attribute->atttypmod);
+}
+
+static void
+report_field_count(HaulMapping *mapping)
+{
+	const HaulRecord *record = &mapping->record;
+	int expected = mapping->layout.nfields;
+	AttrNumber missing = InvalidAttrNumber;
+
+	if (record->nfields < expected)
+		missing = mapping->layout.columns[record->nfields];
+	if (missing != InvalidAttrNumber)
+		enter_column(mapping, &mapping->columns[missing - 1], (HaulField){0});
+
+	ereport(
+		ERROR,
+		(errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+		 errmsg_plural("the record has %d field, but should have %d",
+					   "the record has %d fields, but should have %d", record->nfields,
+					   record->nfields, expected),
+		 record->nfields == 1 &&
+				 haul_header_delimiter_hint(mapping->decoder.dialect, record) ?
+			 0 :
+		 record->nfields > expected ?
+			 errhint(
+				 "Quote any value that holds the delimiter. To leave a field out, put NULL for it in the argument \"columns\".") :
+			 errhint(
+				 "If the file has only some of the columns, list them in the argument \"columns\". To pass over a title, use the option \"skip\".")));
+}
+
+bool
+haul_mapping_from_record(HaulMapping *mapping, int rows_to_come)
+{
+	const HaulPosition *position = mapping->position;
+	HaulRecord *record = &mapping->record;
+	Bitmapset *marked_default = NULL;
+
+	haul_split_record(position->dialect, &position->text, position->offset, record);
+	if (record->text_len == 0 && mapping->layout.nfields > 1)
+		return false;
+
+	haul_field_report_fault(record);
+	if (record->nfields != mapping->layout.nfields)
+		report_field_count(mapping);
+
+	ExecClearTuple(mapping->row);
+	for (int i = 0; i < record->nfields; i++)
+	{
+		int index = mapping->layout.columns[i] - 1;
+		HaulField field = record->fields[i];
+		HaulFieldMeaning meaning;
+
+		if (index < 0)
+			continue;
+
+		enter_column(mapping, &mapping->columns[index], field);
+		meaning = haul_field_decode(&mapping->decoder, &mapping->columns[index].options,
+									&field);
+		mapping->position->value = meaning == HAUL_FIELD_VALUE ? field : (HaulField){0};
+		if (meaning == HAUL_FIELD_DEFAULT)
+			marked_default = bms_add_member(marked_default, index);
+		else
+			call_input_function(mapping, index);
+	}
+
+	finish_row(mapping, marked_default, rows_to_come);
+	return true;
+}
+
+static void
+deform(HaulMapping *mapping, TupleDesc desc, const HaulPackedRow *packed)
+{
+	ExecClearTuple(mapping->row);
+	heap_deform_tuple(haul_packed_to_tuple(packed), desc, mapping->row->tts_values,
+					  mapping->row->tts_isnull);
+}
+
+void
+haul_mapping_from_draft(HaulMapping *mapping, TupleDesc draft_desc,
+						const HaulPackedRow *draft, int rows_to_come)
+{
+	TupleTableSlot *row = mapping->row;
+
+	deform(mapping, draft_desc, draft);
+	for (int i = 0; i < mapping->layout.nfields; i++)
+	{
+		int index = mapping->layout.columns[i] - 1;
+		HaulMappedColumn *column;
+		HaulField text = {0};
+
+		if (index < 0)
+			continue;
+
+		column = &mapping->columns[index];
+		if (column->drafted_as_text)
+		{
+			const char *value = DatumGetPointer(row->tts_values[index]);
+
+			if (!row->tts_isnull[index])
+				text = (HaulField){VARDATA_ANY(value), (int) VARSIZE_ANY_EXHDR(value)};
+			enter_column(mapping, column, text);
+			call_input_function(mapping, index);
+		}
+		else if (column->is_domain)
+		{
+			enter_column(mapping, column, text);
+			domain_check(row->tts_values[index], row->tts_isnull[index],
+						 column->attribute->atttypid, &column->domain_cache,
+						 mapping->context->ecxt_per_query_memory);
+		}
+	}
+	finish_row(mapping, NULL, rows_to_come);
+}
+
+void
+haul_mapping_from_finished(HaulMapping *mapping, const HaulPackedRow *row)
+{
+	deform(mapping, mapping->row->tts_tupleDescriptor, row);
+	ExecStoreVirtualTuple(mapping->row);
+}

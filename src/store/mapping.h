@@ -1,0 +1,65 @@
+/*
+ * mapping.h
+ *		Fill a row of the target from a record or a draft, in the caller.
+ *
+ * This is the way that every type and default can go, and the one that raises
+ * the errors.  The builder is the quick way to the same rows.
+ */
+#ifndef HAUL_MAPPING_H
+#define HAUL_MAPPING_H
+
+#include "format/field.h"
+#include "format/header.h"
+#include "store/packed.h"
+#include "store/position.h"
+#include "store/sequence.h"
+#include "store/target.h"
+
+typedef struct HaulMappedColumn
+{
+	Form_pg_attribute attribute;
+	int field; /* -1 if it has none */
+	HaulValueOptions options;
+	FmgrInfo input;
+	Oid input_param;
+	bool is_domain;
+	void *domain_cache;
+	bool drafted_as_text;
+
+	Expr *default_value; /* planned; NULL if there is none, or it is never used */
+	ExprState *default_state;
+	HaulSequence *sequence; /* if the default is one */
+} HaulMappedColumn;
+
+typedef struct HaulMapping
+{
+	Relation rel;
+	HaulLayout layout;
+	HaulMappedColumn *columns;
+
+	/* A default that can read or write tables must see each earlier row stored. */
+	bool row_at_a_time;
+
+	HaulPosition *position;
+	HaulRecord record;
+	HaulDecoder decoder;
+	ExprContext *context; /* results go in its per-tuple memory */
+	TupleTableSlot *row;
+} HaulMapping;
+
+extern HaulMapping *haul_mapping_create(const HaulTarget *target,
+										const HaulLayout *layout,
+										const HaulOptions *options,
+										HaulPosition *position);
+
+/*
+ * These fill mapping->row.  rows_to_come, this one included, says how many
+ * values are worth taking from a sequence.  The first reads the record at the
+ * position, and returns false if that is a blank line, which is no row.
+ */
+extern bool haul_mapping_from_record(HaulMapping *mapping, int rows_to_come);
+extern void haul_mapping_from_draft(HaulMapping *mapping, TupleDesc draft_desc,
+									const HaulPackedRow *draft, int rows_to_come);
+extern void haul_mapping_from_finished(HaulMapping *mapping, const HaulPackedRow *row);
+
+#endif /* HAUL_MAPPING_H */

@@ -1,0 +1,115 @@
+/*
+ * packed.h
+ *		The form in which rows travel from the parser to the table.
+ *
+ * A packed row is a heap tuple less the header fields that only the writer can
+ * know.  It has the layout of a row in a multi-insert WAL record, so a page's
+ * worth of them can be logged from where they lie.
+ *
+ * A row whose length does not fit that header has 0 there, and its length in
+ * the next four bytes.  Such a row always needs TOAST, and so is never logged
+ * as it is.
+ */
+#ifndef HAUL_PACKED_H
+#define HAUL_PACKED_H
+
+#include "access/heapam_xlog.h"
+#include "access/heaptoast.h"
+#include "access/htup_details.h"
+
+/* What a packed row can take beyond its body. */
+#define HAUL_PACKED_OVERHEAD (SizeOfMultiInsertTuple + sizeof(uint32) + 1)
+
+/* The body is what follows a tuple's fixed header: null bitmap, padding, data. */
+typedef struct HaulPackedRow
+{
+	const xl_multi_insert_tuple *header;
+	char *body;
+	uint32 body_len;
+} HaulPackedRow;
+
+/* Starts a row at out, and returns where its body goes. */
+static inline char *
+haul_packed_begin(char *out, uint32 body_len, uint16 infomask2, uint16 infomask,
+				  uint8 hoff)
+{
+	xl_multi_insert_tuple *header = (xl_multi_insert_tuple *) out;
+
+	header->t_infomask2 = infomask2;
+	header->t_infomask = infomask | HEAP_XMAX_INVALID;
+	header->t_hoff = hoff;
+	out += SizeOfMultiInsertTuple;
+
+	if (likely(body_len <= PG_UINT16_MAX))
+	{
+		header->datalen = (uint16) body_len;
+		return out;
+	}
+	header->datalen = 0;
+	memcpy(out, &body_len, sizeof(body_len));
+	return out + sizeof(body_len);
+}
+
+/* Given the end of a row's body, returns where the next row starts. */
+static inline char *
+haul_packed_end(char *body_end)
+{
+	*body_end = 0;
+	return (char *) SHORTALIGN(body_end);
+}
+
+/* Reads the row at *rows, and advances that to the next. */
+static inline HaulPackedRow
+haul_packed_next(char **rows)
+{
+	HaulPackedRow row = {.header = (xl_multi_insert_tuple *) *rows,
+						 .body = *rows + SizeOfMultiInsertTuple};
+
+	row.body_len = row.header->datalen;
+	if (unlikely(row.body_len == 0))
+	{
+		memcpy(&row.body_len, row.body, sizeof(row.body_len));
+		row.body += sizeof(row.body_len);
+	}
+	*rows = (char *) SHORTALIGN(row.body + row.body_len);
+	return row;
+}
+
+static inline uint32
+haul_packed_tuple_len(const HaulPackedRow *row)
+{
+	return SizeofHeapTupleHeader + row->body_len;
+}
+
+/* Where the first column's value is. */
+static inline char *
+haul_packed_data(const HaulPackedRow *row)
+{
+	return row->body + (row->header->t_hoff - SizeofHeapTupleHeader);
+}
+
+/* Fills in all of a tuple but its transaction fields and its own address. */
+static inline void
+haul_packed_unpack(const HaulPackedRow *row, HeapTupleHeader tuple)
+{
+	tuple->t_infomask2 = row->header->t_infomask2;
+	tuple->t_infomask = row->header->t_infomask;
+	tuple->t_hoff = row->header->t_hoff;
+	memcpy(tuple->t_bits, row->body, row->body_len);
+}
+
+/* As heap_form_tuple() would return it. */
+static inline HeapTuple
+haul_packed_to_tuple(const HaulPackedRow *row)
+{
+	HeapTuple tuple = palloc(HEAPTUPLESIZE + haul_packed_tuple_len(row));
+
+	memset(tuple, 0, HEAPTUPLESIZE + SizeofHeapTupleHeader);
+	tuple->t_len = haul_packed_tuple_len(row);
+	tuple->t_data = (HeapTupleHeader) ((char *) tuple + HEAPTUPLESIZE);
+	ItemPointerSetInvalid(&tuple->t_self);
+	haul_packed_unpack(row, tuple->t_data);
+	return tuple;
+}
+
+#endif /* HAUL_PACKED_H */

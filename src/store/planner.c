@@ -1,0 +1,229 @@
+/*
+ * planner.c
+ *		Decide how much of the work on a row any process can do.
+ *
+ * Either all of the table's rules are portable and the plan finishes rows, or
+ * it applies none of them.  That way no rule depends on another's being done.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "rewrite/rewriteHandler.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/typcache.h"
+
+#include "common/compat.h"
+#include "store/planner.h"
+#include "store/portable.h"
+#include "value/codec.h"
+
+/* Returns false if the column has to be drafted as text. */
+static bool
+plan_field(HaulPlan *plan, int index, const HaulMappedColumn *mapped)
+{
+	HaulColumnPlan *column = &plan->columns[index];
+
+	column->source = HAUL_COLUMN_FIELD;
+	column->field = mapped->field;
+	column->options = mapped->options;
+	column->typmod = mapped->attribute->atttypmod;
+	column->type = getBaseTypeAndTypmod(mapped->attribute->atttypid, &column->typmod);
+
+	if (type_is_enum(column->type))
+	{
+		column->labels = haul_codec_enum_labels(column->type);
+		column->type = ANYENUMOID;
+	}
+	else if (!haul_portable_type(column->type))
+	{
+		column->type = TEXTOID;
+		column->typmod = -1;
+		TupleDescInitEntry(plan->desc, (AttrNumber) (index + 1), NULL, TEXTOID, -1, 0);
+		return false;
+	}
+	return true;
+}
+
+static Node *
+replace_domain_value(Node *node, void *column)
+{
+	if (node != NULL && IsA(node, CoerceToDomainValue))
+		return (Node *) makeRelabelType(column, exprType(node), exprTypmod(node),
+										exprCollation(node), COERCE_IMPLICIT_CAST);
+	return expression_tree_mutator(node, replace_domain_value, column);
+}
+
+static void
+add_domain_checks(HaulPlan *plan, HaulColumnPlan *column, Form_pg_attribute attribute)
+{
+	DomainConstraintRef *domain = palloc(sizeof(DomainConstraintRef));
+	Var *value = makeVar(1, attribute->attnum, attribute->atttypid,
+						 attribute->atttypmod, attribute->attcollation, 0);
+	ListCell *cell;
+
+	InitDomainConstraintRef(attribute->atttypid, domain, CurrentMemoryContext, false);
+	foreach(cell, domain->constraints)
+	{
+		const DomainConstraintState *constraint = lfirst(cell);
+
+		if (constraint->constrainttype == DOM_CONSTRAINT_NOTNULL)
+			column->not_null = true;
+		else
+			plan->checks =
+				lappend(plan->checks,
+						replace_domain_value((Node *) constraint->check_expr, value));
+	}
+}
+
+/* Adds a column's rules to the plan; returns false if they are not portable. */
+static bool
+add_column_rules(HaulPlan *plan, Relation rel, const HaulMappedColumn *mapped,
+				 const Bitmapset *late)
+{
+	Form_pg_attribute attribute = mapped->attribute;
+	HaulColumnPlan *column = &plan->columns[attribute->attnum - 1];
+	int checks_before = list_length(plan->checks);
+
+	column->not_null = attribute->attnotnull;
+
+	if (mapped->field >= 0)
+	{
+		if (mapped->is_domain)
+			add_domain_checks(plan, column, attribute);
+		return haul_portable_expression(
+			(Node *) list_copy_tail(plan->checks, checks_before), late);
+	}
+
+	if (attribute->attgenerated == ATTRIBUTE_GENERATED_STORED)
+	{
+		column->source = HAUL_COLUMN_GENERATED;
+		column->expression =
+			expression_planner((Expr *) build_column_default(rel, attribute->attnum));
+	}
+	else if (attribute->attgenerated)
+		return !attribute->attnotnull; /* virtual, and so stored as NULL */
+	else if (mapped->sequence != NULL)
+	{
+		/* A run has room for one placeholder. */
+		for (const HaulColumnPlan *other = plan->columns; other < column; other++)
+		{
+			if (other->source == HAUL_COLUMN_SEQUENCE)
+				return false;
+		}
+		column->source = HAUL_COLUMN_SEQUENCE;
+	}
+	else if (mapped->default_value != NULL)
+	{
+		column->source = HAUL_COLUMN_DEFAULT;
+		column->expression = mapped->default_value;
+	}
+
+	return column->expression == NULL || IsA(column->expression, Const) ||
+		   haul_portable_expression((Node *) column->expression, late);
+}
+
+/* The columns whose values a builder does not have. */
+static Bitmapset *
+late_columns(const HaulMapping *mapping)
+{
+	Bitmapset *late = NULL;
+
+	for (int i = 0; i < RelationGetNumberOfAttributes(mapping->rel); i++)
+	{
+		const HaulMappedColumn *column = &mapping->columns[i];
+		char generated = column->attribute->attgenerated;
+
+		if ((column->field < 0 && column->sequence != NULL) ||
+			(generated && generated != ATTRIBUTE_GENERATED_STORED))
+			late = bms_add_member(late, i + 1);
+	}
+	return late;
+}
+
+/* Adds all the table's rules to the plan, or returns the one that it cannot. */
+static const char *
+add_rules(HaulPlan *plan, const HaulTarget *target, const HaulMapping *mapping)
+{
+	const TupleConstr *constraints = RelationGetDescr(target->rel)->constr;
+	Bitmapset *late = late_columns(mapping);
+
+	for (int i = 0; i < plan->desc->natts; i++)
+	{
+		const HaulMappedColumn *column = &mapping->columns[i];
+		const char *name = quote_identifier(NameStr(column->attribute->attname));
+
+		if (column->drafted_as_text)
+			return psprintf("the type of column %s", name);
+		if (!column->attribute->attisdropped &&
+			!add_column_rules(plan, target->rel, column, late))
+			return psprintf(column->field >= 0 ? "the domain of column %s" :
+							column->attribute->attgenerated ?
+												 "generated column %s" :
+												 "the default of column %s",
+							name);
+	}
+
+	for (int i = 0; constraints != NULL && i < constraints->num_check; i++)
+	{
+		const ConstrCheck *constraint = &constraints->check[i];
+		Expr *check;
+
+		if (!haul_compat_check_is_enforced(constraint))
+			continue;
+		check = expression_planner(stringToNode(constraint->ccbin));
+		if (!haul_portable_expression((Node *) check, late))
+			return psprintf("constraint %s", quote_identifier(constraint->ccname));
+		plan->checks = lappend(plan->checks, check);
+	}
+
+	if (!haul_router_is_portable(target->router, late))
+		return "the partition key";
+	if (target->router->nnodes > 0)
+		plan->router = target->router;
+	return NULL;
+}
+
+HaulPlan *
+haul_planner_make_plan(const HaulTarget *target, HaulMapping *mapping,
+					   const char **reason)
+{
+	HaulPlan *draft = palloc0(sizeof(HaulPlan));
+	HaulPlan *finished = palloc(sizeof(HaulPlan));
+	int natts = RelationGetNumberOfAttributes(target->rel);
+	const char *obstacle;
+
+	draft->dialect = *mapping->position->dialect;
+	draft->nfields = mapping->layout.nfields;
+	draft->desc = CreateTupleDescCopy(RelationGetDescr(target->rel));
+	draft->columns = palloc0(sizeof(HaulColumnPlan) * natts);
+	for (int i = 0; i < natts; i++)
+	{
+		HaulMappedColumn *mapped = &mapping->columns[i];
+
+		if (mapped->field >= 0)
+			mapped->drafted_as_text = !plan_field(draft, i, mapped);
+	}
+
+	*reason = NULL;
+	if (target->sql_reason != NULL)
+		return draft;
+
+	*finished = *draft;
+	finished->columns = palloc(sizeof(HaulColumnPlan) * natts);
+	memcpy(finished->columns, draft->columns, sizeof(HaulColumnPlan) * natts);
+	obstacle = add_rules(finished, target, mapping);
+	if (obstacle != NULL)
+	{
+		*reason =
+			psprintf("%s needs the calling process, so helpers only parse", obstacle);
+		return draft;
+	}
+
+	finished->finishes = true;
+	finished->compresses = haul_target_has_usual_toast(target->rel);
+	return finished;
+}

@@ -1,0 +1,63 @@
+/*
+ * position.h
+ *		Where in the input the work is, for error messages and rejects.
+ */
+#ifndef HAUL_POSITION_H
+#define HAUL_POSITION_H
+
+#include "format/split.h"
+#include "io/source.h"
+
+/* Where a row came from, once its text is gone. */
+typedef struct HaulOrigin
+{
+	int source;
+	int64 line;
+} HaulOrigin;
+
+typedef struct HaulPosition
+{
+	const HaulSources *sources;
+	const HaulDialect *dialect;
+
+	int source;
+	int64 line; /* where the record starts; 0 when not at any record */
+
+	/*
+	 * The record is the one that comes records_ahead after text.data[offset].  It
+	 * is looked for only when needed.  Once it is gone, text.data is NULL.
+	 */
+	HaulText text;
+	int offset;
+	int records_ahead;
+
+	/* Set while a field is being converted. */
+	const char *column;
+	HaulField value;
+} HaulPosition;
+
+/* Moves to a line whose text is no longer at hand. */
+static inline void
+haul_position_set_line(HaulPosition *position, int source, int64 line)
+{
+	position->source = source;
+	position->line = line;
+	position->text.data = NULL;
+	position->column = NULL;
+}
+
+/* The bounds of the record, whose text must be at hand; no fields are kept. */
+extern HaulRecord haul_position_record(HaulPosition *position);
+
+/* An error context callback, whose argument is the position. */
+extern void haul_position_describe(void *position);
+
+/* Told of each record that cannot be loaded.  It may raise the error. */
+typedef struct HaulRejectHandler
+{
+	void (*reject)(struct HaulRejectHandler *handler, HaulPosition *position,
+				   ErrorData *error);
+	bool tolerant; /* does it ever return? */
+} HaulRejectHandler;
+
+#endif /* HAUL_POSITION_H */

@@ -1,0 +1,408 @@
+/*
+ * sql_writer.c
+ *		The writer that hands rows to an INSERT statement.
+ *
+ * It serves every target for which more than the table's own heap has a say.
+ * The rows reach the statement as a named tuplestore, each with its file and
+ * line.  With no rejects allowed there is one statement for the whole load.
+ * Otherwise each batch has its own, in a subtransaction, and a batch that fails
+ * is tried again in parts until the row at fault stands alone.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "executor/spi.h"
+#include "utils/builtins.h"
+#include "utils/memutils.h"
+#include "utils/tuplestore.h"
+
+#include "common/compat.h"
+#include "common/guard.h"
+#include "store/writer.h"
+
+#define ROWS_NAME "pg_haul_rows"
+
+/* A row of the tuplestore is its file, its line, and then the values. */
+#define ORIGIN_COLUMNS 2
+
+typedef struct HeldRow
+{
+	MinimalTuple tuple;
+	int source;
+	int64 line;
+	HaulText record;
+} HeldRow;
+
+typedef struct SqlWriter
+{
+	HaulWriter base;
+	const HaulTarget *target;
+	HaulPosition *position;
+	HaulRejectHandler *rejects;
+	MemoryContext memory;
+	Size batch_size;
+
+	Bitmapset *columns;
+	SPIPlanPtr statement;
+	EphemeralNamedRelationData relation;
+	TupleTableSlot *slot;
+	ExprContext *context;
+
+	/* The next statement's rows. */
+	Tuplestorestate *rows;
+	int64 nrows;
+	bool has_run;
+
+	/* With rejects allowed: the batch. */
+	MemoryContext batch_memory;
+	List *held;
+} SqlWriter;
+
+/* The position of the innermost load whose statement is running. */
+static HaulPosition *running_position = NULL;
+
+PG_FUNCTION_INFO_V1(haul_at_row);
+
+/* The statement's WHERE clause.  A last row with line 0 says that all are done. */
+Datum
+haul_at_row(PG_FUNCTION_ARGS)
+{
+	int32 source = PG_GETARG_INT32(0);
+	int64 line = PG_GETARG_INT64(1);
+
+	if (running_position != NULL && source >= 0 &&
+		source < running_position->sources->count)
+		haul_position_set_line(running_position, source, line);
+	PG_RETURN_BOOL(line != 0);
+}
+
+static void
+begin_rows(SqlWriter *writer)
+{
+	MemoryContext old_context = MemoryContextSwitchTo(writer->memory);
+
+	writer->rows = tuplestore_begin_heap(false, false, work_mem);
+	writer->nrows = 0;
+	MemoryContextSwitchTo(old_context);
+}
+
+static void
+set_origin(TupleTableSlot *slot, int source, int64 line)
+{
+	ExecClearTuple(slot);
+	slot->tts_values[0] = Int32GetDatum(source);
+	slot->tts_values[1] = Int64GetDatum(line);
+	memset(slot->tts_isnull, true, slot->tts_tupleDescriptor->natts);
+	memset(slot->tts_isnull, false, ORIGIN_COLUMNS);
+}
+
+static void
+run_statement(void *arg)
+{
+	SqlWriter *writer = arg;
+	MemoryContext context = CurrentMemoryContext;
+	HaulPosition *outer_position = running_position;
+	int64 inserted;
+
+	writer->relation.reldata = writer->rows;
+	writer->position->line = 0;
+	running_position = writer->position;
+	PG_TRY();
+	{
+		if (SPI_execute_plan(writer->statement, NULL, NULL, false, 0) < 0)
+			elog(ERROR, "could not run the INSERT statement");
+	}
+	PG_FINALLY();
+	{
+		running_position = outer_position;
+	}
+	PG_END_TRY();
+	MemoryContextSwitchTo(context);
+
+	/* A rule can make the statement count any number of rows. */
+	inserted = Min((int64) SPI_processed, writer->nrows);
+	writer->base.rows_loaded += inserted;
+	writer->base.rows_filtered += writer->nrows - inserted;
+	writer->has_run = true;
+}
+
+/* Inserts writer->rows, and starts on new ones.  Only if guarded can it fail. */
+static ErrorData *
+insert_rows(SqlWriter *writer, bool guarded)
+{
+	ErrorData *error = NULL;
+
+	set_origin(writer->slot, 0, 0);
+	tuplestore_puttupleslot(writer->rows, ExecStoreVirtualTuple(writer->slot));
+
+	if (guarded)
+		error = haul_guard_run(run_statement, writer);
+	else
+		run_statement(writer);
+	if (error != NULL && !haul_guard_is_refusal(error))
+		ReThrowError(error);
+
+	tuplestore_end(writer->rows);
+	begin_rows(writer);
+	return error;
+}
+
+static HeldRow *
+held_row(const SqlWriter *writer, int index)
+{
+	return list_nth(writer->held, index);
+}
+
+/* The row that the failed statement had reached, or if it was past all, "end". */
+static int
+find_suspect(const SqlWriter *writer, int start, int end)
+{
+	while (start < end && (held_row(writer, start)->line != writer->position->line ||
+						   held_row(writer, start)->source != writer->position->source))
+		start++;
+	return start;
+}
+
+static void
+reject_row(SqlWriter *writer, const HeldRow *row, ErrorData *error)
+{
+	HaulPosition *position = writer->position;
+
+	haul_position_set_line(position, row->source, row->line);
+	position->text = row->record;
+	position->offset = position->records_ahead = 0;
+	writer->rejects->reject(writer->rejects, position, error);
+	position->line = 0;
+}
+
+static ErrorData *
+try_held_rows(SqlWriter *writer, int start, int end)
+{
+	for (int i = start; i < end; i++)
+	{
+		ExecForceStoreMinimalTuple(held_row(writer, i)->tuple, writer->slot, false);
+		tuplestore_puttupleslot(writer->rows, writer->slot);
+	}
+	writer->nrows = end - start;
+	return insert_rows(writer, true);
+}
+
+/* Each try takes fewer rows after a failure, and more again after a success. */
+static void
+insert_held_rows(SqlWriter *writer)
+{
+	MemoryContext errors = AllocSetContextCreate(writer->batch_memory, "pg_haul errors",
+												 ALLOCSET_SMALL_SIZES);
+	MemoryContext old_context = MemoryContextSwitchTo(errors);
+	int count = list_length(writer->held);
+	int size = count;
+
+	for (int start = 0; start < count; MemoryContextReset(errors))
+	{
+		int end = Min(start + size, count);
+		ErrorData *error = try_held_rows(writer, start, end);
+
+		if (error == NULL)
+			size = 2 * (end - start);
+		else if (end - start == 1)
+			reject_row(writer, held_row(writer, start), error);
+		else
+		{
+			int suspect = find_suspect(writer, start, end);
+
+			size = suspect == end ? (end - start) / 2 : Max(suspect - start, 1);
+			continue;
+		}
+		start = end;
+	}
+
+	MemoryContextSwitchTo(old_context);
+	MemoryContextReset(writer->batch_memory);
+	writer->held = NIL;
+}
+
+static void
+flush(HaulWriter *base, bool everything)
+{
+	SqlWriter *writer = (SqlWriter *) base;
+
+	if (writer->held != NIL &&
+		(everything ||
+		 MemoryContextMemAllocated(writer->batch_memory, false) >= writer->batch_size))
+		insert_held_rows(writer);
+	else if (writer->nrows > 0 && everything)
+		insert_rows(writer, false);
+}
+
+static void
+hold_row(SqlWriter *writer)
+{
+	MemoryContext old_context = MemoryContextSwitchTo(writer->batch_memory);
+	HaulRecord record = haul_position_record(writer->position);
+	HeldRow *row = palloc(sizeof(HeldRow) + record.len);
+
+	*row = (HeldRow){ExecCopySlotMinimalTuple(writer->slot),
+					 writer->position->source,
+					 writer->position->line,
+					 {memcpy(row + 1, record.data, record.len), record.len,
+					  writer->position->text.cr_ends_line}};
+	writer->held = lappend(writer->held, row);
+	MemoryContextSwitchTo(old_context);
+}
+
+static void
+check_bound(SqlWriter *writer, TupleTableSlot *row)
+{
+	const HaulTarget *target = writer->target;
+
+	ResetExprContext(writer->context);
+	writer->context->ecxt_scantuple = row;
+	if (haul_router_route(target->router, writer->context) == HAUL_NO_LEAF)
+		ereport(ERROR,
+				(errcode(ERRCODE_CHECK_VIOLATION),
+				 errmsg("the row is outside the bound of partition %s", target->name),
+				 errtable(target->rel)));
+}
+
+static void
+add_row(HaulWriter *base, TupleTableSlot *row)
+{
+	SqlWriter *writer = (SqlWriter *) base;
+	TupleTableSlot *slot = writer->slot;
+	int next = ORIGIN_COLUMNS;
+
+	if (writer->target->checks_bound)
+		check_bound(writer, row);
+
+	set_origin(slot, writer->position->source, writer->position->line);
+	for (int column = -1; (column = bms_next_member(writer->columns, column)) >= 0;
+		 next++)
+	{
+		slot->tts_values[next] = row->tts_values[column - 1];
+		slot->tts_isnull[next] = row->tts_isnull[column - 1];
+	}
+	ExecStoreVirtualTuple(slot);
+
+	if (writer->rejects->tolerant)
+		hold_row(writer);
+	else
+	{
+		tuplestore_puttupleslot(writer->rows, slot);
+		writer->nrows++;
+	}
+}
+
+static void
+prepare_statement(SqlWriter *writer)
+{
+	TupleDesc target_desc = RelationGetDescr(writer->target->rel);
+	TupleDesc desc =
+		CreateTemplateTupleDesc(ORIGIN_COLUMNS + bms_num_members(writer->columns));
+	AttrNumber next = ORIGIN_COLUMNS;
+	StringInfoData names;
+	StringInfoData values;
+	char *query;
+
+	TupleDescInitEntry(desc, 1, "file", INT4OID, -1, 0);
+	TupleDescInitEntry(desc, 2, "line", INT8OID, -1, 0);
+	initStringInfo(&names);
+	initStringInfo(&values);
+	for (int column = -1; (column = bms_next_member(writer->columns, column)) >= 0;)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(target_desc, column - 1);
+		const char *comma = next > ORIGIN_COLUMNS ? ", " : "";
+		char *alias = psprintf("c%d", column);
+
+		TupleDescInitEntry(desc, ++next, alias, attribute->atttypid,
+						   attribute->atttypmod, 0);
+		appendStringInfo(&names, "%s%s", comma,
+						 quote_identifier(NameStr(attribute->attname)));
+		appendStringInfo(&values, "%s%s", comma, alias);
+	}
+
+	/* As with COPY, a field wins over an identity column's own values. */
+	query = psprintf(
+		"INSERT INTO %s %s SELECT %s FROM " ROWS_NAME " WHERE haul.at_row(file, line)",
+		writer->target->name,
+		names.len > 0 ? psprintf("(%s) OVERRIDING SYSTEM VALUE", names.data) : "",
+		values.data);
+
+	writer->slot = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
+	writer->relation.md.tupdesc = desc;
+	if (writer->statement != NULL)
+		SPI_freeplan(writer->statement);
+	writer->statement = SPI_prepare(query, 0, NULL);
+	if (writer->statement == NULL)
+		elog(ERROR, "could not prepare \"%s\"", query);
+}
+
+static void
+set_layout(HaulWriter *base, const HaulLayout *layout)
+{
+	SqlWriter *writer = (SqlWriter *) base;
+	MemoryContext old_context = MemoryContextSwitchTo(writer->memory);
+	TupleDesc desc = RelationGetDescr(writer->target->rel);
+	Bitmapset *columns = haul_header_loaded_columns(layout);
+
+	for (int i = 0; writer->target->checks_bound && i < desc->natts; i++)
+	{
+		if (!TupleDescAttr(desc, i)->attisdropped &&
+			!TupleDescAttr(desc, i)->attgenerated)
+			columns = bms_add_member(columns, i + 1);
+	}
+
+	if (writer->statement == NULL || !bms_equal(columns, writer->columns))
+	{
+		flush(base, true);
+		writer->columns = columns;
+		prepare_statement(writer);
+	}
+	MemoryContextSwitchTo(old_context);
+}
+
+static void
+finish(HaulWriter *base)
+{
+	SqlWriter *writer = (SqlWriter *) base;
+	MemoryContext context = CurrentMemoryContext;
+
+	flush(base, true);
+
+	/* Statement triggers fire and privileges are checked even for no rows. */
+	if (!writer->has_run)
+		insert_rows(writer, false);
+
+	tuplestore_end(writer->rows);
+	SPI_finish();
+	MemoryContextSwitchTo(context);
+}
+
+HaulWriter *
+haul_sql_writer_create(const HaulTarget *target, int batch_pages,
+					   HaulPosition *position, HaulRejectHandler *rejects)
+{
+	SqlWriter *writer = palloc0(sizeof(SqlWriter));
+
+	writer->base = (HaulWriter){.name = "sql",
+								.rejects_late = true,
+								.set_layout = set_layout,
+								.add_row = add_row,
+								.flush = flush,
+								.finish = finish};
+	writer->target = target;
+	writer->position = position;
+	writer->rejects = rejects;
+	writer->batch_size = (Size) batch_pages * BLCKSZ;
+	writer->memory = CurrentMemoryContext;
+	writer->context = CreateStandaloneExprContext();
+	writer->batch_memory = AllocSetContextCreate(CurrentMemoryContext, "pg_haul batch",
+												 ALLOCSET_SMALL_SIZES);
+	writer->relation.md = (EphemeralNamedRelationMetadataData){
+		.name = ROWS_NAME, .enrtype = ENR_NAMED_TUPLESTORE, .enrtuples = 1000};
+	begin_rows(writer);
+
+	SPI_connect();
+	SPI_register_relation(&writer->relation);
+	MemoryContextSwitchTo(writer->memory);
+	return &writer->base;
+}

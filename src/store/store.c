@@ -1,0 +1,280 @@
+/*
+ * store.c
+ *		Take records in file order, and see each loaded, filtered or rejected.
+ *
+ * A batch is gone through under one guard, in which rows are only checked and
+ * set aside in memory.  When a record fails, rolling the guard back thus loses
+ * nothing, and the work goes on from the next record.  Writing happens between
+ * guards, so loaded rows carry the caller's own transaction ID.
+ */
+#include "postgres.h"
+
+#include "utils/memutils.h"
+
+#include "common/compat.h"
+#include "common/guard.h"
+#include "store/planner.h"
+#include "store/store.h"
+
+/* How far a batch has been gone through; it always points past what may fail. */
+typedef struct Cursor
+{
+	HaulStore *store;
+	HaulBatch *batch;
+	int64 first_line;
+
+	int next_run;
+	char *next_row;
+	int rows_left;		  /* in the batch */
+	int rows_left_in_run; /* when a run goes a row at a time */
+} Cursor;
+
+HaulStore *
+haul_store_create(const HaulTarget *target, const HaulOptions *options, int batch_pages,
+				  HaulPosition *position, HaulRejectHandler *rejects)
+{
+	HaulStore *store = palloc0(sizeof(HaulStore));
+
+	store->target = target;
+	store->options = options;
+	store->position = position;
+	store->rejects = rejects;
+	store->layout_memory = AllocSetContextCreate(CurrentMemoryContext, "pg_haul layout",
+												 ALLOCSET_DEFAULT_SIZES);
+	store->own_batch = palloc(sizeof(HaulBatch));
+	store->writer = target->sql_reason == NULL ?
+						haul_bulk_writer_create(target, batch_pages, position) :
+						haul_sql_writer_create(target, batch_pages, position, rejects);
+	return store;
+}
+
+bool
+haul_store_set_layout(HaulStore *store, const HaulLayout *layout)
+{
+	MemoryContext outer = MemoryContextGetParent(store->layout_memory);
+	MemoryContext old_context;
+	const char *reason;
+
+	if (store->mapping != NULL &&
+		haul_header_same_fields(layout, &store->mapping->layout))
+		return false;
+
+	/* First, so that no default is evaluated for a user who may not insert. */
+	store->writer->set_layout(store->writer, layout);
+
+	MemoryContextReset(store->layout_memory);
+	old_context = MemoryContextSwitchTo(store->layout_memory);
+	store->mapping =
+		haul_mapping_create(store->target, layout, store->options, store->position);
+	store->plan = haul_planner_make_plan(store->target, store->mapping, &reason);
+	store->builder = haul_builder_create(store->plan);
+	MemoryContextSwitchTo(old_context);
+
+	if (reason != NULL)
+		store->slow_reason = MemoryContextStrdup(outer, reason);
+
+	store->sequence = NULL;
+	for (int i = 0; i < store->plan->desc->natts; i++)
+	{
+		if (store->plan->columns[i].source == HAUL_COLUMN_SEQUENCE)
+		{
+			store->sequence = store->mapping->columns[i].sequence;
+			store->sequence_len = store->mapping->columns[i].attribute->attlen;
+		}
+	}
+	return true;
+}
+
+static void
+fill_placeholders(const Cursor *cursor, const HaulRun *run)
+{
+	const HaulStore *store = cursor->store;
+	char *rows = cursor->next_row;
+
+	for (int i = 0; i < run->nrows; i++)
+	{
+		HaulPackedRow row = haul_packed_next(&rows);
+		char *placeholder = haul_packed_data(&row) + run->sequence_offset;
+		int64 value = haul_sequence_next(store->sequence, cursor->rows_left - i);
+		int32 value32 = (int32) value;
+		int16 value16 = (int16) value;
+
+		if (store->sequence_len == sizeof(value))
+			memcpy(placeholder, &value, sizeof(value));
+		else if (store->sequence_len == sizeof(value32))
+			memcpy(placeholder, &value32, sizeof(value32));
+		else
+			memcpy(placeholder, &value16, sizeof(value16));
+	}
+}
+
+static void
+store_deferred_record(const Cursor *cursor)
+{
+	HaulStore *store = cursor->store;
+
+	store->records_read++;
+	ResetExprContext(store->mapping->context);
+	if (haul_mapping_from_record(store->mapping, cursor->rows_left + 1))
+		store->writer->add_row(store->writer, store->mapping->row);
+	else
+		store->blank_lines++;
+}
+
+static void
+store_next_row(Cursor *cursor)
+{
+	HaulStore *store = cursor->store;
+	HaulPackedRow row = haul_packed_next(&cursor->next_row);
+	int rows_to_come = cursor->rows_left--;
+
+	cursor->rows_left_in_run--;
+	store->records_read++;
+	ResetExprContext(store->mapping->context);
+	if (store->plan->finishes)
+		haul_mapping_from_finished(store->mapping, &row);
+	else
+		haul_mapping_from_draft(store->mapping, store->plan->desc, &row, rows_to_come);
+	store->writer->add_row(store->writer, store->mapping->row);
+}
+
+static inline void
+start_run(Cursor *cursor)
+{
+	HaulStore *store = cursor->store;
+	const HaulRun *run = haul_batch_run(cursor->batch, cursor->next_run++);
+
+	store->position->line = cursor->first_line + run->line;
+	store->position->offset = run->offset;
+	store->position->records_ahead = 0;
+
+	if (unlikely(run->leaf == HAUL_DEFERRED))
+	{
+		store_deferred_record(cursor);
+		return;
+	}
+
+	if (store->sequence != NULL)
+		fill_placeholders(cursor, run);
+	if (store->plan->finishes &&
+		store->writer->add_run(store->writer, run, cursor->next_row))
+	{
+		cursor->next_row += run->size;
+		cursor->rows_left -= run->nrows;
+		store->records_read += run->nrows;
+		return;
+	}
+
+	cursor->rows_left_in_run = run->nrows;
+	store_next_row(cursor);
+}
+
+static inline bool
+is_at_end(const Cursor *cursor)
+{
+	return cursor->next_run == cursor->batch->nruns && cursor->rows_left_in_run == 0;
+}
+
+static void
+advance(void *arg)
+{
+	Cursor *cursor = arg;
+	const HaulMapping *mapping = cursor->store->mapping;
+	HaulPosition *position = cursor->store->position;
+
+	MemoryContextSwitchTo(mapping->context->ecxt_per_tuple_memory);
+	do
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (likely(cursor->rows_left_in_run == 0))
+			start_run(cursor);
+		else
+		{
+			position->line++;
+			position->records_ahead++;
+			store_next_row(cursor);
+		}
+	} while (!is_at_end(cursor) && !mapping->row_at_a_time);
+}
+
+/* Writing moves the position, which the rest of the run still depends on. */
+static void
+flush_in_place(HaulStore *store, bool everything)
+{
+	HaulPosition saved = *store->position;
+
+	store->position->line = 0;
+	store->writer->flush(store->writer, everything);
+	*store->position = saved;
+}
+
+static void
+reject_record(HaulStore *store, ErrorData *error)
+{
+	HaulPosition *position = store->position;
+
+	if (position->column == NULL && !haul_guard_is_refusal(error))
+		ReThrowError(error);
+
+	/* A fault that only writing finds in an earlier record comes first. */
+	if (store->writer->rejects_late || !store->rejects->tolerant)
+		flush_in_place(store, true);
+
+	position->value.data = NULL; /* the error has it already */
+	store->rejects->reject(store->rejects, position, error);
+	position->column = NULL;
+}
+
+static void
+store_batch(HaulStore *store, int source, int64 line, const HaulText *text,
+			HaulBatch *batch)
+{
+	MemoryContext errors = AllocSetContextCreate(CurrentMemoryContext, "pg_haul errors",
+												 ALLOCSET_SMALL_SIZES);
+	MemoryContext old_context = MemoryContextSwitchTo(errors);
+	Cursor cursor = {.store = store,
+					 .batch = batch,
+					 .first_line = line,
+					 .next_row = batch->rows,
+					 .rows_left = batch->nrows};
+
+	haul_position_set_line(store->position, source, 0);
+	store->position->text = *text;
+
+	while (!is_at_end(&cursor))
+	{
+		ErrorData *error = haul_guard_run(advance, &cursor);
+
+		if (error != NULL)
+			reject_record(store, error);
+		else if (store->mapping->row_at_a_time)
+			flush_in_place(store, true);
+		MemoryContextReset(errors);
+	}
+
+	haul_position_set_line(store->position, source, 0);
+	store->writer->flush(store->writer, false);
+
+	MemoryContextSwitchTo(old_context);
+	MemoryContextDelete(errors);
+}
+
+int64
+haul_store_text(HaulStore *store, int source, int64 line, HaulText text,
+				HaulBatch *batch)
+{
+	for (; text.len > 0; batch = NULL)
+	{
+		if (batch == NULL)
+		{
+			batch = store->own_batch;
+			haul_builder_run(store->builder, &text, batch);
+		}
+		store_batch(store, source, line, &text, batch);
+
+		line += batch->lines;
+		text.data += batch->consumed;
+		text.len -= batch->consumed;
+	}
+	return line;
+}

@@ -1,0 +1,33 @@
+/*
+ * charset.h
+ *		Bring text from a file's encoding into the server's.
+ */
+#ifndef HAUL_CHARSET_H
+#define HAUL_CHARSET_H
+
+#include "fmgr.h"
+#include "lib/stringinfo.h"
+
+typedef struct HaulCharset
+{
+	int encoding;  /* what the bytes must be valid in */
+	bool converts; /* or are they only checked? */
+	FmgrInfo conversion;
+} HaulCharset;
+
+extern void haul_charset_init(HaulCharset *charset, int file_encoding);
+
+/* Raises an error that gives the position, unless text is valid in encoding. */
+extern void haul_charset_verify(int encoding, const char *text, int len);
+
+/* Replaces the contents of result with text, checked and converted. */
+extern void haul_charset_convert(HaulCharset *charset, const char *text, int len,
+								 StringInfo result);
+
+/*
+ * A C string that shows any bytes in a message: at most max_len of them, with
+ * \xNN for those that are not text in the server's encoding.
+ */
+extern char *haul_charset_printable(const char *bytes, int len, int max_len);
+
+#endif /* HAUL_CHARSET_H */

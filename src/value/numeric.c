@@ -1,0 +1,180 @@
+/*
+ * numeric.c
+ *		Native parser for numeric.
+ *
+ * This writes the type's short on-disk form, which pg_upgrade keeps stable: a
+ * 16-bit header, then digits in base 10000 with no zeros at either end.  The
+ * weight is the power of 10000 of the first digit.
+ */
+#include "postgres.h"
+
+#include "value/parsers.h"
+
+#define BASE 10000
+#define BASE_DIGITS 4
+
+#define SHORT_FORM 0x8000
+#define SHORT_NEGATIVE 0x2000
+#define SHORT_SCALE_SHIFT 7
+#define SHORT_SCALE_MAX 63
+#define SHORT_WEIGHT_MASK 0x7F
+
+/* Digits after the point are read in two parts, each whole in base 10000. */
+#define FRACTION_PART 16
+#define MAX_BASE_DIGITS ((HAUL_MAX_DIGITS + 1 + 2 * FRACTION_PART) / BASE_DIGITS)
+
+static inline int
+base_digits_for(int decimal_digits)
+{
+	return (decimal_digits + BASE_DIGITS - 1) / BASE_DIGITS;
+}
+
+/* Stores number as count digits in base 10000, and returns their end. */
+static inline uint16 *
+split(uint64 number, int count, uint16 *digits)
+{
+	for (int i = count - 1; i >= 0; i--)
+	{
+		digits[i] = (uint16) (number % BASE);
+		number /= BASE;
+	}
+	return digits + count;
+}
+
+static inline uint16 *
+split_fraction(const char *text, int len, uint16 *digits)
+{
+	int count = base_digits_for(len);
+	uint64 number;
+
+	haul_digits_read(text, len, &number);
+	return split(number * haul_powers_of_ten[count * BASE_DIGITS - len], count, digits);
+}
+
+/* Zero has neither sign nor weight. */
+static inline uint16
+make_header(bool is_zero, bool negative, int weight, int scale)
+{
+	uint16 sign_and_weight = negative * SHORT_NEGATIVE | (weight & SHORT_WEIGHT_MASK);
+
+	return SHORT_FORM | scale << SHORT_SCALE_SHIFT | (sign_and_weight & (is_zero - 1));
+}
+
+/*
+ * Up to eight digits on each side of the point are four in base 10000, which fit
+ * in a word.  There the zeros at the ends come off without any branch.
+ */
+static pg_attribute_always_inline char *
+write_short_numeric(const HaulDecimal *number, int scale, char *out)
+{
+	int unused_bits = (8 - number->fraction_len) * 4;
+	uint64 whole = haul_digits_join_fours(
+		haul_word_first(haul_digits_load(number->whole), number->whole_len));
+	uint64 fraction =
+		haul_digits_join_fours(haul_digits_load(number->fraction) &
+							   PG_UINT64_MAX >> unused_bits >> unused_bits);
+	uint64 digits = (uint32) (whole | whole >> 16) | (fraction | fraction >> 16) << 32;
+	int leading = pg_rightmost_one_pos64(digits | UINT64CONST(1) << 63) / 16;
+	uint16 header = make_header(digits == 0, number->negative, 1 - leading, scale);
+	size_t count;
+
+	digits >>= leading * 16;
+	count = (pg_leftmost_one_pos64(digits | 1) / 16 + 1) * (size_t) (digits != 0);
+
+	memcpy(out, &header, sizeof(header));
+	for (int i = 0; i < 4; i++)
+	{
+		uint16 digit = (uint16) (digits >> i * 16);
+
+		memcpy(out + sizeof(uint16) * (1 + i), &digit, sizeof(digit));
+	}
+	return out + sizeof(uint16) * (1 + count);
+}
+
+static pg_noinline char *
+write_long_numeric(HaulDecimal number, int scale, char *out)
+{
+	uint16 digits[MAX_BASE_DIGITS];
+	uint16 *first = digits;
+	uint16 *end;
+	int weight = base_digits_for(number.whole_len) - 1;
+	int leading_part = Min(number.fraction_len, FRACTION_PART);
+	uint16 header;
+	uint64 whole;
+
+	if (number.whole_len > HAUL_MAX_DIGITS || number.fraction_len > 2 * FRACTION_PART)
+		return NULL;
+
+	haul_digits_read(number.whole, number.whole_len, &whole);
+	end = split(whole, weight + 1, digits);
+	end = split_fraction(number.fraction, leading_part, end);
+	if (number.fraction_len > FRACTION_PART)
+		end = split_fraction(number.fraction + FRACTION_PART,
+							 number.fraction_len - FRACTION_PART, end);
+
+	while (first < end && *first == 0)
+		first++;
+	while (first < end && end[-1] == 0)
+		end--;
+
+	header = make_header(first == end, number.negative, weight - (int) (first - digits),
+						 scale);
+	memcpy(out, &header, sizeof(header));
+	for (out += sizeof(header); first < end; out += sizeof(uint16))
+		memcpy(out, first++, sizeof(uint16));
+	return out;
+}
+
+/* The value shows "scale" digits after the point, no fewer than it has. */
+static pg_attribute_always_inline char *
+write_numeric(const HaulDecimal *number, int scale, char *out)
+{
+	if (scale > SHORT_SCALE_MAX)
+		return NULL;
+	if (likely(number->whole_len <= 8 && number->fraction_len <= 8))
+		return write_short_numeric(number, scale, out);
+	return write_long_numeric(*number, scale, out);
+}
+
+char *
+haul_numeric_write(const HaulDecimal *number, char *out)
+{
+	return write_numeric(number, number->fraction_len, out);
+}
+
+HAUL_PARSER(haul_parse_numeric)
+{
+	HaulDecimal number;
+	int scale;
+	char *payload;
+	char *end;
+
+	if (haul_digits_scan_decimal(text, text + len, &number) != text + len ||
+		number.whole_len + number.fraction_len == 0)
+		return NULL;
+
+	scale = number.fraction_len;
+	if (codec->typmod >= VARHDRSZ)
+	{
+		/* A negative scale reads as a huge one here, and so is declined. */
+		int precision = (codec->typmod - VARHDRSZ) >> 16;
+		bool only_zero = (number.whole_len == 1) & (number.whole[0] == '0');
+
+		scale = (codec->typmod - VARHDRSZ) & 0xFFFF;
+		if (number.fraction_len > scale ||
+			number.whole_len - only_zero > precision - scale)
+			return NULL;
+	}
+
+	/* The header's size does not depend on so short a payload. */
+	payload = haul_begin_varlena(codec, out, 0, value);
+	end = write_numeric(&number, scale, payload);
+	if (unlikely(end == NULL))
+		return NULL;
+
+	if (codec->packable)
+		SET_VARSIZE_SHORT(out, end - out);
+	else
+		SET_VARSIZE(payload - VARHDRSZ, end - payload + VARHDRSZ);
+	return end;
+}

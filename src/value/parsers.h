@@ -1,0 +1,145 @@
+/*
+ * parsers.h
+ *		The native parsers, and the small steps that they share.
+ */
+#ifndef HAUL_PARSERS_H
+#define HAUL_PARSERS_H
+
+#include "common/compat.h"
+#include "value/codec.h"
+#include "value/digits.h"
+
+/* Parses one value; returns the new end of the row's data, or NULL to decline. */
+typedef char *(*HaulValueParser)(const HaulCodec *codec, const char *text, int len,
+								 char *out, Datum *value);
+
+static pg_attribute_always_inline uint64
+haul_parse_cells(const HaulCodec *codec, uint64 rows, const HaulCells cells,
+				 HaulValueParser parse)
+{
+	uint64 declined = 0;
+
+	for (; rows != 0; rows &= rows - 1)
+	{
+		Size row = pg_rightmost_one_pos64(rows);
+		const HaulField *field = &cells.fields[row * cells.fields_stride];
+		char *end = NULL;
+
+		if (likely((field->pending |
+					(cells.special_lengths >> Min(field->len, 63) & 1)) == 0))
+			end = parse(codec, field->data, field->len, cells.ends[row],
+						&cells.values[row * cells.values_stride]);
+
+		if (likely(end != NULL))
+			cells.ends[row] = end;
+		else
+			declined |= UINT64CONST(1) << row;
+	}
+	return declined;
+}
+
+#define HAUL_DECLARE_PARSER(name)                                                      \
+	uint64 name(const HaulCodec *codec, uint64 rows, const HaulCells *cells)
+
+#define HAUL_VALUE_PARSER(name)                                                        \
+	static pg_attribute_always_inline char *name##_value(                              \
+		const HaulCodec *codec, const char *text, int len, char *out, Datum *value)
+
+/* Defines a HaulParser from the body of a HaulValueParser, which must follow. */
+#define HAUL_PARSER(name)                                                              \
+	HAUL_VALUE_PARSER(name);                                                           \
+	HAUL_DECLARE_PARSER(name)                                                          \
+	{                                                                                  \
+		return haul_parse_cells(codec, rows, *cells, name##_value);                    \
+	}                                                                                  \
+	HAUL_VALUE_PARSER(name)
+
+extern HAUL_DECLARE_PARSER(haul_parse_int2);
+extern HAUL_DECLARE_PARSER(haul_parse_int4);
+extern HAUL_DECLARE_PARSER(haul_parse_int8);
+extern HAUL_DECLARE_PARSER(haul_parse_float4);
+extern HAUL_DECLARE_PARSER(haul_parse_float8);
+extern HAUL_DECLARE_PARSER(haul_parse_numeric);
+extern HAUL_DECLARE_PARSER(haul_parse_date);
+extern HAUL_DECLARE_PARSER(haul_parse_time);
+extern HAUL_DECLARE_PARSER(haul_parse_timestamp);
+extern HAUL_DECLARE_PARSER(haul_parse_timestamptz);
+extern HAUL_DECLARE_PARSER(haul_parse_text);
+extern HAUL_DECLARE_PARSER(haul_parse_varchar);
+extern HAUL_DECLARE_PARSER(haul_parse_bpchar);
+extern HAUL_DECLARE_PARSER(haul_parse_bytea);
+extern HAUL_DECLARE_PARSER(haul_parse_uuid);
+extern HAUL_DECLARE_PARSER(haul_parse_bool);
+extern HAUL_DECLARE_PARSER(haul_parse_enum);
+extern HAUL_DECLARE_PARSER(haul_parse_jsonb);
+
+/* These make a parser's state. */
+extern void *haul_timestamptz_prepare(void);
+extern void *haul_enum_prepare(List *labels);
+extern void *haul_jsonb_prepare(void);
+
+/* Writes the payload of a numeric; returns its end, or NULL to decline. */
+extern char *haul_numeric_write(const HaulDecimal *number, char *out);
+
+/* Decodes count pairs of hexadecimal digits; returns false if any is not one. */
+extern bool haul_hex_decode(const char *text, int count, char *out);
+
+/* Moves out to the next multiple of alignment, zeroing the bytes it skips. */
+static inline char *
+haul_align(char *out, int alignment)
+{
+	memset(out, 0, sizeof(uint64));
+	return (char *) TYPEALIGN(alignment, out);
+}
+
+static inline char *
+haul_put_int32(char *out, int32 number, Datum *value)
+{
+	out = haul_align(out, ALIGNOF_INT);
+	*(int32 *) out = number;
+	*value = Int32GetDatum(number);
+	return out + sizeof(int32);
+}
+
+static inline char *
+haul_put_int64(char *out, int64 number, Datum *value)
+{
+	out = haul_align(out, ALIGNOF_DOUBLE);
+	*(int64 *) out = number;
+	*value = Int64GetDatum(number);
+	return out + sizeof(int64);
+}
+
+/* Copying this much at once, whatever the length, saves a call and a branch. */
+#define HAUL_SHORT_STRING 48
+
+StaticAssertDecl(HAUL_SHORT_STRING <= HAUL_TEXT_PADDING,
+				 "short strings are read whole");
+
+static inline char *
+haul_put_string(char *out, const char *text, int len)
+{
+	if (len <= HAUL_SHORT_STRING)
+		memcpy(out, text, HAUL_SHORT_STRING);
+	else
+		memcpy(out, text, len);
+	return out + len;
+}
+
+/* Writes the header for a payload of len bytes, and returns where that goes. */
+static inline char *
+haul_begin_varlena(const HaulCodec *codec, char *out, Size len, Datum *value)
+{
+	if (likely(codec->packable && len + VARHDRSZ_SHORT <= VARATT_SHORT_MAX))
+	{
+		SET_VARSIZE_SHORT(out, len + VARHDRSZ_SHORT);
+		*value = PointerGetDatum(out);
+		return out + VARHDRSZ_SHORT;
+	}
+	out = haul_align(out, ALIGNOF_INT);
+	SET_VARSIZE(out, len + VARHDRSZ);
+	*value = PointerGetDatum(out);
+	return out + VARHDRSZ;
+}
+
+#endif /* HAUL_PARSERS_H */

@@ -1,0 +1,111 @@
+-- What the other files use.  Their inputs go in a folder of the data directory,
+-- which the server can write, and which keeps the paths in messages short.
+CREATE EXTENSION pg_haul;
+CREATE EXTENSION amcheck;
+CREATE EXTENSION pageinspect;
+
+COPY (SELECT WHERE false) TO PROGRAM 'rm -rf haul && mkdir haul';
+
+CREATE FUNCTION full_path(name text) RETURNS text LANGUAGE sql SECURITY DEFINER
+RETURN current_setting('data_directory') || '/haul/' || name;
+
+-- Writes a file, and returns its relative path.
+CREATE FUNCTION put_bytes(name text, content bytea) RETURNS text
+LANGUAGE plpgsql SECURITY DEFINER AS $$
+DECLARE
+    object oid := lo_from_bytea(0, content);
+BEGIN
+    PERFORM lo_export(object, full_path(name)), lo_unlink(object);
+    RETURN 'haul/' || name;
+END $$;
+
+CREATE FUNCTION put(content text, name text DEFAULT 'in.csv') RETURNS text LANGUAGE sql
+RETURN put_bytes(name, convert_to(content, 'UTF8'));
+
+-- Writes a query's rows as COPY does.
+CREATE FUNCTION put_query(query text, name text DEFAULT 'in.csv',
+                          options text DEFAULT 'FORMAT csv') RETURNS text
+LANGUAGE plpgsql SECURITY DEFINER AS $$
+BEGIN
+    EXECUTE format('COPY (%s) TO %L (%s)', query, full_path(name), options);
+    RETURN 'haul/' || name;
+END $$;
+
+CREATE PROCEDURE shell(command text) LANGUAGE plpgsql AS $$
+BEGIN
+    EXECUTE format('COPY (SELECT WHERE false) TO PROGRAM %L', 'cd haul && ' || command);
+END $$;
+
+-- A load's result, less what changes from run to run.
+CREATE FUNCTION counts(r haul.load_result) RETURNS text LANGUAGE sql
+RETURN format('%s: %s read, %s loaded, %s rejected, %s filtered', r.writer, r.rows_read,
+              r.rows_loaded, r.rows_rejected, r.rows_filtered)
+       || coalesce(' (' || r.note || ')', '');
+
+-- How a statement fails: SQLSTATE, message, and the place in the input.
+CREATE FUNCTION failure(statement text) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    context text;
+BEGIN
+    EXECUTE statement;
+    RETURN 'no error';
+EXCEPTION WHEN OTHERS THEN
+    GET STACKED DIAGNOSTICS context = PG_EXCEPTION_CONTEXT;
+    RETURN replace(SQLSTATE || ' ' || SQLERRM, full_path(''), 'haul/')
+           || coalesce(' @ ' || substring(context FROM 'pg_haul load of ([^\n]*)'), '');
+END $$;
+
+-- A table's rows in stored order.
+CREATE FUNCTION rows_of(t regclass) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    result text;
+BEGIN
+    EXECUTE format('SELECT string_agg(to_json(array(SELECT json_each_text.value
+                                                    FROM json_each_text(to_json(t))))::text,
+                                      '' '' ORDER BY tableoid::regclass::text, ctid)
+                    FROM %s t', t) INTO result;
+    RETURN result;
+END $$;
+
+-- How many rows one table has and the other has not.
+CREATE FUNCTION rows_differing(a text, b text) RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE
+    result bigint;
+BEGIN
+    EXECUTE format('SELECT count(*) FROM (
+                        (SELECT t::text FROM %1$s t EXCEPT ALL SELECT t::text FROM %2$s t)
+                        UNION ALL
+                        (SELECT t::text FROM %2$s t EXCEPT ALL SELECT t::text FROM %1$s t)) d',
+                   a, b) INTO result;
+    RETURN result;
+END $$;
+
+-- A table's tuples byte for byte, with their places but not their transactions.
+CREATE FUNCTION tuples_of(t regclass)
+RETURNS TABLE (block int, item int, length int, flags int, columns int, nulls text, data bytea)
+LANGUAGE sql AS $$
+    SELECT block, lp, lp_len, t_infomask & 7, t_infomask2, t_bits, t_data
+    FROM generate_series(0, (pg_relation_size(t) / current_setting('block_size')::int)::int - 1) block,
+         heap_page_items(get_raw_page(t::text, block))
+$$;
+
+CREATE FUNCTION tuples_differing(a regclass, b regclass) RETURNS bigint LANGUAGE sql
+RETURN (SELECT count(*) FROM tuples_of(a) x FULL JOIN tuples_of(b) y USING (block, item)
+        WHERE x IS DISTINCT FROM y);
+
+-- The same wherever the tuples are; long rows may be placed out of turn.
+CREATE FUNCTION contents_differing(a regclass, b regclass) RETURNS bigint LANGUAGE sql
+RETURN rows_differing(format('(SELECT length, flags, columns, nulls, data FROM tuples_of(%L))', a),
+                      format('(SELECT length, flags, columns, nulls, data FROM tuples_of(%L))', b));
+
+CREATE VIEW last_rejects AS
+SELECT file, line, column_name, sqlstate, replace(replace(encode(record, 'escape'), E'\n', '\n'), E'\r', '\r') AS record
+FROM haul.rejects
+WHERE run_id = (SELECT max(run_id) FROM haul.rejects)
+ORDER BY reject_number;
+
+-- Makes helpers start, and get a share of the work, however small the input.
+CREATE PROCEDURE use_helpers() LANGUAGE sql AS $$
+    SET pg_haul.min_parallel_input = 0;
+    SET pg_haul.chunk_size = '4kB';
+$$;
