@@ -12,11 +12,16 @@
 #error "pg_haul supports PostgreSQL 15 to 18"
 #endif
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "parser/parse_relation.h"
 #include "storage/bufmgr.h"
+#include "storage/fd.h"
 #include "storage/lmgr.h"
+#include "storage/smgr.h"
 #include "utils/acl.h"
 #include "utils/rel.h"
 
@@ -120,10 +125,40 @@ haul_compat_check_is_enforced(const ConstrCheck *check)
 #endif
 }
 
+/* The most pages that a relation is extended by at once. */
+#define HAUL_MAX_EXTENSION 64
+
+#if PG_VERSION_NUM < 160000
+/* Writes zeros over blocks that lie past the end of an existing segment file. */
+static inline void
+haul_compat_write_zeros(Relation rel, BlockNumber first, int count)
+{
+	static char zeros[HAUL_MAX_EXTENSION * BLCKSZ];
+	char *base = relpathbackend(rel->rd_node, rel->rd_backend, MAIN_FORKNUM);
+	char *path =
+		first < RELSEG_SIZE ? base : psprintf("%s.%u", base, first / RELSEG_SIZE);
+	int descriptor = OpenTransientFile(path, O_WRONLY | PG_BINARY);
+	ssize_t size = (ssize_t) count * BLCKSZ;
+
+	errno = descriptor < 0 ? errno : ENOSPC; /* a short write sets none */
+	if (descriptor < 0 || pg_pwrite(descriptor, zeros, size,
+									(off_t) (first % RELSEG_SIZE) * BLCKSZ) != size)
+		ereport(ERROR, (errcode_for_file_access(),
+						errmsg("could not extend file \"%s\": %m", path),
+						errhint("Check free disk space.")));
+	CloseTransientFile(descriptor);
+}
+#endif
+
 /*
  * Adds between one and "wanted" zeroed pages to the end of rel, and returns
  * how many.  The buffers come back pinned but not locked, so other sessions
- * may use the pages first.  16 added extension by several pages.
+ * may use the pages first.
+ *
+ * 16 added extension by several pages.  On 15, one system call per page would be
+ * a quarter of the writer's time, so the steps are taken here: the buffers first,
+ * locked so that none can be written out meanwhile, and then the file.  The
+ * storage manager writes the last block again, and so knows that the file needs a sync.
  */
 static inline int
 haul_compat_extend(Relation rel, BufferAccessStrategy strategy, int wanted,
@@ -136,14 +171,35 @@ haul_compat_extend(Relation rel, BufferAccessStrategy strategy, int wanted,
 						&added);
 	return (int) added;
 #else
-	bool shared = !RELATION_IS_LOCAL(rel);
+	BlockNumber first;
+	int count;
 
-	if (shared)
-		LockRelationForExtension(rel, ExclusiveLock);
-	buffers[0] = ReadBufferExtended(rel, MAIN_FORKNUM, P_NEW, RBM_NORMAL, strategy);
-	if (shared)
-		UnlockRelationForExtension(rel, ExclusiveLock);
-	return 1;
+	LockRelationForExtension(rel, ExclusiveLock);
+	first = RelationGetNumberOfBlocks(rel);
+	count = (int) Min((BlockNumber) Min(wanted, NBuffers / MaxBackends),
+					  Min(RELSEG_SIZE - first % RELSEG_SIZE, MaxBlockNumber - first));
+
+	if (count < 2 || first % RELSEG_SIZE == 0 || RelationUsesLocalBuffers(rel))
+	{
+		count = 1;
+		buffers[0] = ReadBufferExtended(rel, MAIN_FORKNUM, P_NEW, RBM_NORMAL, strategy);
+	}
+	else
+	{
+		PGAlignedBlock zeros = {0};
+
+		for (int i = 0; i < count; i++)
+			buffers[i] = ReadBufferExtended(rel, MAIN_FORKNUM, first + i,
+											RBM_ZERO_AND_LOCK, strategy);
+		haul_compat_write_zeros(rel, first, count);
+		smgrextend(RelationGetSmgr(rel), MAIN_FORKNUM, first + count - 1, zeros.data,
+				   false);
+		for (int i = 0; i < count; i++)
+			LockBuffer(buffers[i], BUFFER_LOCK_UNLOCK);
+	}
+
+	UnlockRelationForExtension(rel, ExclusiveLock);
+	return count;
 #endif
 }
 

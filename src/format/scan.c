@@ -12,7 +12,14 @@
 #include "format/scan.h"
 #include "format/vector.h"
 
-typedef uint64 (*Compare)(const char *block, char byte);
+/* The steps that a processor may have better instructions for. */
+typedef struct Instructions
+{
+	uint64 (*equal)(const char *block, char byte);
+	uint64 (*greater)(const char *block, char byte);
+	uint64 (*running_parity)(uint64 bits);
+	int (*lowest_bit)(uint64 bits); /* any value for 0 */
+} Instructions;
 
 /* The dialect's bytes, copied so that the compiler can keep them in registers. */
 typedef struct Syntax
@@ -58,30 +65,20 @@ following(uint64 bits, uint64 *carry)
 	return result;
 }
 
-static inline uint64
-running_parity(uint64 bits)
-{
-	bits ^= bits << 1;
-	bits ^= bits << 2;
-	bits ^= bits << 4;
-	bits ^= bits << 8;
-	bits ^= bits << 16;
-	return bits ^ bits << 32;
-}
-
 static pg_attribute_always_inline Block
-classify(Syntax syntax, const char *bytes, int remaining, Carry *carry, Compare equal)
+classify(Syntax syntax, const char *bytes, int remaining, Carry *carry,
+		 const Instructions cpu)
 {
-	uint64 line_feeds = equal(bytes, '\n');
-	uint64 returns = equal(bytes, '\r');
-	uint64 separators = equal(bytes, syntax.delimiter) | line_feeds;
+	uint64 line_feeds = cpu.equal(bytes, '\n');
+	uint64 returns = cpu.equal(bytes, '\r');
+	uint64 separators = cpu.equal(bytes, syntax.delimiter) | line_feeds;
 	uint64 irregular = 0;
 	Block block;
 
 	if (syntax.csv)
 	{
-		uint64 quotes = equal(bytes, syntax.quote);
-		uint64 quoted = running_parity(quotes) ^ (0 - carry->quoted);
+		uint64 quotes = cpu.equal(bytes, syntax.quote);
+		uint64 quoted = cpu.running_parity(quotes) ^ (0 - carry->quoted);
 		uint64 opening = quotes & quoted;
 		uint64 after_closing = following(quotes & ~quoted, &carry->closing_quote);
 
@@ -95,11 +92,11 @@ classify(Syntax syntax, const char *bytes, int remaining, Carry *carry, Compare 
 		irregular |= after_closing & ~(separators | returns | quotes);
 		if (syntax.escape != syntax.quote)
 			irregular |=
-				(equal(bytes, syntax.escape) & quoted) | (opening & after_closing);
+				(cpu.equal(bytes, syntax.escape) & quoted) | (opening & after_closing);
 	}
 	else
 	{
-		block.marks = equal(bytes, '\\');
+		block.marks = cpu.equal(bytes, '\\');
 		irregular = following(block.marks, &carry->backslash) & (separators | returns);
 	}
 
@@ -114,9 +111,9 @@ classify(Syntax syntax, const char *bytes, int remaining, Carry *carry, Compare 
 	return block;
 }
 
-/* Writes twelve offsets at a time, needed or not, so that the loop seldom branches. */
+/* Writes two offsets or twelve, needed or not, so that the loop seldom branches. */
 static pg_attribute_always_inline int
-append_offsets(int32 *items, int count, uint64 bits, int base)
+append_offsets(int32 *items, int count, uint64 bits, int base, const Instructions cpu)
 {
 	int32 *out = items + count;
 
@@ -126,8 +123,10 @@ append_offsets(int32 *items, int count, uint64 bits, int base)
 #pragma GCC unroll 12
 		for (int i = 0; i < 12; i++)
 		{
-			*out++ = base + __builtin_ctzll(bits | UINT64CONST(1) << 63);
+			*out++ = base + cpu.lowest_bit(bits);
 			bits &= bits - 1;
+			if (i == 1 && bits == 0)
+				break;
 		}
 	} while (bits != 0);
 	return count;
@@ -135,7 +134,7 @@ append_offsets(int32 *items, int count, uint64 bits, int base)
 
 static pg_attribute_always_inline void
 scan_fields(const HaulDialect *dialect, const char *text, int from, int len,
-			HaulScan *result, Compare equal, Compare greater)
+			HaulScan *result, const Instructions cpu)
 {
 	Syntax syntax = syntax_of(dialect);
 	Carry carry = {.separator = 1};
@@ -146,13 +145,14 @@ scan_fields(const HaulDialect *dialect, const char *text, int from, int len,
 	for (int at = from; at < len && Max(nseparators, nmarks) < HAUL_SCAN_CAPACITY;
 		 at += HAUL_SCAN_BLOCK)
 	{
-		Block block = classify(syntax, text + at, len - at, &carry, equal);
+		Block block = classify(syntax, text + at, len - at, &carry, cpu);
 
-		not_ascii |= ~greater(text + at, 0) & block.covered;
-		nseparators =
-			append_offsets(result->separators.items, nseparators, block.separators, at);
+		not_ascii |= ~cpu.greater(text + at, 0) & block.covered;
+		if (block.separators != 0)
+			nseparators = append_offsets(result->separators.items, nseparators,
+										 block.separators, at, cpu);
 		if (block.marks != 0)
-			nmarks = append_offsets(result->marks.items, nmarks, block.marks, at);
+			nmarks = append_offsets(result->marks.items, nmarks, block.marks, at, cpu);
 		if (block.covered != PG_UINT64_MAX)
 			break;
 	}
@@ -165,7 +165,7 @@ scan_fields(const HaulDialect *dialect, const char *text, int from, int len,
 
 static pg_attribute_always_inline int
 scan_records(const HaulDialect *dialect, const char *text, int from, int len,
-			 Compare equal)
+			 const Instructions cpu)
 {
 	Syntax syntax = syntax_of(dialect);
 	Carry carry = {.separator = 1};
@@ -173,7 +173,7 @@ scan_records(const HaulDialect *dialect, const char *text, int from, int len,
 
 	for (int at = from; at < len; at += HAUL_SCAN_BLOCK)
 	{
-		Block block = classify(syntax, text + at, len - at, &carry, equal);
+		Block block = classify(syntax, text + at, len - at, &carry, cpu);
 		int after_last = at + HAUL_SCAN_BLOCK - __builtin_clzll(block.line_feeds | 1);
 
 		end = block.line_feeds != 0 ? after_last : end;
@@ -183,18 +183,26 @@ scan_records(const HaulDialect *dialect, const char *text, int from, int len,
 	return end;
 }
 
+#define BASE                                                                           \
+	((Instructions){haul_base_equal, haul_base_greater, haul_base_running_parity,      \
+					haul_base_lowest_bit})
+
 #ifdef HAUL_TARGET_AVX2
+#define AVX2                                                                           \
+	((Instructions){haul_avx2_equal, haul_avx2_greater, haul_avx2_running_parity,      \
+					haul_avx2_lowest_bit})
+
 HAUL_TARGET_AVX2 static void
 scan_fields_avx2(const HaulDialect *dialect, const char *text, int from, int len,
 				 HaulScan *result)
 {
-	scan_fields(dialect, text, from, len, result, haul_avx2_equal, haul_avx2_greater);
+	scan_fields(dialect, text, from, len, result, AVX2);
 }
 
 HAUL_TARGET_AVX2 static int
 scan_records_avx2(const HaulDialect *dialect, const char *text, int from, int len)
 {
-	return scan_records(dialect, text, from, len, haul_avx2_equal);
+	return scan_records(dialect, text, from, len, AVX2);
 }
 #endif
 
@@ -202,7 +210,8 @@ bool
 haul_scan_has_avx2(void)
 {
 #ifdef HAUL_TARGET_AVX2
-	return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2");
+	return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2") &&
+		   __builtin_cpu_supports("pclmul");
 #else
 	return false;
 #endif
@@ -219,7 +228,7 @@ haul_scan_fields(const HaulDialect *dialect, const char *text, int from, int len
 		return;
 	}
 #endif
-	scan_fields(dialect, text, from, len, result, haul_base_equal, haul_base_greater);
+	scan_fields(dialect, text, from, len, result, BASE);
 }
 
 int
@@ -229,5 +238,5 @@ haul_scan_records(const HaulDialect *dialect, const char *text, int from, int le
 	if (dialect->avx2)
 		return scan_records_avx2(dialect, text, from, len);
 #endif
-	return scan_records(dialect, text, from, len, haul_base_equal);
+	return scan_records(dialect, text, from, len, BASE);
 }

@@ -11,7 +11,7 @@
 
 #include <immintrin.h>
 
-#define HAUL_TARGET_AVX2 __attribute__((target("avx2,bmi,bmi2,popcnt")))
+#define HAUL_TARGET_AVX2 __attribute__((target("avx2,bmi,bmi2,lzcnt,pclmul,popcnt")))
 
 #define HAUL_SSE2_BITS(compare, block, byte, at)                                       \
 	((uint64) (uint16) _mm_movemask_epi8(compare(                                      \
@@ -43,6 +43,20 @@ HAUL_TARGET_AVX2 static inline uint64
 haul_avx2_greater(const char *block, char byte)
 {
 	return HAUL_AVX2_BITS(_mm256_cmpgt_epi8, block, byte);
+}
+
+/* A carry-less multiplication by all ones. */
+HAUL_TARGET_AVX2 static inline uint64
+haul_avx2_running_parity(uint64 bits)
+{
+	return _mm_cvtsi128_si64(
+		_mm_clmulepi64_si128(_mm_cvtsi64_si128((int64) bits), _mm_set1_epi8(-1), 0));
+}
+
+HAUL_TARGET_AVX2 static inline int
+haul_avx2_lowest_bit(uint64 bits)
+{
+	return (int) _tzcnt_u64(bits);
 }
 
 #elif defined(__aarch64__) && !defined(WORDS_BIGENDIAN)
@@ -101,6 +115,24 @@ static inline uint64
 haul_base_greater(const char *block, char byte)
 {
 	return HAUL_BASE_BITS(HAUL_BASE_GREATER, block, byte);
+}
+
+/* Each bit becomes the exclusive or of itself and all below it. */
+static inline uint64
+haul_base_running_parity(uint64 bits)
+{
+	bits ^= bits << 1;
+	bits ^= bits << 2;
+	bits ^= bits << 4;
+	bits ^= bits << 8;
+	bits ^= bits << 16;
+	return bits ^ bits << 32;
+}
+
+static inline int
+haul_base_lowest_bit(uint64 bits)
+{
+	return __builtin_ctzll(bits | UINT64CONST(1) << 63);
 }
 
 #endif /* HAUL_VECTOR_H */

@@ -8,10 +8,11 @@
 #include "storage/bufmgr.h"
 #include "utils/relcache.h"
 
+#include "common/compat.h"
 #include "store/position.h"
 
 /* The most pages that one call writes, and so keeps pinned. */
-#define HAUL_MAX_PAGES 64
+#define HAUL_MAX_PAGES HAUL_MAX_EXTENSION
 
 typedef struct HaulPage
 {

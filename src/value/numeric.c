@@ -142,6 +142,24 @@ haul_numeric_write(const HaulDecimal *number, char *out)
 	return write_numeric(number, number->fraction_len, out);
 }
 
+/* As haul_digits_scan_decimal(), but in one step, for all of a text of one word. */
+static pg_attribute_always_inline bool
+split_short(const char *text, int len, HaulDecimal *number)
+{
+	uint64 word = haul_digits_load(text);
+	uint64 others;
+	int point;
+
+	if (len < 1 || len > 8)
+		return false;
+
+	others = haul_digits_others(word) & PG_UINT64_MAX >> (64 - 8 * len);
+	point = others != 0 ? haul_word_first_marked(others) : len;
+	*number = (HaulDecimal){false, text, point, text + point + 1,
+							len - point - (others != 0)};
+	return (others & (others - 1)) == 0 && ((others == 0) | (text[point] == '.'));
+}
+
 HAUL_PARSER(haul_parse_numeric)
 {
 	HaulDecimal number;
@@ -149,8 +167,10 @@ HAUL_PARSER(haul_parse_numeric)
 	char *payload;
 	char *end;
 
-	if (haul_digits_scan_decimal(text, text + len, &number) != text + len ||
-		number.whole_len + number.fraction_len == 0)
+	if (!split_short(text, len, &number) &&
+		haul_digits_scan_decimal(text, text + len, &number) != text + len)
+		return NULL;
+	if (number.whole_len + number.fraction_len == 0)
 		return NULL;
 
 	scale = number.fraction_len;
