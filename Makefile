@@ -13,9 +13,11 @@ REGRESS = $(sort $(basename $(notdir $(wildcard test/sql/*.sql))))
 REGRESS_OPTS = --inputdir=test --encoding=UTF8 --no-locale
 ISOLATION = $(sort $(basename $(notdir $(wildcard test/specs/*.spec))))
 ISOLATION_OPTS = --inputdir=test --outputdir=. --load-extension=pg_haul
+# These start servers of their own, which root may not do.
+ifneq ($(shell id -u),0)
 TAP_TESTS = 1
+endif
 PROVE_TESTS = test/t/*.pl
-PROVE_FLAGS = -I test/lib
 
 # No function here is small enough for the JIT compiler to inline.
 override with_llvm = no
@@ -23,5 +25,7 @@ override with_llvm = no
 PG_CONFIG ?= pg_config
 PGXS := $(shell $(PG_CONFIG) --pgxs)
 include $(PGXS)
+
+PG_PROVE_FLAGS += -I test/lib
 
 $(OBJS): $(wildcard src/*/*.h)

@@ -137,7 +137,7 @@ haul_compat_write_zeros(Relation rel, BlockNumber first, int count)
 	char *base = relpathbackend(rel->rd_node, rel->rd_backend, MAIN_FORKNUM);
 	char *path =
 		first < RELSEG_SIZE ? base : psprintf("%s.%u", base, first / RELSEG_SIZE);
-	int descriptor = OpenTransientFile(path, O_WRONLY | PG_BINARY);
+	int descriptor = OpenTransientFile(path, O_WRONLY);
 	ssize_t size = (ssize_t) count * BLCKSZ;
 
 	errno = descriptor < 0 ? errno : ENOSPC; /* a short write sets none */

@@ -8,6 +8,7 @@
 #include "utils/resowner.h"
 
 #include "common/guard.h"
+#include "common/progress.h"
 
 /*
  * Input functions report bad values under all kinds of SQLSTATE (hstore and
@@ -40,7 +41,9 @@ haul_guard_run(void (*work)(void *arg), void *arg)
 	MemoryContext context = CurrentMemoryContext;
 	ResourceOwner owner = CurrentResourceOwner;
 	ErrorData *volatile error = NULL;
+	HaulSavedProgress progress;
 
+	haul_progress_save(&progress);
 	BeginInternalSubTransaction(NULL);
 	MemoryContextSwitchTo(context);
 
@@ -55,6 +58,7 @@ haul_guard_run(void (*work)(void *arg), void *arg)
 		error = CopyErrorData();
 		FlushErrorState();
 		RollbackAndReleaseCurrentSubTransaction();
+		haul_progress_restore(&progress);
 	}
 	PG_END_TRY();
 

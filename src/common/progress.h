@@ -5,6 +5,8 @@
 #ifndef HAUL_PROGRESS_H
 #define HAUL_PROGRESS_H
 
+#include "utils/backend_progress.h"
+
 typedef struct HaulProgress
 {
 	Oid relid;
@@ -17,5 +19,16 @@ typedef struct HaulProgress
 
 extern void haul_progress_report(const HaulProgress *progress);
 extern void haul_progress_end(void);
+
+/* Rolling back a subtransaction, as every reject does, ends the command shown. */
+typedef struct HaulSavedProgress
+{
+	ProgressCommandType command;
+	Oid relid;
+	int64 values[PGSTAT_NUM_PROGRESS_PARAM];
+} HaulSavedProgress;
+
+extern void haul_progress_save(HaulSavedProgress *saved);
+extern void haul_progress_restore(const HaulSavedProgress *saved);
 
 #endif /* HAUL_PROGRESS_H */

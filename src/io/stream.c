@@ -112,8 +112,7 @@ open_source(HaulStream *stream)
 	{
 		case HAUL_SOURCE_FILE:
 		case HAUL_SOURCE_PIPE:
-			stream->descriptor =
-				OpenTransientFile(source->name, O_RDONLY | O_NONBLOCK | PG_BINARY);
+			stream->descriptor = OpenTransientFile(source->name, O_RDONLY | O_NONBLOCK);
 			if (stream->descriptor < 0)
 				haul_source_report_open_failure(source->label);
 			break;

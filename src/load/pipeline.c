@@ -166,7 +166,7 @@ fetch_plan_if_new(Worker *worker, MemoryContext plan_memory)
 	dsm_detach(segment);
 }
 
-static void
+static bool
 help(void *shared, HaulArchive *arguments, int number)
 {
 	Worker worker = {shared, (HaulRing *) ((char *) shared + RING_OFFSET)};
@@ -187,6 +187,7 @@ help(void *shared, HaulArchive *arguments, int number)
 			haul_ring_wait(worker.ring);
 	}
 	haul_ring_wake(worker.ring);
+	return haul_ring_is_drained(worker.ring);
 }
 
 extern PGDLLEXPORT void haul_load_helper_main(Datum argument);

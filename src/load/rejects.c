@@ -69,8 +69,8 @@ open_next_file(HaulRejects *rejects)
 	old_mask = umask(S_IWGRP | S_IWOTH);
 	PG_TRY();
 	{
-		rejects->descriptor = OpenTransientFilePerm(
-			rejects->current_path, O_WRONLY | O_CREAT | O_TRUNC | PG_BINARY, 0666);
+		rejects->descriptor = OpenTransientFilePerm(rejects->current_path,
+													O_WRONLY | O_CREAT | O_TRUNC, 0666);
 	}
 	PG_FINALLY();
 	{

@@ -225,7 +225,12 @@ work_as_caller(Control *control, HaulHelperWork work)
 
 	memcpy(&number, MyBgworkerEntry->bgw_extra, sizeof(number));
 	haul_archive_begin_read(&archive, (char *) control + control->arguments_offset);
-	work((char *) control + control->shared_offset, &archive, number);
+	if (work((char *) control + control->shared_offset, &archive, number))
+	{
+		/* Nothing was written, but the statistics would count a rollback. */
+		SetUserIdAndSecContext(GetSessionUserId(), 0);
+		CommitTransactionCommand();
+	}
 }
 
 void
@@ -263,6 +268,4 @@ haul_helper_main(Datum argument, HaulHelperWork work)
 		PG_RE_THROW();
 	}
 	PG_END_TRY();
-
-	/* The transaction wrote nothing, and ends with the process. */
 }

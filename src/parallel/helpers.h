@@ -35,8 +35,11 @@ extern void haul_helpers_check(HaulHelpers *helpers);
 /* Detaches the segment, and waits until the helpers' slots are free again. */
 extern void haul_helpers_finish(HaulHelpers *helpers);
 
-/* "number" counts the helpers from 0.  It returns when the caller has detached. */
-typedef void (*HaulHelperWork)(void *shared, HaulArchive *arguments, int number);
+/*
+ * "number" counts the helpers from 0.  It returns when the caller has detached:
+ * true if the work was complete by then.
+ */
+typedef bool (*HaulHelperWork)(void *shared, HaulArchive *arguments, int number);
 
 extern void haul_helper_main(Datum argument, HaulHelperWork work);
 

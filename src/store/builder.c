@@ -19,6 +19,7 @@
 #include "store/builder.h"
 #include "store/packed.h"
 #include "value/codec.h"
+#include "value/word.h"
 
 /* Keeps it cheap to find the text of a run's last record again. */
 #define MAX_RUN_ROWS 64
@@ -282,6 +283,7 @@ put_other(HaulBuilder *builder, int index, int row)
 			return isnull ? put_null(builder, index, row) :
 							put_value(group, column, row);
 		case HAUL_COLUMN_SEQUENCE:
+			*value = Int64GetDatum(0);
 			if (!put_value(group, column, row))
 				return false;
 			group->sequence_offsets[row] =
@@ -499,7 +501,8 @@ pack_row(HaulBuilder *builder, const Row *row)
 	char *body;
 
 	/* A row that no batch can hold is left to the caller. */
-	if (unlikely(!has_room(builder, HAUL_PACKED_OVERHEAD + prefix_len + data_len)))
+	if (unlikely(!has_room(builder, HAUL_PACKED_OVERHEAD + prefix_len + data_len +
+										HAUL_SHORT_STRING)))
 		return builder->batch->nruns == 0 ? OUTCOME_DEFERRED : OUTCOME_BATCH_FULL;
 
 	body = haul_packed_begin(start, prefix_len + data_len, builder->ncolumns,
@@ -511,7 +514,7 @@ pack_row(HaulBuilder *builder, const Row *row)
 		for (int i = 0; i < builder->ncolumns; i++)
 			body[i / BITS_PER_BYTE] |= (char) (!row->isnull[i] << i % BITS_PER_BYTE);
 	}
-	memcpy(body + prefix_len, row->data, data_len);
+	haul_copy_padded(body + prefix_len, row->data, data_len);
 	builder->rows_end = haul_packed_end(body + prefix_len + data_len);
 
 	if (run == NULL || run->leaf != row->leaf || run->nrows == MAX_RUN_ROWS ||

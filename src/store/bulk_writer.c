@@ -119,7 +119,7 @@ open_partition(BulkWriter *writer, int number, TupleTableSlot *row)
 	writer->partitions[number] = partition;
 	writer->open = lappend(writer->open, partition);
 	writer->flush_size = Min((Size) writer->common.batch_pages * BLCKSZ,
-							 HELD_ROWS_BUDGET / list_length(writer->open));
+							 HELD_ROWS_BUDGET / writer->open->length);
 
 	CurrentResourceOwner = old_owner;
 	MemoryContextSwitchTo(old_context);

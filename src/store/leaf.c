@@ -104,6 +104,9 @@ complete_row(HaulLeaf *leaf, TupleTableSlot *slot, int number)
 	const HaulOrigin *origin = (HaulOrigin *) leaf->origins.data + number;
 	List *to_recheck = NIL;
 
+	/* The executor keeps things that it makes here for later rows. */
+	MemoryContext old_context = MemoryContextSwitchTo(common->estate->es_query_cxt);
+
 	CHECK_FOR_INTERRUPTS();
 	haul_position_set_line(common->position, origin->source, origin->line);
 	if (leaf->info->ri_NumIndices > 0)
@@ -112,7 +115,9 @@ complete_row(HaulLeaf *leaf, TupleTableSlot *slot, int number)
 						 common->transition_capture);
 
 	common->position->line = 0;
+	list_free(to_recheck);
 	ResetPerTupleExprContext(common->estate);
+	MemoryContextSwitchTo(old_context);
 }
 
 static TupleTableSlot *

@@ -192,7 +192,12 @@ write_page(Relation rel, Buffer buffer, HaulPage *contents, TransactionId xid,
 		rows_end = fill_page(page, contents, xid, command);
 		MarkBufferDirty(buffer);
 		if (RelationNeedsWAL(rel))
-			PageSetLSN(page, log_page(rel, buffer, contents, rows_end));
+		{
+			/* Apart, since on 15 PageSetLSN() evaluates its argument twice. */
+			XLogRecPtr end_of_record = log_page(rel, buffer, contents, rows_end);
+
+			PageSetLSN(page, end_of_record);
+		}
 		END_CRIT_SECTION();
 	}
 	UnlockReleaseBuffer(buffer);

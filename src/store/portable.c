@@ -64,14 +64,13 @@ haul_portable_type(Oid type)
 		elog(ERROR, "cache lookup failed for type %u", type);
 	form = (Form_pg_type) GETSTRUCT(row);
 
-	if (!is_committed(row))
+	if (!is_committed(row) || form->typtype == TYPTYPE_COMPOSITE ||
+		form->typtype == TYPTYPE_DOMAIN || form->typtype == TYPTYPE_ENUM)
 		portable = false;
 	else if (IsTrueArrayType(form))
 		portable = haul_portable_type(form->typelem);
 	else if (form->typtype == TYPTYPE_RANGE || form->typtype == TYPTYPE_MULTIRANGE)
 		portable = haul_portable_object(type);
-	else if (form->typtype != TYPTYPE_BASE)
-		portable = false;
 	else if (haul_portable_object(type) && (form->typcategory == TYPCATEGORY_DATETIME ||
 											form->typcategory == TYPCATEGORY_TIMESPAN ||
 											type == MONEYOID || type == XMLOID))

@@ -317,8 +317,9 @@ evaluate_keys(const HaulRouteNode *node, ExprContext *context, Datum *values,
 {
 	const TupleTableSlot *row = context->ecxt_scantuple;
 	bool any_null = false;
+	int i = 0;
 
-	for (int i = 0; i < node->nkeys; i++)
+	do
 	{
 		const RouteKey *key = &node->keys[i];
 
@@ -330,7 +331,7 @@ evaluate_keys(const HaulRouteNode *node, ExprContext *context, Datum *values,
 		else
 			values[i] = ExecEvalExpr(key->state, context, &isnull[i]);
 		any_null |= isnull[i];
-	}
+	} while (++i < node->nkeys);
 	return any_null;
 }
 

@@ -344,7 +344,7 @@ write_item(const JsonItem *item, const JsonItem **keys, char *out)
 	switch (item->type)
 	{
 		case JENTRY_ISSTRING:
-			return haul_put_string(out, item->text, item->len);
+			return haul_copy_padded(out, item->text, item->len);
 		case JENTRY_ISNUMERIC:
 			out = haul_align(out, sizeof(int32));
 			haul_digits_scan_decimal(item->text, item->text + item->len, &number);

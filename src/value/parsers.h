@@ -110,21 +110,8 @@ haul_put_int64(char *out, int64 number, Datum *value)
 	return out + sizeof(int64);
 }
 
-/* Copying this much at once, whatever the length, saves a call and a branch. */
-#define HAUL_SHORT_STRING 48
-
 StaticAssertDecl(HAUL_SHORT_STRING <= HAUL_TEXT_PADDING,
 				 "short strings are read whole");
-
-static inline char *
-haul_put_string(char *out, const char *text, int len)
-{
-	if (len <= HAUL_SHORT_STRING)
-		memcpy(out, text, HAUL_SHORT_STRING);
-	else
-		memcpy(out, text, len);
-	return out + len;
-}
 
 /* Writes the header for a payload of len bytes, and returns where that goes. */
 static inline char *

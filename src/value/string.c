@@ -25,7 +25,7 @@ count_characters(const char *text, int len)
 
 HAUL_PARSER(haul_parse_text)
 {
-	return haul_put_string(haul_begin_varlena(codec, out, len, value), text, len);
+	return haul_copy_padded(haul_begin_varlena(codec, out, len, value), text, len);
 }
 
 HAUL_PARSER(haul_parse_varchar)
@@ -34,7 +34,7 @@ HAUL_PARSER(haul_parse_varchar)
 
 	if (max >= 0 && len > max && count_characters(text, len) > max)
 		return NULL;
-	return haul_put_string(haul_begin_varlena(codec, out, len, value), text, len);
+	return haul_copy_padded(haul_begin_varlena(codec, out, len, value), text, len);
 }
 
 HAUL_PARSER(haul_parse_bpchar)
@@ -45,8 +45,8 @@ HAUL_PARSER(haul_parse_bpchar)
 	if (blanks < 0)
 		return NULL;
 
-	out =
-		haul_put_string(haul_begin_varlena(codec, out, len + blanks, value), text, len);
+	out = haul_copy_padded(haul_begin_varlena(codec, out, len + blanks, value), text,
+						   len);
 	if (blanks <= HAUL_SHORT_STRING)
 		memset(out, ' ', HAUL_SHORT_STRING);
 	else

@@ -63,4 +63,18 @@ haul_word_first_marked(uint64 marks)
 	return pg_rightmost_one_pos64(marks) / 8;
 }
 
+/* Copying this much at once, whatever the length, saves a call and a branch. */
+#define HAUL_SHORT_STRING 48
+
+/* Returns the end of the copy.  Both sides need that many bytes to spare. */
+static inline char *
+haul_copy_padded(char *out, const char *text, int len)
+{
+	if (len <= HAUL_SHORT_STRING)
+		memcpy(out, text, HAUL_SHORT_STRING);
+	else
+		memcpy(out, text, len);
+	return out + len;
+}
+
 #endif /* HAUL_WORD_H */

@@ -1,0 +1,114 @@
+# What the TAP tests share.
+package HaulTest;
+
+use strict;
+use warnings FATAL => 'all';
+
+use Exporter qw(import);
+use IO::Handle;
+use IPC::Run;
+use POSIX qw(mkfifo);
+use PostgreSQL::Test::Cluster;
+use PostgreSQL::Test::Utils;
+use Test::More;
+
+our @EXPORT_OK = qw(start_node sql write_file write_query fingerprint
+  start_statement finish_statement make_pipe open_pipe wait_until);
+
+my $directory;
+
+# Not sooner, since Utils chooses the parent folder at this stage.
+INIT { $directory = PostgreSQL::Test::Utils::tempdir(); }
+
+# Starts a server with the extension, on which even small loads have helpers.
+sub start_node
+{
+	my ($name, $settings, %init) = @_;
+	my $node = PostgreSQL::Test::Cluster->new($name);
+
+	$node->init(%init, extra => [ '-E', 'UTF8', '--no-locale', @{ $init{extra} // [] } ]);
+	$node->append_conf('postgresql.conf',
+		"pg_haul.min_parallel_input = 0\nlog_statement = none\n" . ($settings // ''));
+	$node->start;
+	sql($node, 'CREATE EXTENSION pg_haul; CREATE EXTENSION amcheck');
+	return $node;
+}
+
+sub sql
+{
+	my ($node, $statements) = @_;
+	return $node->safe_psql('postgres', $statements);
+}
+
+# These return the path of the file.
+sub write_file
+{
+	my ($name, $content) = @_;
+	unlink "$directory/$name";
+	append_to_file("$directory/$name", $content);
+	return "$directory/$name";
+}
+
+sub write_query
+{
+	my ($node, $name, $query) = @_;
+	sql($node, "COPY ($query) TO '$directory/$name' (FORMAT csv)");
+	return "$directory/$name";
+}
+
+sub make_pipe
+{
+	my ($name) = @_;
+	mkfifo("$directory/$name", oct 600) or die "mkfifo: $!";
+	return "$directory/$name";
+}
+
+# A load from a pipe runs for as long as the pipe is held open.
+sub open_pipe
+{
+	my ($path) = @_;
+	open my $handle, '>', $path or die "$path: $!";
+	$handle->autoflush(1);
+	return $handle;
+}
+
+# The same for any two tables, or queries in parentheses, with the same rows.
+sub fingerprint
+{
+	my ($node, $rows) = @_;
+	return sql($node,
+		"SELECT count(*), sum(hashtextextended(r::text, 0)::numeric) FROM $rows r");
+}
+
+# Runs statements in a session named "background", without waiting for them.
+sub start_statement
+{
+	my ($node, $statements) = @_;
+	my $output = '';
+	my $run = IPC::Run::start(
+		[
+			'psql', '-XAtq', '-v', 'ON_ERROR_STOP=1', '-c', $statements,
+			'-d', $node->connstr('postgres') . ' application_name=background'
+		],
+		'<', \undef, '&>', \$output,
+		IPC::Run::timeout($PostgreSQL::Test::Utils::timeout_default));
+	return { run => $run, output => \$output };
+}
+
+# Returns what they printed, errors included.
+sub finish_statement
+{
+	my ($statement) = @_;
+	$statement->{run}->finish;
+	return ${ $statement->{output} };
+}
+
+sub wait_until
+{
+	my ($node, $condition) = @_;
+	$node->poll_query_until('postgres', "SELECT $condition")
+	  or die "timed out waiting until $condition";
+	return;
+}
+
+1;
