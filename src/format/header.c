@@ -219,6 +219,14 @@ report_unknown_name(const Header *header, int field)
 	const char *name = header->names[field];
 	const char *nearest = nearest_column(header->rel, name);
 
+	if (name[0] == '\0')
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_UNDEFINED_COLUMN),
+			 errmsg("field %d of the header is empty", field + 1),
+			 errhint(
+				 "If each line has a delimiter too many, list the columns in the argument \"columns\", with NULL for that field.")));
+
 	ereport(
 		ERROR,
 		(errcode(ERRCODE_UNDEFINED_COLUMN),

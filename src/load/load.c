@@ -59,6 +59,7 @@ begin_source(Load *load, const HaulSpan *span)
 	}
 
 	position->line = 0;
+	position->may_be_title = !layout.has_header;
 	set_layout(load, &layout);
 	return lines;
 }
@@ -118,6 +119,7 @@ store_all_spans(Load *load)
 		else
 			line = haul_store_text(load->store, source, line, span.text, batch);
 
+		load->position.may_be_title = false;
 		report_progress(load, span.bytes_read);
 		MemoryContextReset(span_memory);
 	}

@@ -235,6 +235,16 @@ report_field_count(HaulMapping *mapping)
 				 "If the file has only some of the columns, list them in the argument \"columns\". To pass over a title, use the option \"skip\".")));
 }
 
+static bool
+is_blank(const HaulRecord *record)
+{
+	int spaces = 0;
+
+	while (spaces < record->text_len && record->data[spaces] == ' ')
+		spaces++;
+	return record->nfields == 1 && spaces == record->text_len;
+}
+
 bool
 haul_mapping_from_record(HaulMapping *mapping, int rows_to_come)
 {
@@ -243,7 +253,7 @@ haul_mapping_from_record(HaulMapping *mapping, int rows_to_come)
 	Bitmapset *marked_default = NULL;
 
 	haul_split_record(position->dialect, &position->text, position->offset, record);
-	if (record->text_len == 0 && mapping->layout.nfields > 1)
+	if (record->nfields < mapping->layout.nfields && is_blank(record))
 		return false;
 
 	haul_field_report_fault(record);

@@ -31,6 +31,8 @@ typedef struct HaulPosition
 	int offset;
 	int records_ahead;
 
+	bool may_be_title; /* is it a first record that was not taken for a header? */
+
 	/* Set while a field is being converted. */
 	const char *column;
 	HaulField value;

@@ -216,6 +216,10 @@ reject_record(HaulStore *store, ErrorData *error)
 	if (position->column == NULL && !haul_guard_is_refusal(error))
 		ReThrowError(error);
 
+	if (position->may_be_title && position->column != NULL && error->hint == NULL)
+		error->hint = pstrdup(
+			"If this line is a title or a header with other names, pass over it with the option \"skip\".");
+
 	/* A fault that only writing finds in an earlier record comes first. */
 	if (store->writer->rejects_late || !store->rejects->tolerant)
 		flush_in_place(store, true);

@@ -7,6 +7,7 @@
 #include "access/tupmacs.h"
 #include "catalog/pg_type.h"
 #include "mb/pg_wchar.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
 #include "value/parsers.h"
@@ -14,8 +15,8 @@
 /* Covers alignment, headers, and parsers that write whole words. */
 #define BASE_SLACK 128
 
-/* A one-digit array element takes an entry, padding, a header and a numeric. */
-#define JSONB_GROWTH 8
+/* At worst, "1," becomes an entry, padding, a header and a numeric. */
+#define CONTAINER_GROWTH 8
 
 static const struct
 {
@@ -30,7 +31,7 @@ static const struct
 	{TEXTOID, haul_parse_text},			  {VARCHAROID, haul_parse_varchar},
 	{BPCHAROID, haul_parse_bpchar},		  {BYTEAOID, haul_parse_bytea},
 	{UUIDOID, haul_parse_uuid},			  {BOOLOID, haul_parse_bool},
-	{JSONBOID, haul_parse_jsonb},
+	{JSONOID, haul_parse_json},			  {JSONBOID, haul_parse_jsonb},
 };
 
 static uint64
@@ -53,6 +54,25 @@ type_reads_clock(Oid type)
 
 	return type == DATEOID || type == TIMEOID || type == TIMETZOID ||
 		   type == TIMESTAMPOID || type == TIMESTAMPTZOID;
+}
+
+static void
+choose_array_parser(HaulCodec *codec, Oid element_type)
+{
+	FormData_pg_attribute shape = {.attstorage = TYPSTORAGE_PLAIN};
+	HaulCodec element;
+
+	get_typlenbyvalalign(element_type, &shape.attlen, &shape.attbyval, &shape.attalign);
+	haul_codec_init(&element, &shape, element_type, codec->typmod, NIL);
+
+	/* Otherwise there is no bound on the array's size in terms of its text. */
+	if (element.parse != always_decline && element.growth == 1 &&
+		element.slack == BASE_SLACK)
+	{
+		codec->parse = haul_parse_array;
+		codec->state = haul_array_prepare(element_type, &element);
+		codec->growth = CONTAINER_GROWTH;
+	}
 }
 
 void
@@ -93,11 +113,13 @@ haul_codec_init(HaulCodec *codec, Form_pg_attribute column, Oid type, int32 typm
 		codec->state = haul_timestamptz_prepare();
 	else if (type == BPCHAROID && typmod >= VARHDRSZ)
 		codec->slack += typmod;
-	else if (type == JSONBOID)
+	else if (type == JSONOID || type == JSONBOID)
 	{
 		codec->state = haul_jsonb_prepare();
-		codec->growth = JSONB_GROWTH;
+		codec->growth = type == JSONBOID ? CONTAINER_GROWTH : 1;
 	}
+	else if (OidIsValid(get_element_type(type)) && input_function == F_ARRAY_IN)
+		choose_array_parser(codec, get_element_type(type));
 }
 
 char *

@@ -1,6 +1,6 @@
 /*
  * jsonb.c
- *		Native parser for jsonb.
+ *		Native parsers for jsonb and json.
  *
  * The stored form (see utils/jsonb.h) puts a container's size and its sorted
  * keys before its values, so there are two passes.  The first checks the text
@@ -405,21 +405,36 @@ haul_jsonb_prepare(void)
 	return &workspace;
 }
 
-HAUL_PARSER(haul_parse_jsonb)
+/* Lists the items from space->items[1] on; returns false to decline. */
+static bool
+scan_document(Workspace *space, const char *text, int len)
 {
-	Workspace *space = codec->state;
-	JsonItem *root = &space->items[1];
 	Scanner scanner = {.end = text + len,
-					   .next_item = root,
+					   .next_item = &space->items[1],
 					   .items_end = space->items + MAX_ITEMS - 1,
 					   .next_string = space->strings,
 					   .strings_end =
 						   space->strings + sizeof(space->strings) - HAUL_TEXT_PADDING};
+
+	return scan_value(&scanner, text, 0) == text + len;
+}
+
+/* json is stored as its text, and accepts all that jsonb does. */
+HAUL_PARSER(haul_parse_json)
+{
+	if (!scan_document(codec->state, text, len))
+		return NULL;
+	return haul_copy_padded(haul_begin_varlena(codec, out, len, value), text, len);
+}
+
+HAUL_PARSER(haul_parse_jsonb)
+{
+	Workspace *space = codec->state;
+	const JsonItem *root = &space->items[1];
 	char *draft = (char *) INTALIGN(out) + 2 * VARHDRSZ; /* clear of any header */
 	char *end;
-	Size size;
 
-	if (scan_value(&scanner, text, 0) != text + len)
+	if (!scan_document(space, text, len))
 		return NULL;
 
 	if (root->type == JENTRY_ISCONTAINER)
@@ -431,11 +446,5 @@ HAUL_PARSER(haul_parse_jsonb)
 		end = write_container(&space->items[0], JB_FARRAY | JB_FSCALAR, space->keys,
 							  draft);
 	}
-	if (end == NULL)
-		return NULL;
-
-	size = end - draft;
-	out = haul_begin_varlena(codec, out, size, value);
-	memmove(out, draft, size);
-	return out + size;
+	return end != NULL ? haul_settle_varlena(codec, out, draft, end, value) : NULL;
 }

@@ -5,6 +5,8 @@
 #ifndef HAUL_PARSERS_H
 #define HAUL_PARSERS_H
 
+#include "catalog/pg_type.h"
+
 #include "common/compat.h"
 #include "value/codec.h"
 #include "value/digits.h"
@@ -71,12 +73,15 @@ extern HAUL_DECLARE_PARSER(haul_parse_bytea);
 extern HAUL_DECLARE_PARSER(haul_parse_uuid);
 extern HAUL_DECLARE_PARSER(haul_parse_bool);
 extern HAUL_DECLARE_PARSER(haul_parse_enum);
+extern HAUL_DECLARE_PARSER(haul_parse_json);
 extern HAUL_DECLARE_PARSER(haul_parse_jsonb);
+extern HAUL_DECLARE_PARSER(haul_parse_array);
 
 /* These make a parser's state. */
 extern void *haul_timestamptz_prepare(void);
 extern void *haul_enum_prepare(List *labels);
 extern void *haul_jsonb_prepare(void);
+extern void *haul_array_prepare(Oid element_type, const HaulCodec *element);
 
 /* Writes the payload of a numeric; returns its end, or NULL to decline. */
 extern char *haul_numeric_write(const HaulDecimal *number, char *out);
@@ -123,10 +128,26 @@ haul_begin_varlena(const HaulCodec *codec, char *out, Size len, Datum *value)
 		*value = PointerGetDatum(out);
 		return out + VARHDRSZ_SHORT;
 	}
-	out = haul_align(out, ALIGNOF_INT);
+	out = haul_align(out, codec->alignment == TYPALIGN_DOUBLE ? ALIGNOF_DOUBLE :
+																ALIGNOF_INT);
 	SET_VARSIZE(out, len + VARHDRSZ);
 	*value = PointerGetDatum(out);
 	return out + VARHDRSZ;
+}
+
+/*
+ * For a payload that was built further on, as its size and so its header were not
+ * known: writes the header, moves the payload up to it, and returns the end.
+ */
+static inline char *
+haul_settle_varlena(const HaulCodec *codec, char *out, const char *payload,
+					const char *payload_end, Datum *value)
+{
+	Size size = payload_end - payload;
+
+	out = haul_begin_varlena(codec, out, size, value);
+	memmove(out, payload, size);
+	return out + size;
 }
 
 #endif /* HAUL_PARSERS_H */

@@ -29,7 +29,7 @@ SELECT reads_as(utf8(E'1,a\n2,b\r'));
 SELECT reads_as(utf8(E'1,a\n2,b\rc\n'));
 
 -- Blank lines are rows only where a record has one field.
-SELECT counts(r) FROM haul.load('t', put(E'\n\r\nid,v\n1,a\n\n\r\n2,b\n\n'), 'replace') r;
+SELECT counts(r) FROM haul.load('t', put(E'\n\r\nid,v\n1,a\n  \n\r\n2,b\n\n'), 'replace') r;
 SELECT reads_as(utf8(E'\na\n\nb\n'), target => 'one');
 
 -- A byte order mark counts only at the start.
@@ -47,6 +47,8 @@ SELECT haul.load('t', put(E'1;a\n'));
 SELECT haul.load('t', put(E'id\tv\n1\ta\n'), options => '{"header": true}');
 SELECT haul.load('t', put(E'1,a,b\n'));
 SELECT haul.load('t', put(E'1\n'));
+SELECT haul.load('t', put(E'Sales,\nid,v\n1,a\n'));
+SELECT haul.load('t', put(E'id,v,\n1,a,\n'));
 
 -- \. ends format text only at the very end, and is plain data in a CSV file.
 SELECT reads_as(utf8(E'a\n\\.\nb\n\\.\n'), target => 'one');

@@ -129,7 +129,17 @@ FROM unnest('{text, varchar, varchar(8), char(8), char(130), bpchar}'::text[]) t
 SELECT compare(type, $$digits(5)$$, 300, 'PLAIN') FROM unnest('{text, numeric, jsonb}'::text[]) type;
 
 SELECT compare('jsonb', 'a_json(2)', 4000);
+SELECT compare('json', 'a_json(2)', 1000);
 SELECT compare('jsonb', $$repeat('[', n) || repeat(']', n)$$, 100);
+
+SELECT compare(type || '[]',
+               format($$(SELECT '{' || string_agg(CASE below(40) WHEN 0 THEN any_of('null', '"NULL"', '', '"\""')
+                                                  ELSE format(any_of('%%s', '%%s', '"%%s"'), %s) END, ',') || '}'
+                         FROM generate_series(0, below(n %% 30)))$$, element), 600)
+FROM (VALUES ('smallint', 'below(999)'), ('bigint', 'a_sign() || below(99999)'), ('boolean', $$any_of('t', 'f')$$),
+             ('float8', 'random()'), ('numeric(6,2)', 'below(9999) * 0.01'), ('uuid', 'md5(random()::text)'),
+             ('text', $$'x' || letters('abcé', 9) || any_of('', '', '', ' y')$$), ('varchar(6)', $$'x' || letters('aé', 5)$$),
+             ('char(3)', $$'x'$$), ('date', $$'2026-01-1' || below(9)$$)) AS cases (type, element);
 
 CREATE TYPE mood AS ENUM ('sad', 'ok', 'happy', '', 'très');
 SELECT compare('mood', $$any_of('sad', 'ok', 'happy', '', 'très', 'OK')$$, 500);
@@ -141,10 +151,9 @@ CREATE TYPE pair AS (n int, m mood);
 CREATE EXTENSION hstore;
 SELECT compare(type, generator, 300) FROM (VALUES
     ('sure_percent', $$a_decimal(2)$$),
-    ('integer[]', $$'{' || below(99) || ',NULL,' || digits(3) || '}'$$),
+    ('integer[]', $$'{{' || below(99) || ',NULL},{' || digits(3) || ',1}}'$$),
     ('timestamptz[]', $$'{"' || any_of(a_timestamp(), 'n\ow') || '"}'$$),
     ('interval', $$below(99) || ' days ' || a_time()$$),
-    ('json', 'a_json(1)'),
     ('inet', $$'10.0.' || below(300) || '.1'$$),
     ('name', $$letters('ab', 80)$$),
     ('bit(4)', $$letters('01', 5)$$),

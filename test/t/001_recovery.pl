@@ -90,7 +90,7 @@ sql($primary, 'DELETE FROM t WHERE id % 2 = 0; SELECT pg_switch_wal()');
 my $restored = PostgreSQL::Test::Cluster->new('restored');
 $restored->init_from_backup($primary, 'base', has_restoring => 1, standby => 0);
 $restored->append_conf('postgresql.conf',
-	"recovery_target_name = loaded\nrecovery_target_action = promote\narchive_mode = off");
+	"recovery_target_name = loaded\nrecovery_target_timeline = current\nrecovery_target_action = promote\narchive_mode = off");
 wait_until($primary, q{count(*) = 0 FROM pg_ls_archive_statusdir() WHERE name LIKE '%.ready'});
 $restored->start;
 wait_until($restored, 'NOT pg_is_in_recovery()');
