@@ -1,6 +1,6 @@
 /*
  * catalog.c
- *		The extension's own tables, which users cannot write.
+ *		Write the extension's own tables, which users cannot, and read the server's.
  *
  * Rows go straight into the heap and its indexes, so that no SQL has to run
  * with the rights of the extension's owner.
@@ -25,6 +25,16 @@ static const Oid reject_log_types[] = {INT8OID, INT8OID, NAMEOID, TEXTOID,
 									   TEXTOID, TEXTOID, TEXTOID, BYTEAOID};
 
 #define REJECT_LOG_COLUMNS ((int) lengthof(reject_log_types))
+
+HeapTuple
+haul_catalog_lookup(int cache, Oid object)
+{
+	HeapTuple row = SearchSysCache1(cache, ObjectIdGetDatum(object));
+
+	if (!HeapTupleIsValid(row))
+		elog(ERROR, "cache lookup failed for object %u in cache %d", object, cache);
+	return row;
+}
 
 static void
 report_altered(const char *name)

@@ -1,9 +1,15 @@
 /*
  * catalog.h
- *		The extension's own tables, which users cannot write.
+ *		Write the extension's own tables, which users cannot, and read the server's.
  */
 #ifndef HAUL_CATALOG_H
 #define HAUL_CATALOG_H
+
+#include "access/htup.h"
+#include "utils/syscache.h"
+
+/* A row that must exist, from one of the server's caches; release it afterwards. */
+extern HeapTuple haul_catalog_lookup(int cache, Oid object);
 
 typedef struct HaulRejectEntry
 {

@@ -5,10 +5,25 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "utils/memutils.h"
 #include "utils/resowner.h"
 
 #include "common/guard.h"
 #include "common/progress.h"
+
+/* Some causes can be told apart only by where in the server they were found. */
+static bool
+was_raised_in(const ErrorData *error, const char *function)
+{
+	return error->funcname != NULL && strcmp(error->funcname, function) == 0;
+}
+
+/* It has the same SQLSTATE as a missing privilege. */
+static bool
+is_policy_refusal(const ErrorData *error)
+{
+	return was_raised_in(error, "ExecWithCheckOptions");
+}
 
 /*
  * Input functions report bad values under all kinds of SQLSTATE (hstore and
@@ -28,6 +43,11 @@ is_trouble_in_server(const ErrorData *error)
 		case ERRCODE_OPERATOR_INTERVENTION:
 		case ERRCODE_SYSTEM_ERROR:
 			return true;
+		case ERRCODE_SYNTAX_ERROR_OR_ACCESS_RULE_VIOLATION:
+			/* Such as a faulty query in a function that a domain calls. */
+			return error->internalquery != NULL ||
+				   (error->sqlerrcode == ERRCODE_INSUFFICIENT_PRIVILEGE &&
+					!is_policy_refusal(error));
 		default:
 			return error->sqlerrcode == ERRCODE_DATA_CORRUPTED ||
 				   error->sqlerrcode == ERRCODE_INDEX_CORRUPTED ||
@@ -54,7 +74,8 @@ haul_guard_run(void (*work)(void *arg), void *arg)
 	}
 	PG_CATCH();
 	{
-		MemoryContextSwitchTo(context);
+		MemoryContextSwitchTo(
+			AllocSetContextCreate(context, "pg_haul error", ALLOCSET_SMALL_SIZES));
 		error = CopyErrorData();
 		FlushErrorState();
 		RollbackAndReleaseCurrentSubTransaction();
@@ -70,6 +91,12 @@ haul_guard_run(void (*work)(void *arg), void *arg)
 	return error;
 }
 
+void
+haul_guard_forget(ErrorData *error)
+{
+	MemoryContextDelete(GetMemoryChunkContext(error));
+}
+
 bool
 haul_guard_is_refusal(const ErrorData *error)
 {
@@ -81,8 +108,7 @@ haul_guard_is_refusal(const ErrorData *error)
 		case ERRCODE_PLPGSQL_ERROR:
 			return true;
 		default:
-			/* A policy's refusal has the same SQLSTATE as a missing privilege. */
-			return error->funcname != NULL &&
-				   strcmp(error->funcname, "ExecWithCheckOptions") == 0;
+			return error->sqlerrcode == ERRCODE_PROGRAM_LIMIT_EXCEEDED ||
+				   is_policy_refusal(error) || was_raised_in(error, "exec_stmt_raise");
 	}
 }

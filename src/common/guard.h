@@ -7,10 +7,12 @@
 
 /*
  * Runs work(arg) in a subtransaction.  Returns NULL if it succeeds, else its
- * error, allocated in the current memory context.  An error that no record can
- * be blamed for, such as a cancel or a full disk, is raised instead.
+ * error, in a memory context of its own, below the current one.  An error that no
+ * record can be blamed for, such as a cancel or a full disk, is raised instead.
  */
 extern ErrorData *haul_guard_run(void (*work)(void *arg), void *arg);
+
+extern void haul_guard_forget(ErrorData *error);
 
 /* Is this how a constraint, policy, trigger or expression refuses a row? */
 extern bool haul_guard_is_refusal(const ErrorData *error);

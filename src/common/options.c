@@ -89,7 +89,7 @@ find_option(const char *name)
 		 nearest ?
 			 errhint("Perhaps you meant the option \"%s\".", nearest) :
 			 errhint(
-				 "Options describe the file. What to do with it, as in \"max_rejects\" or \"mode\", is said by the function's own arguments.")));
+				 "Options describe the file. For what to do with it, there are arguments such as \"mode\" and \"max_rejects\"; COPY's FREEZE and ON_ERROR have no part in a load.")));
 }
 
 static bool

@@ -255,7 +255,7 @@ haul_field_report_fault(const HaulRecord *record)
 				(errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
 				 errmsg("field %d goes on after its closing quote", field),
 				 errhint(
-					 "Within quotes, a quote must be doubled. Check the options \"delimiter\" and \"escape\".")));
+					 "Look for a quote that is not doubled or never closed, and check the options \"delimiter\" and \"escape\".")));
 			break;
 		case HAUL_FAULT_CARRIAGE_RETURN:
 			ereport(

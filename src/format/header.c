@@ -6,6 +6,7 @@
 
 #include "access/htup_details.h"
 #include "catalog/pg_collation.h"
+#include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "parser/parse_relation.h"
 #include "utils/formatting.h"
@@ -207,7 +208,8 @@ match_names(void *arg)
 
 		CHECK_FOR_INTERRUPTS();
 		haul_field_decode(&decoder, &plain_text, &field);
-		header->names[i] = haul_charset_printable(field.data, field.len, MAX_NAME_LEN);
+		header->names[i] =
+			pnstrdup(field.data, pg_mbcliplen(field.data, field.len, MAX_NAME_LEN));
 		header->columns[i] = match_name(header->rel, header->names[i], &loose_names);
 		header->nknown += header->columns[i] != InvalidAttrNumber;
 	}

@@ -215,21 +215,40 @@ measure_records(HaulReader *reader)
 	return before_end_marker(reader, len);
 }
 
-/* The same for the first record alone, whose end shows how lines end. */
+/* Splits a record from the unread bytes; false if it may go on beyond them. */
+static bool
+split_ahead(const HaulReader *reader, bool cr_ends_line, int offset, HaulRecord *record)
+{
+	HaulText text = reader->unread;
+
+	text.cr_ends_line = cr_ends_line;
+	haul_split_record(&reader->config.dialect, &text, offset, record);
+	return reader->stream_ended || haul_split_is_complete(&text, record);
+}
+
+static bool
+ends_with(const HaulRecord *record, char byte)
+{
+	return record->len > 0 && record->data[record->len - 1] == byte;
+}
+
+/*
+ * The same for the first record alone.  Lines end in a lone carriage return if
+ * that record does, unless the next shows that it was only a stray one.
+ */
 static int
 measure_first_record(HaulReader *reader)
 {
-	HaulRecord record = {0};
-	HaulText text = reader->unread;
+	HaulRecord first = {0};
+	HaulRecord second = {0};
 
-	text.cr_ends_line = true;
-	haul_split_record(&reader->config.dialect, &text, 0, &record);
-	if ((!reader->stream_ended && !haul_split_is_complete(&text, &record)) ||
-		before_end_marker(reader, text.len) == 0)
+	if (!split_ahead(reader, true, 0, &first) ||
+		before_end_marker(reader, reader->unread.len) == 0 ||
+		(ends_with(&first, '\r') && !split_ahead(reader, true, first.len, &second)))
 		return 0;
 
-	reader->unread.cr_ends_line = record.data[record.len - 1] == '\r';
-	return record.len;
+	reader->unread.cr_ends_line = ends_with(&first, '\r') && !ends_with(&second, '\n');
+	return split_ahead(reader, reader->unread.cr_ends_line, 0, &first) ? first.len : 0;
 }
 
 static void

@@ -128,6 +128,7 @@ static const char *
 walk_field(const Walk *walk, const char *start)
 {
 	HaulField *field = walk->field;
+	int lines_before = walk->record->inner_lines;
 	const char *closing;
 	const char *end;
 
@@ -144,13 +145,17 @@ walk_field(const Walk *walk, const char *start)
 	field->len = (int) (closing - field->data);
 	if (closing == walk->end)
 	{
+		/* Its own last line end swallows nothing. */
+		lines_before += closing[-1] == '\n' || closing[-1] == '\r';
 		note_fault(walk->record, HAUL_FAULT_UNCLOSED_QUOTE);
-		return closing;
+		end = closing;
 	}
-
-	end = walk_unquoted(walk, closing + 1);
-	if (end != closing + 1)
+	else if ((end = walk_unquoted(walk, closing + 1)) != closing + 1)
 		note_fault(walk->record, HAUL_FAULT_TEXT_AFTER_QUOTE);
+	else
+		return end;
+
+	walk->record->fault_spans_lines |= walk->record->inner_lines > lines_before;
 	return end;
 }
 

@@ -42,6 +42,7 @@ typedef struct HaulRecord
 	uint8 pending; /* that of any field */
 	HaulFault fault;
 	int fault_field;
+	bool fault_spans_lines; /* in a quoted field that does not end properly */
 } HaulRecord;
 
 /* Splits the record at text->data[offset], byte by byte. */

@@ -181,15 +181,16 @@ static void
 check_min_rows(const HaulLoadRequest *request, const HaulLoadResult *result)
 {
 	if (result->rows_loaded < request->min_rows)
-		ereport(ERROR,
-				(errcode(ERRCODE_NO_DATA_FOUND),
-				 errmsg("fewer rows were loaded (" INT64_FORMAT
-						") than min_rows (" INT64_FORMAT ") demands",
-						result->rows_loaded, request->min_rows),
-				 errdetail("Records read: " INT64_FORMAT ", rejected: " INT64_FORMAT
-						   ". The table is left as it was.",
-						   result->rows_read, result->rows_rejected),
-				 errhint("If so few rows are expected, lower \"min_rows\".")));
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_NO_DATA_FOUND),
+			 errmsg("fewer rows were loaded (" INT64_FORMAT
+					") than min_rows (" INT64_FORMAT ") demands",
+					result->rows_loaded, request->min_rows),
+			 errdetail("Records read: " INT64_FORMAT ", rejected: " INT64_FORMAT
+					   ", filtered: " INT64_FORMAT ". The table is left as it was.",
+					   result->rows_read, result->rows_rejected, result->rows_filtered),
+			 errhint("If so few rows are expected, lower \"min_rows\".")));
 }
 
 static void

@@ -14,6 +14,7 @@
 #include "utils/memutils.h"
 
 #include "common/catalog.h"
+#include "common/guard.h"
 #include "io/rights.h"
 #include "load/rejects.h"
 
@@ -168,12 +169,10 @@ reject(HaulRejectHandler *handler, HaulPosition *position, ErrorData *error)
 {
 	HaulRejects *rejects = (HaulRejects *) handler;
 	HaulRecord record = haul_position_record(position);
-	const char *last = record.data + record.len - 1;
-	bool ends_in_line_end = *last == '\n' || *last == '\r';
+	MemoryContext old_context = MemoryContextSwitchTo(GetMemoryChunkContext(error));
 
-	/* There is no telling how many good records such a quote has swallowed. */
-	if (record.fault == HAUL_FAULT_UNCLOSED_QUOTE &&
-		record.inner_lines > ends_in_line_end)
+	/* There is no telling how many good records a stray quote has swallowed. */
+	if (record.fault_spans_lines)
 		ReThrowError(error);
 
 	if (rejects->path != NULL)
@@ -199,6 +198,9 @@ reject(HaulRejectHandler *handler, HaulPosition *position, ErrorData *error)
 		.error = error,
 		.record = record.data,
 		.record_len = record.len});
+
+	MemoryContextSwitchTo(old_context);
+	haul_guard_forget(error);
 }
 
 HaulRejects *

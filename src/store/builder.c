@@ -545,6 +545,10 @@ finish_row(HaulBuilder *builder, int number)
 		(unlikely(needs_toast(builder, &row)) && builder->plan->compresses &&
 		 !compress_values(builder, &row)))
 		return OUTCOME_DEFERRED;
+	if (unlikely(row.end - row.data > (int) MaxHeapTupleSize) &&
+		haul_packed_least_size(builder->plan->desc, row.values, row.isnull) >
+			MaxHeapTupleSize)
+		return OUTCOME_DEFERRED;
 	return pack_row(builder, &row);
 }
 
@@ -597,9 +601,7 @@ build_rows(void *arg)
 void
 haul_builder_run(HaulBuilder *builder, const HaulText *text, HaulBatch *batch)
 {
-	MemoryContext errors = AllocSetContextCreate(CurrentMemoryContext, "pg_haul errors",
-												 ALLOCSET_SMALL_SIZES);
-	MemoryContext old_context = MemoryContextSwitchTo(errors);
+	ErrorData *error;
 	ErrorContextCallback *callbacks = error_context_stack;
 
 	batch->consumed = batch->lines = batch->nrows = batch->nruns = 0;
@@ -611,13 +613,10 @@ haul_builder_run(HaulBuilder *builder, const HaulText *text, HaulBatch *batch)
 
 	/* The caller's position is that of other records. */
 	error_context_stack = NULL;
-	while (haul_guard_run(build_rows, builder) != NULL)
+	while ((error = haul_guard_run(build_rows, builder)) != NULL)
 	{
 		builder->group.alive &= ~ROW_BIT(builder->group.current_row);
-		MemoryContextReset(errors);
+		haul_guard_forget(error);
 	}
 	error_context_stack = callbacks;
-
-	MemoryContextSwitchTo(old_context);
-	MemoryContextDelete(errors);
 }

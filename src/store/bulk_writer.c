@@ -18,6 +18,7 @@
 
 #include "common/compat.h"
 #include "store/leaf.h"
+#include "store/packed.h"
 #include "store/writer.h"
 
 /* For rows held in all partitions together; their buffers may take twice that. */
@@ -178,6 +179,22 @@ decompress_values(TupleTableSlot *row)
 	}
 }
 
+/* The server would find this only when it stores the row, among many others. */
+static void
+check_size(Relation rel, const TupleTableSlot *row)
+{
+	if (rel->rd_tableam == GetHeapamTableAmRoutine() &&
+		haul_packed_least_size(row->tts_tupleDescriptor, row->tts_values,
+							   row->tts_isnull) > MaxHeapTupleSize)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+			 errmsg("the row is too big for a page of table \"%s\"",
+					RelationGetRelationName(rel)),
+			 errhint(
+				 "Values of fixed length, and those of columns with storage PLAIN, cannot be moved out of line.")));
+}
+
 static void
 add_row(HaulWriter *base, TupleTableSlot *row)
 {
@@ -187,6 +204,7 @@ add_row(HaulWriter *base, TupleTableSlot *row)
 	const TupleConstr *constraints;
 	Partition *partition;
 	ResultRelInfo *info;
+	HeapTuple tuple;
 	int number;
 
 	ResetExprContext(context);
@@ -214,10 +232,14 @@ add_row(HaulWriter *base, TupleTableSlot *row)
 		ExecConstraints(info, row, estate);
 
 	slot_getallattrs(row);
-	haul_leaf_add_tuple(
-		&partition->leaf,
-		heap_form_tuple(row->tts_tupleDescriptor, row->tts_values, row->tts_isnull));
+	tuple = heap_form_tuple(row->tts_tupleDescriptor, row->tts_values, row->tts_isnull);
+	if (unlikely(tuple->t_len > MaxHeapTupleSize))
+		check_size(info->ri_RelationDesc, row);
+	haul_leaf_add_tuple(&partition->leaf, tuple);
+
+	/* Unlike a run, a row can be any number of times the size of its record. */
 	note_if_due(writer, partition);
+	base->flush_due = writer->due != NIL;
 }
 
 static bool
@@ -251,6 +273,7 @@ flush(HaulWriter *base, bool everything)
 	}
 	list_free(writer->due);
 	writer->due = NIL;
+	base->flush_due = false;
 }
 
 static void

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_language.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
@@ -16,15 +17,23 @@
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
+#include "common/catalog.h"
 #include "common/compat.h"
 #include "store/mapping.h"
 
-/* Being parallel safe or restricted is a function's promise not to write. */
+/* The exception is for such as random() and uuid_generate_v4(). */
 static bool
 function_may_use_tables(Oid function, void *context)
 {
-	return function != F_NEXTVAL && func_volatile(function) == PROVOLATILE_VOLATILE &&
-		   func_parallel(function) == PROPARALLEL_UNSAFE;
+	HeapTuple row = haul_catalog_lookup(PROCOID, function);
+	Form_pg_proc proc = (Form_pg_proc) GETSTRUCT(row);
+	bool result =
+		function != F_NEXTVAL && proc->provolatile == PROVOLATILE_VOLATILE &&
+		(proc->proparallel == PROPARALLEL_UNSAFE ||
+		 (proc->prolang != INTERNALlanguageId && proc->prolang != ClanguageId));
+
+	ReleaseSysCache(row);
+	return result;
 }
 
 static bool
@@ -151,16 +160,18 @@ haul_mapping_create(const HaulTarget *target, const HaulLayout *layout,
 }
 
 static void
-set_default(HaulMapping *mapping, int index, int rows_to_come)
+set_default(HaulMapping *mapping, int index)
 {
 	const HaulMappedColumn *column = &mapping->columns[index];
 	Datum *value = &mapping->row->tts_values[index];
 	bool *isnull = &mapping->row->tts_isnull[index];
 
 	*isnull = column->default_state == NULL;
+
+	/* Through the block, if builders' rows have one, to keep the values in order. */
 	if (column->sequence != NULL)
 	{
-		int64 number = haul_sequence_next(column->sequence, rows_to_come);
+		int64 number = haul_sequence_next(column->sequence, 1);
 
 		*value = column->attribute->attlen == sizeof(int64) ?
 					 Int64GetDatum(number) :
@@ -172,15 +183,14 @@ set_default(HaulMapping *mapping, int index, int rows_to_come)
 
 /* Defaults come last, so that a record that is rejected uses none up. */
 static void
-finish_row(HaulMapping *mapping, const Bitmapset *marked_default, int rows_to_come)
+finish_row(HaulMapping *mapping, const Bitmapset *marked_default)
 {
 	mapping->position->column = NULL;
 	for (int i = 0; i < mapping->row->tts_tupleDescriptor->natts; i++)
 	{
-		if (mapping->columns[i].field < 0)
-			set_default(mapping, i, rows_to_come);
-		else if (marked_default != NULL && bms_is_member(i, marked_default))
-			set_default(mapping, i, 1);
+		if (mapping->columns[i].field < 0 ||
+			(marked_default != NULL && bms_is_member(i, marked_default)))
+			set_default(mapping, i);
 	}
 	ExecStoreVirtualTuple(mapping->row);
 }
@@ -246,7 +256,7 @@ is_blank(const HaulRecord *record)
 }
 
 bool
-haul_mapping_from_record(HaulMapping *mapping, int rows_to_come)
+haul_mapping_from_record(HaulMapping *mapping)
 {
 	const HaulPosition *position = mapping->position;
 	HaulRecord *record = &mapping->record;
@@ -280,7 +290,7 @@ haul_mapping_from_record(HaulMapping *mapping, int rows_to_come)
 			call_input_function(mapping, index);
 	}
 
-	finish_row(mapping, marked_default, rows_to_come);
+	finish_row(mapping, marked_default);
 	return true;
 }
 
@@ -294,7 +304,7 @@ deform(HaulMapping *mapping, TupleDesc desc, const HaulPackedRow *packed)
 
 void
 haul_mapping_from_draft(HaulMapping *mapping, TupleDesc draft_desc,
-						const HaulPackedRow *draft, int rows_to_come)
+						const HaulPackedRow *draft)
 {
 	TupleTableSlot *row = mapping->row;
 
@@ -326,7 +336,7 @@ haul_mapping_from_draft(HaulMapping *mapping, TupleDesc draft_desc,
 						 mapping->context->ecxt_per_query_memory);
 		}
 	}
-	finish_row(mapping, NULL, rows_to_come);
+	finish_row(mapping, NULL);
 }
 
 void

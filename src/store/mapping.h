@@ -53,13 +53,12 @@ extern HaulMapping *haul_mapping_create(const HaulTarget *target,
 										HaulPosition *position);
 
 /*
- * These fill mapping->row.  rows_to_come, this one included, says how many
- * values are worth taking from a sequence.  The first reads the record at the
- * position, and returns false if that is a blank line, which is no row.
+ * These fill mapping->row.  The first reads the record at the position, and
+ * returns false if that is a blank line, which is no row.
  */
-extern bool haul_mapping_from_record(HaulMapping *mapping, int rows_to_come);
+extern bool haul_mapping_from_record(HaulMapping *mapping);
 extern void haul_mapping_from_draft(HaulMapping *mapping, TupleDesc draft_desc,
-									const HaulPackedRow *draft, int rows_to_come);
+									const HaulPackedRow *draft);
 extern void haul_mapping_from_finished(HaulMapping *mapping, const HaulPackedRow *row);
 
 #endif /* HAUL_MAPPING_H */

@@ -16,8 +16,8 @@
 #include "nodes/nodeFuncs.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
-#include "utils/syscache.h"
 
+#include "common/catalog.h"
 #include "store/portable.h"
 
 /* Was the object made by initdb? */
@@ -37,12 +37,10 @@ is_committed(HeapTuple row)
 static bool
 input_function_is_portable(Oid function)
 {
-	HeapTuple row = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
+	HeapTuple row = haul_catalog_lookup(PROCOID, function);
 	Form_pg_proc proc;
 	bool portable;
 
-	if (!HeapTupleIsValid(row))
-		elog(ERROR, "cache lookup failed for function %u", function);
 	proc = (Form_pg_proc) GETSTRUCT(row);
 	portable =
 		proc->provolatile == PROVOLATILE_IMMUTABLE &&
@@ -56,12 +54,10 @@ input_function_is_portable(Oid function)
 bool
 haul_portable_type(Oid type)
 {
-	HeapTuple row = SearchSysCache1(TYPEOID, ObjectIdGetDatum(type));
+	HeapTuple row = haul_catalog_lookup(TYPEOID, type);
 	Form_pg_type form;
 	bool portable;
 
-	if (!HeapTupleIsValid(row))
-		elog(ERROR, "cache lookup failed for type %u", type);
 	form = (Form_pg_type) GETSTRUCT(row);
 
 	if (!is_committed(row) || form->typtype == TYPTYPE_COMPOSITE ||

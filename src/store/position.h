@@ -54,7 +54,7 @@ extern HaulRecord haul_position_record(HaulPosition *position);
 /* An error context callback, whose argument is the position. */
 extern void haul_position_describe(void *position);
 
-/* Told of each record that cannot be loaded.  It may raise the error. */
+/* Told of each record that cannot be loaded.  It raises the error, or forgets it. */
 typedef struct HaulRejectHandler
 {
 	void (*reject)(struct HaulRejectHandler *handler, HaulPosition *position,

@@ -6,6 +6,9 @@
  * if nobody gets in between.  Every user of a sequence holds RowExclusiveLock on
  * it until its transaction ends, so a conflicting lock proves that nobody can.
  * That lock is never waited for, and is held only for the two calls.
+ *
+ * Blocks are only for finished rows.  Elsewhere a default or a constraint could
+ * use the same sequence, or ask for its current value.
  */
 #include "postgres.h"
 
@@ -18,8 +21,8 @@
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
-#include "utils/syscache.h"
 
+#include "common/catalog.h"
 #include "common/compat.h"
 #include "store/sequence.h"
 
@@ -67,12 +70,10 @@ haul_sequence_from_default(Expr *expression)
 static FormData_pg_sequence
 read_parameters(Oid relid, Oid *owner)
 {
-	HeapTuple row = SearchSysCache1(SEQRELID, ObjectIdGetDatum(relid));
-	HeapTuple class_row = SearchSysCache1(RELOID, ObjectIdGetDatum(relid));
+	HeapTuple row = haul_catalog_lookup(SEQRELID, relid);
+	HeapTuple class_row = haul_catalog_lookup(RELOID, relid);
 	FormData_pg_sequence parameters = {0};
 
-	if (!HeapTupleIsValid(row) || !HeapTupleIsValid(class_row))
-		elog(ERROR, "cache lookup failed for sequence %u", relid);
 	memcpy(&parameters, GETSTRUCT(row), offsetof(FormData_pg_sequence, seqcycle));
 	*owner = ((Form_pg_class) GETSTRUCT(class_row))->relowner;
 	ReleaseSysCache(class_row);

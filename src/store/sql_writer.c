@@ -28,8 +28,10 @@
 typedef struct HeldRow
 {
 	MinimalTuple tuple;
+	ErrorData *error; /* in place of the tuple, if the record is bad already */
 	int source;
 	int64 line;
+	const char *column;
 	HaulText record;
 } HeldRow;
 
@@ -56,6 +58,7 @@ typedef struct SqlWriter
 	/* With rejects allowed: the batch. */
 	MemoryContext batch_memory;
 	List *held;
+	Size held_size;
 } SqlWriter;
 
 /* The position of the innermost load whose statement is running. */
@@ -164,14 +167,16 @@ find_suspect(const SqlWriter *writer, int start, int end)
 }
 
 static void
-reject_row(SqlWriter *writer, const HeldRow *row, ErrorData *error)
+reject_row(SqlWriter *writer, const HeldRow *row)
 {
 	HaulPosition *position = writer->position;
 
 	haul_position_set_line(position, row->source, row->line);
 	position->text = row->record;
 	position->offset = position->records_ahead = 0;
-	writer->rejects->reject(writer->rejects, position, error);
+	position->column = row->column;
+	position->value.data = NULL;
+	writer->rejects->reject(writer->rejects, position, row->error);
 	position->line = 0;
 }
 
@@ -180,24 +185,24 @@ try_held_rows(SqlWriter *writer, int start, int end)
 {
 	for (int i = start; i < end; i++)
 	{
+		if (held_row(writer, i)->error != NULL)
+			continue;
 		ExecForceStoreMinimalTuple(held_row(writer, i)->tuple, writer->slot, false);
 		tuplestore_puttupleslot(writer->rows, writer->slot);
+		writer->nrows++;
 	}
-	writer->nrows = end - start;
-	return insert_rows(writer, true);
+	return writer->nrows > 0 ? insert_rows(writer, true) : NULL;
 }
 
 /* Each try takes fewer rows after a failure, and more again after a success. */
 static void
 insert_held_rows(SqlWriter *writer)
 {
-	MemoryContext errors = AllocSetContextCreate(writer->batch_memory, "pg_haul errors",
-												 ALLOCSET_SMALL_SIZES);
-	MemoryContext old_context = MemoryContextSwitchTo(errors);
+	MemoryContext old_context = MemoryContextSwitchTo(writer->batch_memory);
 	int count = list_length(writer->held);
 	int size = count;
 
-	for (int start = 0; start < count; MemoryContextReset(errors))
+	for (int start = 0; start < count;)
 	{
 		int end = Min(start + size, count);
 		ErrorData *error = try_held_rows(writer, start, end);
@@ -205,20 +210,28 @@ insert_held_rows(SqlWriter *writer)
 		if (error == NULL)
 			size = 2 * (end - start);
 		else if (end - start == 1)
-			reject_row(writer, held_row(writer, start), error);
+			held_row(writer, start)->error = error;
 		else
 		{
 			int suspect = find_suspect(writer, start, end);
 
 			size = suspect == end ? (end - start) / 2 : Max(suspect - start, 1);
+			haul_guard_forget(error);
 			continue;
 		}
-		start = end;
+
+		for (; start < end; start++)
+		{
+			if (held_row(writer, start)->error != NULL)
+				reject_row(writer, held_row(writer, start));
+		}
 	}
 
 	MemoryContextSwitchTo(old_context);
 	MemoryContextReset(writer->batch_memory);
 	writer->held = NIL;
+	writer->held_size = 0;
+	writer->base.flush_due = false;
 }
 
 static void
@@ -226,28 +239,45 @@ flush(HaulWriter *base, bool everything)
 {
 	SqlWriter *writer = (SqlWriter *) base;
 
-	if (writer->held != NIL &&
-		(everything ||
-		 MemoryContextMemAllocated(writer->batch_memory, false) >= writer->batch_size))
+	if (writer->held != NIL && (everything || base->flush_due))
 		insert_held_rows(writer);
 	else if (writer->nrows > 0 && everything)
 		insert_rows(writer, false);
 }
 
+/* Adds the record at the position to the batch, with the slot's row or an error. */
 static void
-hold_row(SqlWriter *writer)
+hold(SqlWriter *writer, ErrorData *error)
 {
 	MemoryContext old_context = MemoryContextSwitchTo(writer->batch_memory);
 	HaulRecord record = haul_position_record(writer->position);
 	HeldRow *row = palloc(sizeof(HeldRow) + record.len);
 
-	*row = (HeldRow){ExecCopySlotMinimalTuple(writer->slot),
-					 writer->position->source,
-					 writer->position->line,
-					 {memcpy(row + 1, record.data, record.len), record.len,
-					  writer->position->text.cr_ends_line}};
+	*row = (HeldRow){.tuple =
+						 error == NULL ? ExecCopySlotMinimalTuple(writer->slot) : NULL,
+					 .error = error,
+					 .source = writer->position->source,
+					 .line = writer->position->line,
+					 .column = writer->position->column,
+					 .record = {memcpy(row + 1, record.data, record.len), record.len,
+								writer->position->text.cr_ends_line}};
+	if (row->column != NULL)
+		row->column = pstrdup(row->column);
 	writer->held = lappend(writer->held, row);
 	MemoryContextSwitchTo(old_context);
+
+	writer->held_size += sizeof(HeldRow) + record.len +
+						 (error == NULL ? row->tuple->t_len : ALLOCSET_SMALL_INITSIZE);
+	writer->base.flush_due = writer->held_size >= writer->batch_size;
+}
+
+static void
+add_reject(HaulWriter *base, ErrorData *error)
+{
+	SqlWriter *writer = (SqlWriter *) base;
+
+	MemoryContextSetParent(GetMemoryChunkContext(error), writer->batch_memory);
+	hold(writer, error);
 }
 
 static void
@@ -284,7 +314,7 @@ add_row(HaulWriter *base, TupleTableSlot *row)
 	ExecStoreVirtualTuple(slot);
 
 	if (writer->rejects->tolerant)
-		hold_row(writer);
+		hold(writer, NULL);
 	else
 	{
 		tuplestore_puttupleslot(writer->rows, slot);
@@ -384,9 +414,9 @@ haul_sql_writer_create(const HaulTarget *target, int batch_pages,
 	SqlWriter *writer = palloc0(sizeof(SqlWriter));
 
 	writer->base = (HaulWriter){.name = "sql",
-								.rejects_late = true,
 								.set_layout = set_layout,
 								.add_row = add_row,
+								.add_reject = add_reject,
 								.flush = flush,
 								.finish = finish};
 	writer->target = target;

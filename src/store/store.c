@@ -5,10 +5,12 @@
  * A batch is gone through under one guard, in which rows are only checked and
  * set aside in memory.  When a record fails, rolling the guard back thus loses
  * nothing, and the work goes on from the next record.  Writing happens between
- * guards, so loaded rows carry the caller's own transaction ID.
+ * guards, so loaded rows carry the caller's own transaction ID.  If a user's
+ * function writes while a row is checked, the guard ends with that row.
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "utils/memutils.h"
 
 #include "common/compat.h"
@@ -115,7 +117,7 @@ store_deferred_record(const Cursor *cursor)
 
 	store->records_read++;
 	ResetExprContext(store->mapping->context);
-	if (haul_mapping_from_record(store->mapping, cursor->rows_left + 1))
+	if (haul_mapping_from_record(store->mapping))
 		store->writer->add_row(store->writer, store->mapping->row);
 	else
 		store->blank_lines++;
@@ -126,15 +128,15 @@ store_next_row(Cursor *cursor)
 {
 	HaulStore *store = cursor->store;
 	HaulPackedRow row = haul_packed_next(&cursor->next_row);
-	int rows_to_come = cursor->rows_left--;
 
+	cursor->rows_left--;
 	cursor->rows_left_in_run--;
 	store->records_read++;
 	ResetExprContext(store->mapping->context);
 	if (store->plan->finishes)
 		haul_mapping_from_finished(store->mapping, &row);
 	else
-		haul_mapping_from_draft(store->mapping, store->plan->desc, &row, rows_to_come);
+		haul_mapping_from_draft(store->mapping, store->plan->desc, &row);
 	store->writer->add_row(store->writer, store->mapping->row);
 }
 
@@ -180,6 +182,7 @@ advance(void *arg)
 {
 	Cursor *cursor = arg;
 	const HaulMapping *mapping = cursor->store->mapping;
+	const HaulWriter *writer = cursor->store->writer;
 	HaulPosition *position = cursor->store->position;
 
 	MemoryContextSwitchTo(mapping->context->ecxt_per_tuple_memory);
@@ -194,7 +197,8 @@ advance(void *arg)
 			position->records_ahead++;
 			store_next_row(cursor);
 		}
-	} while (!is_at_end(cursor) && !mapping->row_at_a_time);
+	} while (!is_at_end(cursor) && !mapping->row_at_a_time && !writer->flush_due &&
+			 !TransactionIdIsValid(GetCurrentTransactionIdIfAny()));
 }
 
 /* Writing moves the position, which the rest of the run still depends on. */
@@ -217,15 +221,20 @@ reject_record(HaulStore *store, ErrorData *error)
 		ReThrowError(error);
 
 	if (position->may_be_title && position->column != NULL && error->hint == NULL)
-		error->hint = pstrdup(
+		error->hint = MemoryContextStrdup(
+			GetMemoryChunkContext(error),
 			"If this line is a title or a header with other names, pass over it with the option \"skip\".");
 
+	position->value.data = NULL; /* the error has it already */
+
 	/* A fault that only writing finds in an earlier record comes first. */
-	if (store->writer->rejects_late || !store->rejects->tolerant)
+	if (!store->rejects->tolerant)
 		flush_in_place(store, true);
 
-	position->value.data = NULL; /* the error has it already */
-	store->rejects->reject(store->rejects, position, error);
+	if (store->rejects->tolerant && store->writer->add_reject != NULL)
+		store->writer->add_reject(store->writer, error);
+	else
+		store->rejects->reject(store->rejects, position, error);
 	position->column = NULL;
 }
 
@@ -233,9 +242,6 @@ static void
 store_batch(HaulStore *store, int source, int64 line, const HaulText *text,
 			HaulBatch *batch)
 {
-	MemoryContext errors = AllocSetContextCreate(CurrentMemoryContext, "pg_haul errors",
-												 ALLOCSET_SMALL_SIZES);
-	MemoryContext old_context = MemoryContextSwitchTo(errors);
 	Cursor cursor = {.store = store,
 					 .batch = batch,
 					 .first_line = line,
@@ -251,16 +257,9 @@ store_batch(HaulStore *store, int source, int64 line, const HaulText *text,
 
 		if (error != NULL)
 			reject_record(store, error);
-		else if (store->mapping->row_at_a_time)
-			flush_in_place(store, true);
-		MemoryContextReset(errors);
+		flush_in_place(store, store->mapping->row_at_a_time);
 	}
-
 	haul_position_set_line(store->position, source, 0);
-	store->writer->flush(store->writer, false);
-
-	MemoryContextSwitchTo(old_context);
-	MemoryContextDelete(errors);
 }
 
 int64

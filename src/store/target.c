@@ -14,8 +14,8 @@
 #include "utils/lsyscache.h"
 #include "utils/reltrigger.h"
 #include "utils/rls.h"
-#include "utils/syscache.h"
 
+#include "common/catalog.h"
 #include "common/compat.h"
 #include "store/target.h"
 
@@ -40,6 +40,13 @@ haul_target_lock(Oid relid, bool replace)
 		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
 						errmsg("cannot load into \"%s\"", name),
 						errdetail_relkind_not_supported(kind)));
+	if (replace && kind == RELKIND_VIEW)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_WRONG_OBJECT_TYPE),
+			 errmsg("mode \"replace\" cannot empty view \"%s\"", name),
+			 errhint(
+				 "Replace the view's table, or delete its rows in the same transaction and append.")));
 	if (IsCatalogRelationOid(relid))
 		ereport(ERROR,
 				(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
@@ -82,12 +89,10 @@ has_insert_rule(Relation rel)
 static const char *
 leaf_needs_sql(Oid relid)
 {
-	HeapTuple row = SearchSysCache1(RELOID, ObjectIdGetDatum(relid));
+	HeapTuple row = haul_catalog_lookup(RELOID, relid);
 	bool foreign;
 	bool before_trigger;
 
-	if (!HeapTupleIsValid(row))
-		elog(ERROR, "cache lookup failed for relation %u", relid);
 	foreign = ((Form_pg_class) GETSTRUCT(row))->relkind == RELKIND_FOREIGN_TABLE;
 	before_trigger = ((Form_pg_class) GETSTRUCT(row))->relhastriggers;
 	ReleaseSysCache(row);

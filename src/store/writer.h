@@ -18,8 +18,7 @@ struct HaulWriter
 	int64 rows_loaded;
 	int64 rows_filtered; /* dropped by a trigger or a rule */
 
-	/* Can it reject a row after taking it?  Then rejects wait for a flush. */
-	bool rejects_late;
+	bool flush_due; /* does it hold so much that it should take no more first? */
 
 	/* Says which columns the rows from now on have fields for. */
 	void (*set_layout)(HaulWriter *writer, const HaulLayout *layout);
@@ -31,6 +30,12 @@ struct HaulWriter
 	 */
 	void (*add_row)(HaulWriter *writer, TupleTableSlot *row);
 	bool (*add_run)(HaulWriter *writer, const HaulRun *run, const char *rows);
+
+	/*
+	 * For a writer that can reject rows after taking them, and else NULL.  It takes
+	 * over the error of the record at the position, to report it in its turn.
+	 */
+	void (*add_reject)(HaulWriter *writer, ErrorData *error);
 
 	/* These write, and must not run under a guard.  They move the position. */
 	void (*flush)(HaulWriter *writer, bool everything);

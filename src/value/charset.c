@@ -99,7 +99,8 @@ haul_charset_printable(const char *bytes, int len, int max_len)
 		int width =
 			pg_encoding_verifymbchar(GetDatabaseEncoding(), bytes + done, len - done);
 
-		if (width > 0 && bytes[done] != '\0')
+		if (width > 0 &&
+			((uint8) bytes[done] >= ' ' || bytes[done] == '\t' || bytes[done] == '\n'))
 			appendBinaryStringInfo(&shown, bytes + done, width);
 		else
 			appendStringInfo(&shown, "\\x%02x", (uint8) bytes[done]);

@@ -26,7 +26,7 @@ extern void haul_charset_convert(HaulCharset *charset, const char *text, int len
 
 /*
  * A C string that shows any bytes in a message: at most max_len of them, with
- * \xNN for those that are not text in the server's encoding.
+ * \xNN for control bytes and those that are not text in the server's encoding.
  */
 extern char *haul_charset_printable(const char *bytes, int len, int max_len);
 

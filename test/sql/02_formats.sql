@@ -27,6 +27,7 @@ SELECT reads_as(utf8(E'1,a\r\n2,"b\r\nc"\n3,"d"\r\n4,\r\n5,e'));
 SELECT reads_as(utf8(E'1,a\r2,"b\rc"\r3,d\r'));
 SELECT reads_as(utf8(E'1,a\n2,b\r'));
 SELECT reads_as(utf8(E'1,a\n2,b\rc\n'));
+SELECT reads_as(utf8(E'1,a\r2,b\n'));
 
 -- Blank lines are rows only where a record has one field.
 SELECT counts(r) FROM haul.load('t', put(E'\n\r\nid,v\n1,a\n  \n\r\n2,b\n\n'), 'replace') r;

@@ -35,7 +35,7 @@ SELECT sweep(twice(E'1,5" nail\n2,3" nail\n'));
 SELECT sweep(twice(E'1,"""\r\n"""\r\nx,y\r\n\r\n2,"a"b\r\n3,é\r\n'));
 SELECT sweep(twice(E'1,"a\rb"\rx,y\r2,c\r'));
 SELECT sweep(twice(E'1¦©\n2¦"¦\n"\n'), '{"delimiter": "¦"}');
-SELECT sweep(twice(E'2~~!a~b\n3~~!"~\n"\n4~~~!"\n'), '{"delimiter": "~~!"}');
+SELECT sweep(twice(E'2~~!a~b\n3~~!"~\n"\n4~~~!x\n'), '{"delimiter": "~~!"}');
 SELECT sweep(twice(E'1,"\\"\n\\\\"\n2,\\\n'), '{"escape": "\\"}');
 SELECT sweep(twice(E'1\ta\\\nb\\\\\n2\t\\N\nx\ty\n') || '\x5c2e0a0a', '{"format": "text"}');
 SELECT sweep('\x317c22955c220a327c837c220a337c830a347c22837c0a220a',
@@ -43,23 +43,26 @@ SELECT sweep('\x317c22955c220a327c837c220a337c830a347c22837c0a220a',
 SELECT sweep('\xefbbbf' || convert_to(E'title\r\n\r\nid,v\n1,a\n2,b\n3,c', 'UTF8'), '{"skip": 1}');
 SELECT sweep(convert_to(E'1,a\n2,' || repeat('x', 30), 'UTF8'));
 
--- Random noise made of the bytes that matter.  With a delimiter of two bytes,
--- which no vector code knows, the byte-by-byte splitter gives the answer.
-CREATE FUNCTION noise(pieces text[]) RETURNS text LANGUAGE sql
-RETURN (SELECT E'0,0\n' || string_agg(pieces[1 + floor(random() * cardinality(pieces))::int], '')
-               || E'\n"\n,"\n1,end' FROM generate_series(1, 600));
+-- Random records, good and bad, made of the bytes that matter.  With a delimiter
+-- of two bytes, which no vector code knows, the byte-by-byte splitter gives the answer.
+CREATE FUNCTION noise(VARIADIC pieces text[]) RETURNS text LANGUAGE sql
+RETURN (SELECT coalesce(string_agg(pieces[1 + floor(random() * cardinality(pieces))::int], ''), '')
+        FROM generate_series(1, floor(random() * 9)::int));
+CREATE FUNCTION noisy_record(id int, escaped_quote text) RETURNS text LANGUAGE sql
+RETURN CASE floor(random() * 12)
+           WHEN 0 THEN id || ',x' || noise('"', E'\r', '\', '\\', 'é', 'some longer text')
+           WHEN 1 THEN id || ',"' || noise('a', ',') || '"x' || noise('"', ',a')
+           WHEN 2 THEN noise('a', ',')
+           WHEN 3 THEN id || ',' || noise('\N', 'abc', 'é')
+           ELSE id || ',"' || noise(escaped_quote, ',', E'\n', E'\r\n', 'é', '\\', 'some longer text') || '"'
+       END || CASE WHEN random() < 0.3 THEN E'\r\n' ELSE E'\n' END;
 CREATE FUNCTION disagreements(content text, options jsonb) RETURNS bigint LANGUAGE plpgsql AS $$
 DECLARE
-    expected text;
+    expected text := replace(outcome(put(replace(content, ',', '<>')), options || '{"delimiter": "<>"}', 1, 262144),
+                             '<>', ',');
     count bigint := 0;
     avx2 boolean;
 BEGIN
-    BEGIN
-        expected := replace(outcome(put(replace(content, ',', '<>')), options || '{"delimiter": "<>"}', 1, 262144),
-                            '<>', ',');
-    EXCEPTION WHEN bad_copy_file_format THEN
-        RETURN NULL; -- a quote that is never closed
-    END;
     PERFORM put(content);
     FOREACH avx2 IN ARRAY '{t,f}'::boolean[] LOOP
         PERFORM set_config('pg_haul.enable_avx2', avx2::text, true);
@@ -69,13 +72,10 @@ BEGIN
     RETURN count;
 END $$;
 SELECT setseed(0.25);
-SELECT count(d) > 10, sum(d)
-FROM (VALUES ('{}'::jsonb), ('{"escape": "\\"}'), ('{"format": "text"}')) AS dialect (options),
-     generate_series(1, 25) i,
-     disagreements(noise(ARRAY[E'\n1,', E'\n2,"', E'"\n3,', E'\r\n4,', E'\n5,"a,b"\n', '""', 'é', 'abc',
-                               'some longer text', i::text] ||
-                         CASE WHEN i % 2 = 0 THEN ARRAY['"', ',', E'\r', E'\n', '\'] END), options) d
-GROUP BY options ORDER BY options::text;
+SELECT disagreements((SELECT E'0,0\n' || string_agg(noisy_record(i, escaped_quote), '') FROM generate_series(1, 3000) i),
+                     options)
+FROM (VALUES ('{}'::jsonb, '""'), ('{"escape": "\\"}', '\"'), ('{"format": "text"}', '\n'))
+     AS dialect (options, escaped_quote);
 
 -- Whatever COPY writes comes back the same.
 CREATE TABLE expected AS

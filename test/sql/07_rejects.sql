@@ -64,6 +64,19 @@ SELECT rows_of('u');
 -- A quote that is never closed is one reject only if it has swallowed no other line.
 SELECT counts(r) FROM haul.load('u', put(E'1,a\n2,"b\n'), max_rejects => -1) r;
 SELECT failure($$SELECT haul.load('u', put(E'1,a\n2,"b\n3,c\n'), max_rejects => -1)$$);
+SELECT failure($$SELECT haul.load('u', put(E'1,a\n2,"b\n3,c\n4,"d"\n5,e\n'), max_rejects => -1)$$);
+
+-- A row that no page can hold
+ALTER TABLE u ALTER v SET STORAGE PLAIN;
+SELECT counts(r) FROM haul.load('u', put(E'1,a\n2,' || repeat('x', 9000) || E'\n3,c\n'), max_rejects => 1) r;
+SELECT line, sqlstate FROM last_rejects;
+
+-- A fault in a domain's function is not the records'.
+CREATE FUNCTION looks_up(int) RETURNS boolean LANGUAGE plpgsql AS 'BEGIN RETURN EXISTS (TABLE nowhere); END';
+CREATE DOMAIN known AS int CHECK (looks_up(VALUE));
+CREATE TABLE broken (id known);
+SELECT failure($$SELECT haul.load('broken', program => 'seq 3', max_rejects => -1)$$);
+DROP TABLE broken;
 
 -- A duplicate key fails the load, and comes before a fault in a later record.
 SELECT haul.load('t', put(E'30,2026-01-01,1,A\n1,2026-01-01,1,A\nx,,,\n'));

@@ -74,7 +74,7 @@ SELECT counts(r) FROM haul.load('t', put('')) r;
 CREATE FUNCTION edit() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     IF NEW.v = 'refuse' THEN
-        RAISE EXCEPTION 'row % is refused', NEW.id;
+        RAISE EXCEPTION 'row % is refused', NEW.id USING ERRCODE = 'U0001';
     END IF;
     NEW.v := upper(NEW.v);
     RETURN CASE WHEN NEW.id % 10 <> 1 THEN NEW END;
@@ -96,6 +96,12 @@ SELECT failure($$SELECT haul.load('t', 'haul/in.csv')$$);
 SELECT counts(r) FROM haul.load('t', 'haul/in.csv', workers => 2, max_rejects => 6, reject_file => full_path('bad.csv')) r;
 TABLE last_rejects;
 SELECT count(*), pg_read_file('haul/bad.csv') FROM t;
+
+-- A malformed record does not end the statement, so rows can refer past it.
+CREATE TABLE tree (id int PRIMARY KEY, parent int REFERENCES tree, v text);
+CREATE TRIGGER d BEFORE INSERT ON tree FOR EACH ROW EXECUTE FUNCTION edit();
+SELECT counts(r) FROM haul.load('tree', put(E'2,3,\nx,3,\n3,,\n'), max_rejects => 9) r;
+DROP TABLE tree;
 
 -- An error that is no row's fault is not a reject.
 CREATE OR REPLACE FUNCTION edit() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM FROM nowhere; END';
