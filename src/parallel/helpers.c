@@ -5,6 +5,9 @@
  * A helper joins the caller's lock group.  Otherwise one that waited for a lock
  * the caller holds, say on a catalog, would be a deadlock that the server could
  * not see.
+ *
+ * However the statement ends, the caller waits for its helpers to exit.  Some
+ * releases leak or corrupt process slots if a group's leader is the first to go.
  */
 #include "postgres.h"
 
@@ -17,10 +20,14 @@
 #include "tcop/tcopprot.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
+#include "utils/timestamp.h"
 
 #include "parallel/helpers.h"
 
 #define SEGMENT_MAGIC UINT64CONST(0x70675f6861756c31)
+
+/* How long helpers get to notice by themselves that the caller has detached. */
+#define EXIT_GRACE_MILLISECONDS 200
 
 /* What the input functions and immutable expressions that helpers run depend on. */
 static const char *const inherited_settings[] = {"DateStyle",
@@ -82,10 +89,43 @@ archive_settings(HaulArchive *archive)
 	}
 }
 
+static bool
+has_stopped(BackgroundWorkerHandle *handle)
+{
+	pid_t pid;
+
+	return GetBackgroundWorkerPid(handle, &pid) == BGWH_STOPPED;
+}
+
+/* Runs after the work's own callbacks, which should tell the helpers to stop. */
+static void
+await_exits(dsm_segment *segment, Datum argument)
+{
+	HaulHelpers *helpers = (HaulHelpers *) DatumGetPointer(argument);
+	TimestampTz deadline =
+		TimestampTzPlusMilliseconds(GetCurrentTimestamp(), EXIT_GRACE_MILLISECONDS);
+	ListCell *cell;
+
+	foreach(cell, helpers->handles)
+	{
+		while (!has_stopped(lfirst(cell)))
+		{
+			if (GetCurrentTimestamp() >= deadline)
+				TerminateBackgroundWorker(lfirst(cell));
+			WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
+					  EXIT_GRACE_MILLISECONDS, WAIT_EVENT_BGWORKER_SHUTDOWN);
+			ResetLatch(MyLatch);
+		}
+	}
+	list_free_deep(helpers->handles);
+	pfree(helpers);
+}
+
 HaulHelpers *
 haul_helpers_create(Size shared_size, const HaulArchive *arguments)
 {
-	HaulHelpers *helpers = palloc0(sizeof(HaulHelpers));
+	HaulHelpers *helpers;
+	dsm_segment *segment;
 	HaulArchive settings;
 	Size arguments_offset;
 	Size shared_offset;
@@ -96,12 +136,16 @@ haul_helpers_create(Size shared_size, const HaulArchive *arguments)
 	arguments_offset = offsetof(Control, settings) + settings.written.len;
 	shared_offset = CACHELINEALIGN(arguments_offset + arguments->written.len);
 
-	helpers->segment =
-		dsm_create(shared_offset + shared_size, DSM_CREATE_NULL_IF_MAXSEGMENTS);
-	if (helpers->segment == NULL)
+	segment = dsm_create(shared_offset + shared_size, DSM_CREATE_NULL_IF_MAXSEGMENTS);
+	if (segment == NULL)
 		return NULL;
 
-	control = dsm_segment_address(helpers->segment);
+	/* An error frees the statement's memory before it detaches the segment. */
+	helpers = MemoryContextAllocZero(TopMemoryContext, sizeof(HaulHelpers));
+	helpers->segment = segment;
+	on_dsm_detach(segment, await_exits, PointerGetDatum(helpers));
+
+	control = dsm_segment_address(segment);
 	*control = (Control){.magic = SEGMENT_MAGIC,
 						 .database = MyDatabaseId,
 						 .role = GetUserId(),
@@ -129,10 +173,12 @@ haul_helpers_launch(HaulHelpers *helpers, const char *function, int count)
 		.bgw_library_name = "$libdir/pg_haul",
 		.bgw_main_arg = UInt32GetDatum(dsm_segment_handle(helpers->segment)),
 		.bgw_notify_pid = MyProcPid};
+	MemoryContext old_context;
 
 	snprintf(worker.bgw_name, BGW_MAXLEN, "pg_haul helper for PID %d", MyProcPid);
 	strlcpy(worker.bgw_function_name, function, BGW_MAXLEN);
 	BecomeLockGroupLeader();
+	old_context = MemoryContextSwitchTo(TopMemoryContext);
 
 	for (int number = 0; number < count; number++)
 	{
@@ -143,6 +189,7 @@ haul_helpers_launch(HaulHelpers *helpers, const char *function, int count)
 			break;
 		helpers->handles = lappend(helpers->handles, handle);
 	}
+	MemoryContextSwitchTo(old_context);
 	return list_length(helpers->handles);
 }
 
@@ -155,11 +202,7 @@ haul_helpers_check(HaulHelpers *helpers)
 
 	/* In this order, since a helper leaves its error before it goes. */
 	foreach(cell, helpers->handles)
-	{
-		pid_t pid;
-
-		gone |= GetBackgroundWorkerPid(lfirst(cell), &pid) == BGWH_STOPPED;
-	}
+		gone |= has_stopped(lfirst(cell));
 
 	if (pg_atomic_read_u32(&error->state) == ERROR_WRITTEN)
 	{
@@ -179,11 +222,7 @@ haul_helpers_check(HaulHelpers *helpers)
 void
 haul_helpers_finish(HaulHelpers *helpers)
 {
-	ListCell *cell;
-
 	dsm_detach(helpers->segment);
-	foreach(cell, helpers->handles)
-		WaitForBackgroundWorkerShutdown(lfirst(cell));
 }
 
 static void

@@ -32,7 +32,7 @@ extern int haul_helpers_launch(HaulHelpers *helpers, const char *function, int c
 /* Raises an error if a helper has failed or is gone. */
 extern void haul_helpers_check(HaulHelpers *helpers);
 
-/* Detaches the segment, and waits until the helpers' slots are free again. */
+/* Detaches the segment, waits for the helpers to exit, and frees the structure. */
 extern void haul_helpers_finish(HaulHelpers *helpers);
 
 /*

@@ -43,8 +43,8 @@ sub finish_held_load
 sub is_cleaned_up
 {
 	my ($name) = @_;
-	wait_until($node, "count(*) = 0 $helpers");
-	return is(sql($node, 'TABLE t'), '0|old', "$name leaves the table as it was, and no helper");
+	return is(sql($node, "SELECT *, (SELECT count(*) $helpers) FROM t"),
+		'0|old|0', "$name leaves the table as it was, and no helper");
 }
 
 for my $victim (qw(min max))
@@ -83,6 +83,12 @@ for my $doing (sort keys %endless)
 	is_cleaned_up('that');
 }
 
+# A session that ends straight after an error must not take its helpers' slots along.
+my $bad = write_query($node, 'bad.csv', 'SELECT 6 - i / 20000, i FROM generate_series(1, 600000) i');
+is( scalar(grep { /violates check constraint/ }
+		  map { finish_statement(start_statement($node, "SELECT haul.load('t', '$bad', workers => 4)")) } 1 .. 20),
+	20, 'many failed loads in a row all get their helpers');
+
 # The server restarts after SIGKILL.
 $node->append_conf('postgresql.conf', 'restart_after_crash = on');
 $node->reload;
@@ -90,6 +96,7 @@ my $load = start_held_load();
 kill 'KILL', sql($node, "SELECT min(pid) $helpers");
 finish_statement($load);
 $gatekeeper->{run}->kill_kill;
+wait_until($node, 'true');
 is_cleaned_up('a helper that crashes');
 
 $gatekeeper = $node->background_psql('postgres');
