@@ -397,9 +397,7 @@ apply_rules(HaulBuilder *builder, Row *row)
 static inline int
 header_len(const HaulBuilder *builder, const Row *row)
 {
-	return (int) MAXALIGN(SizeofHeapTupleHeader + (row->infomask & HEAP_HASNULL ?
-													   BITMAPLEN(builder->ncolumns) :
-													   0));
+	return haul_packed_header_len(builder->ncolumns, row->infomask);
 }
 
 static inline bool
@@ -493,29 +491,19 @@ start_run(HaulBuilder *builder, int leaf, int sequence_offset)
 static inline Outcome
 pack_row(HaulBuilder *builder, const Row *row)
 {
-	int hoff = header_len(builder, row);
-	int prefix_len = hoff - (int) SizeofHeapTupleHeader;
 	int data_len = (int) (row->end - row->data);
 	HaulRun *run = builder->open_run;
 	char *start = builder->rows_end;
-	char *body;
+	char *data;
 
 	/* A row that no batch can hold is left to the caller. */
-	if (unlikely(!has_room(builder, HAUL_PACKED_OVERHEAD + prefix_len + data_len +
-										HAUL_SHORT_STRING)))
+	if (unlikely(!has_room(builder,
+						   header_len(builder, row) + data_len + HAUL_SHORT_STRING)))
 		return builder->batch->nruns == 0 ? OUTCOME_DEFERRED : OUTCOME_BATCH_FULL;
 
-	body = haul_packed_begin(start, prefix_len + data_len, builder->ncolumns,
-							 row->infomask, hoff);
-	body[0] = 0;
-	if (row->infomask & HEAP_HASNULL)
-	{
-		memset(body, 0, prefix_len);
-		for (int i = 0; i < builder->ncolumns; i++)
-			body[i / BITS_PER_BYTE] |= (char) (!row->isnull[i] << i % BITS_PER_BYTE);
-	}
-	haul_copy_padded(body + prefix_len, row->data, data_len);
-	builder->rows_end = haul_packed_end(body + prefix_len + data_len);
+	data = haul_packed_begin_row(start, builder->ncolumns, row->infomask, row->isnull,
+								 data_len);
+	builder->rows_end = haul_packed_end(haul_copy_padded(data, row->data, data_len));
 
 	if (run == NULL || run->leaf != row->leaf || run->nrows == MAX_RUN_ROWS ||
 		run->sequence_offset != row->sequence_offset)

@@ -10,6 +10,7 @@
 #include "access/detoast.h"
 #include "access/tupconvert.h"
 #include "access/xact.h"
+#include "catalog/partition.h"
 #include "executor/execPartition.h"
 #include "executor/nodeModifyTable.h"
 #include "rewrite/rewriteHandler.h"
@@ -64,24 +65,35 @@ count_enforced_checks(TupleDesc desc)
 	return count;
 }
 
-/* The columns are known to be the same, and a partition has all its parent's rules. */
+/* A partition has all its parent's rules, so it is enough to look for more. */
 static bool
-has_no_rules_of_its_own(Relation leaf, Relation root)
+is_like_target(Relation leaf, Relation root, const TupleConversionMap *map)
 {
 	TupleDesc leaf_desc = RelationGetDescr(leaf);
 	TupleDesc root_desc = RelationGetDescr(root);
+	int previous = 0;
 
-	for (int i = 0; i < root_desc->natts; i++)
+	for (int i = 0; i < leaf_desc->natts; i++)
 	{
 		Form_pg_attribute own = TupleDescAttr(leaf_desc, i);
-		Form_pg_attribute inherited = TupleDescAttr(root_desc, i);
+		Form_pg_attribute inherited;
+		int number = map != NULL ? map->attrMap->attnums[i] : i + 1;
 
+		if (own->attisdropped)
+			continue;
+		if (number < previous)
+			return false;
+		previous = number;
+
+		inherited = TupleDescAttr(root_desc, number - 1);
 		if (own->attnotnull != inherited->attnotnull ||
 			own->attstorage != inherited->attstorage ||
 			own->attcompression != inherited->attcompression ||
 			own->attgenerated != inherited->attgenerated ||
-			(own->attgenerated && !equal(build_column_default(leaf, i + 1),
-										 build_column_default(root, i + 1))))
+			(own->attgenerated &&
+			 !equal(map_partition_varattnos(
+						list_make1(build_column_default(leaf, i + 1)), 1, root, leaf),
+					list_make1(build_column_default(root, number)))))
 			return false;
 	}
 	return count_enforced_checks(leaf_desc) == count_enforced_checks(root_desc) &&
@@ -111,8 +123,7 @@ open_partition(BulkWriter *writer, int number, TupleTableSlot *row)
 								   writer->target->name)));
 		partition->map = haul_compat_root_to_leaf_map(info, estate);
 		partition->like_target =
-			partition->map == NULL &&
-			has_no_rules_of_its_own(info->ri_RelationDesc, writer->target->rel);
+			is_like_target(info->ri_RelationDesc, writer->target->rel, partition->map);
 	}
 	haul_leaf_init(&partition->leaf, &writer->common, info,
 				   router->nleaves * MIN_LEAF_SHARE > HELD_ROWS_BUDGET);
@@ -243,7 +254,7 @@ add_row(HaulWriter *base, TupleTableSlot *row)
 }
 
 static bool
-add_run(HaulWriter *base, const HaulRun *run, const char *rows)
+add_run(HaulWriter *base, const HaulRun *run, char *rows)
 {
 	BulkWriter *writer = (BulkWriter *) base;
 	Partition *partition = writer->partitions[run->leaf];
@@ -251,7 +262,12 @@ add_run(HaulWriter *base, const HaulRun *run, const char *rows)
 	if (unlikely(partition == NULL || !partition->like_target))
 		return false;
 
-	haul_leaf_add_rows(&partition->leaf, rows, run->size, run->nrows, run->needs_toast);
+	if (partition->map == NULL)
+		haul_leaf_add_rows(&partition->leaf, rows, run->size, run->nrows,
+						   run->needs_toast);
+	else
+		haul_leaf_add_renumbered(&partition->leaf, rows, run->size, run->nrows,
+								 partition->map->attrMap->attnums);
 	note_if_due(writer, partition);
 	return true;
 }

@@ -81,6 +81,48 @@ haul_leaf_add_rows(HaulLeaf *leaf, const char *rows, int size, int nrows,
 	leaf->rows.len += size;
 }
 
+/* A dropped column is a NULL, so only the bitmap changes and the data does not. */
+static char *
+renumber(HaulLeaf *leaf, const HaulPackedRow *row, const AttrNumber *sources, char *out)
+{
+	int ncolumns = leaf->desc->natts;
+	bool had_nulls = row->header->t_infomask & HEAP_HASNULL;
+	const char *data = haul_packed_data(row);
+	int data_len = (int) (row->body + row->body_len - data);
+	bool isnull[MaxHeapAttributeNumber];
+	uint16 infomask = row->header->t_infomask & ~HEAP_HASNULL;
+
+	for (int i = 0; i < ncolumns; i++)
+	{
+		isnull[i] = sources[i] == InvalidAttrNumber ||
+					(had_nulls && att_isnull(sources[i] - 1, (bits8 *) row->body));
+		infomask |= isnull[i] ? HEAP_HASNULL : 0;
+	}
+
+	if (haul_packed_header_len(ncolumns, infomask) + data_len >
+		(int) TOAST_TUPLE_THRESHOLD)
+		leaf->method = HAUL_LEAF_SERVER;
+	out = haul_packed_begin_row(out, ncolumns, infomask, isnull, data_len);
+	memcpy(out, data, data_len);
+	return haul_packed_end(out + data_len);
+}
+
+void
+haul_leaf_add_renumbered(HaulLeaf *leaf, char *rows, int size, int nrows,
+						 const AttrNumber *sources)
+{
+	int growth = HAUL_PACKED_OVERHEAD + MAXALIGN(BITMAPLEN(leaf->desc->natts));
+	char *out = make_room(leaf, size + nrows * growth, nrows, false);
+
+	for (int i = 0; i < nrows; i++)
+	{
+		HaulPackedRow row = haul_packed_next(&rows);
+
+		out = renumber(leaf, &row, sources, out);
+	}
+	leaf->rows.len = (int) (out - leaf->rows.data);
+}
+
 void
 haul_leaf_add_tuple(HaulLeaf *leaf, HeapTuple tuple)
 {

@@ -51,6 +51,14 @@ extern void haul_leaf_init(HaulLeaf *leaf, HaulLeafCommon *common, ResultRelInfo
 /* The rows are those of consecutive lines, from the position on. */
 extern void haul_leaf_add_rows(HaulLeaf *leaf, const char *rows, int size, int nrows,
 							   bool needs_toast);
+
+/*
+ * The same for rows of a table that has the leaf's columns in the same order, but
+ * other dropped ones among them.  "sources" gives its number for each of the leaf's.
+ */
+extern void haul_leaf_add_renumbered(HaulLeaf *leaf, char *rows, int size, int nrows,
+									 const AttrNumber *sources);
+
 extern void haul_leaf_add_tuple(HaulLeaf *leaf, HeapTuple tuple);
 
 /* About how much room the rows that are held will take in the table. */

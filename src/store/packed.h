@@ -52,6 +52,34 @@ haul_packed_begin(char *out, uint32 body_len, uint16 infomask2, uint16 infomask,
 	return out + sizeof(body_len);
 }
 
+/* The length of a tuple's header, with its null bitmap if it has one. */
+static inline int
+haul_packed_header_len(int ncolumns, uint16 infomask)
+{
+	return (int) MAXALIGN(SizeofHeapTupleHeader +
+						  (infomask & HEAP_HASNULL ? BITMAPLEN(ncolumns) : 0));
+}
+
+/* Starts a row and writes its null bitmap; returns where the data goes. */
+static inline char *
+haul_packed_begin_row(char *out, int ncolumns, uint16 infomask, const bool *isnull,
+					  int data_len)
+{
+	int hoff = haul_packed_header_len(ncolumns, infomask);
+	int prefix_len = hoff - (int) SizeofHeapTupleHeader;
+	char *body =
+		haul_packed_begin(out, prefix_len + data_len, ncolumns, infomask, hoff);
+
+	body[0] = 0;
+	if (infomask & HEAP_HASNULL)
+	{
+		memset(body, 0, prefix_len);
+		for (int i = 0; i < ncolumns; i++)
+			body[i / BITS_PER_BYTE] |= (char) (!isnull[i] << i % BITS_PER_BYTE);
+	}
+	return body + prefix_len;
+}
+
 /* Given the end of a row's body, returns where the next row starts. */
 static inline char *
 haul_packed_end(char *body_end)

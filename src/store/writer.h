@@ -29,7 +29,7 @@ struct HaulWriter
 	 * finished rows; if it returns false, they must go through add_row.
 	 */
 	void (*add_row)(HaulWriter *writer, TupleTableSlot *row);
-	bool (*add_run)(HaulWriter *writer, const HaulRun *run, const char *rows);
+	bool (*add_run)(HaulWriter *writer, const HaulRun *run, char *rows);
 
 	/*
 	 * For a writer that can reject rows after taking them, and else NULL.  It takes

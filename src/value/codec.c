@@ -129,7 +129,7 @@ haul_codec_append(const HaulCodec *codec, Datum value, char *out, const char *li
 	Size size = att_addlength_datum(0, codec->length, value);
 	bool varlena = codec->length == -1;
 
-	if (size + BASE_SLACK > (Size) (limit - out) ||
+	if ((int64) size + BASE_SLACK > limit - out ||
 		(varlena && VARATT_IS_EXTERNAL(bytes)))
 		return NULL;
 

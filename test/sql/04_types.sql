@@ -164,6 +164,15 @@ SELECT compare(type, generator, 300) FROM (VALUES
     ('pair', $$'(' || digits(3) || ',ok)'$$),
     ('regclass', $$any_of('pg_class', 'samples', 'nothing')$$)) AS cases (type, generator);
 
+-- Values far larger than their text, between others, fill a row's room to every level.
+CREATE TABLE ours (a char(1500)[], b text, c char(1500)[]);
+CREATE TABLE theirs (LIKE ours);
+SELECT put_query($$SELECT '{a}', repeat('b', n), '{c,c,c,c}' FROM generate_series(1, 1200) n$$);
+COPY theirs FROM 'haul/in.csv' (FORMAT csv);
+SELECT counts(r) FROM haul.load('ours', 'haul/in.csv', workers => 2) r;
+SELECT rows_differing('ours', 'theirs');
+DROP TABLE ours, theirs;
+
 -- Large values are compressed and moved out of line into no more room than COPY needs.
 CREATE TABLE ours (n int, a text, b bytea, c jsonb, d text);
 ALTER TABLE ours ALTER d SET STORAGE EXTERNAL;

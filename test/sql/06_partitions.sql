@@ -98,6 +98,25 @@ SELECT routes_like_insert($$LIST (b);
     CREATE TABLE p3 PARTITION OF p (a NOT NULL) DEFAULT$$, target)
 FROM unnest('{p,p1,p11,p12,p122,p3}'::text[]) target;
 
+-- Partitions made before and after columns were dropped get the tuples that COPY gives.
+CREATE TABLE p (x int, id int, a int, b text, c int, d int, e int, y text, f text,
+                n int GENERATED ALWAYS AS (id * 2) STORED) PARTITION BY LIST ((id % 3));
+CREATE TABLE p0 PARTITION OF p FOR VALUES IN (0);
+ALTER TABLE p DROP x;
+CREATE TABLE p1 PARTITION OF p FOR VALUES IN (1);
+ALTER TABLE p DROP y;
+CREATE TABLE p2 PARTITION OF p FOR VALUES IN (2);
+SELECT put_query($$SELECT i, nullif(i % 5, 0), repeat('b', i % 30), 1, 2, nullif(i % 7, 0),
+                          CASE WHEN i > 2900 THEN repeat('f', 2500) ELSE '' END
+                   FROM generate_series(1, 3000) i$$);
+CREATE VIEW stored AS
+SELECT relid, length, flags, columns, nulls, data FROM pg_partition_tree('p'), tuples_of(relid) WHERE isleaf;
+COPY p FROM 'haul/in.csv' (FORMAT csv);
+CREATE TABLE expected AS TABLE stored;
+SELECT counts(r) FROM haul.load('p', 'haul/in.csv', 'replace', 2) r;
+SELECT count(*), rows_differing('stored', 'expected') FROM stored;
+DROP TABLE p, expected CASCADE;
+
 -- A sequence can be the key.
 CREATE TABLE p (id serial, v int) PARTITION BY HASH (id);
 CREATE TABLE p1 PARTITION OF p FOR VALUES WITH (MODULUS 2, REMAINDER 0);
