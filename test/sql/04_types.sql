@@ -186,7 +186,8 @@ SELECT put_query($$
 COPY theirs FROM 'haul/in.csv' (FORMAT csv);
 SELECT counts(r) FROM haul.load('ours', 'haul/in.csv', workers => 2) r;
 SELECT rows_differing('ours', 'theirs'),
-       pg_table_size('ours') <= pg_table_size('theirs') * 1.02,
+       (SELECT sum(pg_column_size(a) + pg_column_size(b) + pg_column_size(c) + pg_column_size(d)) FROM ours) <=
+       (SELECT sum(pg_column_size(a) + pg_column_size(b) + pg_column_size(c) + pg_column_size(d)) FROM theirs),
        (SELECT count(*) > 100 FROM ours WHERE pg_column_compression(a) IS NOT NULL);
 
 DROP TABLE ours, theirs;
