@@ -32,6 +32,7 @@ SELECT i, short, long
 FROM (SELECT generate_series(current_setting('bench.first')::int,
                              current_setting('bench.last')::int)) AS n (i)
      LEFT JOIN phrases ON id = pick(i, 99, 2000);
+CREATE INDEX ON phrases (id);
 ANALYZE phrases;
 
 -- A hash join keeps the rows in order.
@@ -98,3 +99,23 @@ FROM numbers;
 CREATE TABLE tickets (id bigserial, customer int, opened date, subject text);
 CREATE VIEW tickets_rows (a, b, c) AS
 SELECT pick(i, 1, 1000000), date '2020-01-01' + pick(i, 2, 2000), short FROM numbers;
+
+CREATE TABLE vectors (id int, tags text[], embedding real[]);
+CREATE VIEW vectors_rows (a, b, c) AS
+SELECT i, string_to_array(trim(short), ' '),
+       ARRAY(SELECT fraction(i, k)::real FROM generate_series(1, 16) k)
+FROM numbers;
+
+-- In the rest, most of the work is the server's own.
+
+CREATE TABLE lineitem_keyed (LIKE lineitem, PRIMARY KEY (l_orderkey, l_linenumber));
+
+CREATE TABLE documents (id int, body text);
+CREATE VIEW documents_rows AS
+SELECT i, (SELECT string_agg(p.long, ' ') FROM generate_series(1, 7) k
+           JOIN phrases p ON p.id = pick(i, k, 2000))
+FROM numbers;
+
+CREATE TABLE lineitem_edited (LIKE lineitem);
+CREATE FUNCTION keep() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END';
+CREATE TRIGGER keep BEFORE INSERT ON lineitem_edited FOR EACH ROW EXECUTE FUNCTION keep();

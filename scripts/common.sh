@@ -12,20 +12,53 @@ say() {
 	printf '%s\n' "$*" >&2
 }
 
+is_installed() {
+	dpkg-query -W -f '${Status}' "$1" 2>/dev/null | grep -q 'ok installed'
+}
+
+apt_get() {
+	local as_root=(env DEBIAN_FRONTEND=noninteractive)
+
+	((EUID == 0)) || as_root=(sudo "${as_root[@]}")
+	"${as_root[@]}" apt-get -qq "$@" >/dev/null
+}
+
+install_packages() {
+	say "Installing $*"
+	apt_get install -y --no-install-recommends "$@"
+}
+
 # Installs those of the named Debian packages that are missing.
 need_packages() {
-	local package missing=() as_root=(env DEBIAN_FRONTEND=noninteractive)
+	local package missing=()
 
 	for package in "$@"; do
-		dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' ||
-			missing+=("$package")
+		is_installed "$package" || missing+=("$package")
 	done
 	((${#missing[@]} > 0)) || return 0
 
-	((EUID == 0)) || as_root=(sudo "${as_root[@]}")
-	say "Installing ${missing[*]}"
-	"${as_root[@]}" apt-get update -qq
-	"${as_root[@]}" apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+	apt_get update
+	install_packages "${missing[@]}"
+}
+
+# Headers of another minor release bring an upgrade of the server with them, and
+# that restarts its clusters.
+need_headers() {
+	local headers=postgresql-server-dev-$1 version
+
+	! is_installed "$headers" || return 0
+	apt_get update
+
+	version=$(dpkg-query -W -f '${Version}' "postgresql-$1")
+	if apt-cache show "$headers=$version" 2>/dev/null | grep '^Package:' >/dev/null; then
+		install_packages "$headers=$version"
+	elif pg_lsclusters -h | grep "^$1 .* online" >/dev/null; then
+		say "Installing $headers would upgrade PostgreSQL $1 and restart its running clusters."
+		say "Install it yourself when that suits you, and run this again."
+		exit 1
+	else
+		install_packages "$headers"
+	fi
 }
 
 # Sets PG_CONFIG, if the user has not, to the newest Debian server.
@@ -37,7 +70,7 @@ need_server() {
 
 	compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || need_packages postgresql
 	major=$(printf '%s\n' /usr/lib/postgresql/*/bin/initdb | cut -d/ -f5 | sort -n | tail -n 1)
-	need_packages "postgresql-server-dev-$major"
+	need_headers "$major"
 	PG_CONFIG=/usr/lib/postgresql/$major/bin/pg_config
 }
 

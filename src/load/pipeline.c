@@ -323,7 +323,7 @@ next_chunk(HaulPipeline *pipeline)
 		CHECK_FOR_INTERRUPTS();
 		haul_helpers_check(pipeline->helpers);
 
-		/* One in for each one out, so that a slow stream holds up nothing read. */
+		/* One in for each one out, or the helpers would run dry. */
 		read_chunk(self);
 		chunk = haul_ring_oldest_if_done(self->ring);
 		pipeline->holds_chunk = chunk != NULL;
