@@ -23,9 +23,12 @@ apt_get() {
 	"${as_root[@]}" apt-get -qq "$@" >/dev/null
 }
 
+# apt would otherwise upgrade a server along with its headers, and so restart its
+# clusters.
 install_packages() {
 	say "Installing $*"
-	apt_get install -y --no-install-recommends "$@"
+	apt_get install -y --no-install-recommends \
+		-o APT::Get::Upgrade-By-Source-Package=false "$@"
 }
 
 # Installs those of the named Debian packages that are missing.
@@ -41,8 +44,7 @@ need_packages() {
 	install_packages "${missing[@]}"
 }
 
-# Headers of another minor release bring an upgrade of the server with them, and
-# that restarts its clusters.
+# Those of the server's own minor release, if they can still be had.
 need_headers() {
 	local headers=postgresql-server-dev-$1 version
 
@@ -51,14 +53,9 @@ need_headers() {
 
 	version=$(dpkg-query -W -f '${Version}' "postgresql-$1")
 	if apt-cache show "$headers=$version" 2>/dev/null | grep '^Package:' >/dev/null; then
-		install_packages "$headers=$version"
-	elif pg_lsclusters -h | grep "^$1 .* online" >/dev/null; then
-		say "Installing $headers would upgrade PostgreSQL $1 and restart its running clusters."
-		say "Install it yourself when that suits you, and run this again."
-		exit 1
-	else
-		install_packages "$headers"
+		headers+="=$version"
 	fi
+	install_packages "$headers"
 }
 
 # Sets PG_CONFIG, if the user has not, to the newest Debian server.
