@@ -8,8 +8,6 @@
  */
 #include "postgres.h"
 
-#include "access/detoast.h"
-#include "access/toast_internals.h"
 #include "utils/datum.h"
 #include "utils/memutils.h"
 
@@ -18,6 +16,7 @@
 #include "format/field.h"
 #include "store/builder.h"
 #include "store/packed.h"
+#include "store/toast.h"
 #include "value/codec.h"
 #include "value/word.h"
 
@@ -407,63 +406,21 @@ needs_toast(const HaulBuilder *builder, const Row *row)
 		   (int) TOAST_TUPLE_THRESHOLD;
 }
 
-/* The largest value that TOAST could shrink and that is not in "tried", or -1. */
-static int
-largest_value(const HaulBuilder *builder, const Row *row, const Bitmapset *tried)
-{
-	Size largest_size = MAXALIGN(TOAST_POINTER_SIZE);
-	int largest = -1;
-
-	for (int i = 0; i < builder->ncolumns; i++)
-	{
-		char storage = TupleDescAttr(builder->plan->desc, i)->attstorage;
-		const char *value = DatumGetPointer(row->values[i]);
-
-		if (!row->isnull[i] &&
-			(storage == TYPSTORAGE_EXTENDED || storage == TYPSTORAGE_EXTERNAL) &&
-			!bms_is_member(i, tried) && VARSIZE_ANY(value) > largest_size)
-		{
-			largest = i;
-			largest_size = VARSIZE_ANY(value);
-		}
-	}
-	return largest;
-}
-
-/*
- * Compresses the values that the server would: the largest first, until the row
- * would be small enough.  Moving values out of line is left to the writer.
- */
+/* Compresses a row that needs TOAST; returns false if no page could hold it. */
 static pg_noinline bool
-compress_values(HaulBuilder *builder, Row *row)
+prepare_large_row(HaulBuilder *builder, Row *row)
 {
-	int room = (int) TOAST_TUPLE_TARGET - header_len(builder, row);
-	int size = (int) (row->end - row->data);
-	Bitmapset *tried = NULL;
-	int index;
+	const HaulPlan *plan = builder->plan;
 
-	while (size > room && (index = largest_value(builder, row, tried)) >= 0)
+	if (plan->compresses)
 	{
-		Form_pg_attribute attribute = TupleDescAttr(builder->plan->desc, index);
-		Datum *value = &row->values[index];
-		int value_size = (int) VARSIZE_ANY(DatumGetPointer(*value));
-
-		tried = bms_add_member(tried, index);
-		size -= value_size;
-		if (attribute->attstorage == TYPSTORAGE_EXTENDED &&
-			!VARATT_IS_COMPRESSED(DatumGetPointer(*value)))
-		{
-			Datum compressed = toast_compress_datum(*value, attribute->attcompression);
-
-			if (DatumGetPointer(compressed) != NULL)
-			{
-				*value = compressed;
-				value_size = (int) VARSIZE(DatumGetPointer(compressed));
-			}
-		}
-		size += value_size > room ? (int) TOAST_POINTER_SIZE : value_size;
+		haul_toast_compress(plan->desc, row->values, row->isnull,
+							(int) (row->end - row->data),
+							(int) TOAST_TUPLE_TARGET - header_len(builder, row));
+		if (!lay_out_again(builder, row))
+			return false;
 	}
-	return lay_out_again(builder, row);
+	return !plan->finishes || haul_toast_row_fits(plan->desc, row->values, row->isnull);
 }
 
 static inline bool
@@ -530,12 +487,7 @@ finish_row(HaulBuilder *builder, int number)
 
 	if (unlikely((group->alive & ROW_BIT(number)) == 0) ||
 		(builder->has_rules && !apply_rules(builder, &row)) ||
-		(unlikely(needs_toast(builder, &row)) && builder->plan->compresses &&
-		 !compress_values(builder, &row)))
-		return OUTCOME_DEFERRED;
-	if (unlikely(row.end - row.data > (int) MaxHeapTupleSize) &&
-		haul_packed_least_size(builder->plan->desc, row.values, row.isnull) >
-			MaxHeapTupleSize)
+		(unlikely(needs_toast(builder, &row)) && !prepare_large_row(builder, &row)))
 		return OUTCOME_DEFERRED;
 	return pack_row(builder, &row);
 }

@@ -19,7 +19,7 @@
 
 #include "common/compat.h"
 #include "store/leaf.h"
-#include "store/packed.h"
+#include "store/toast.h"
 #include "store/writer.h"
 
 /* For rows held in all partitions together; their buffers may take twice that. */
@@ -195,15 +195,15 @@ static void
 check_size(Relation rel, const TupleTableSlot *row)
 {
 	if (rel->rd_tableam == GetHeapamTableAmRoutine() &&
-		haul_packed_least_size(row->tts_tupleDescriptor, row->tts_values,
-							   row->tts_isnull) > MaxHeapTupleSize)
+		!haul_toast_row_fits(row->tts_tupleDescriptor, row->tts_values,
+							 row->tts_isnull))
 		ereport(
 			ERROR,
 			(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 			 errmsg("the row is too big for a page of table \"%s\"",
 					RelationGetRelationName(rel)),
 			 errhint(
-				 "Values of fixed length, and those of columns with storage PLAIN, cannot be moved out of line.")));
+				 "Short values, values of fixed length, and those of columns with storage PLAIN, cannot be moved out of line.")));
 }
 
 static void

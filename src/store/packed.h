@@ -13,11 +13,9 @@
 #ifndef HAUL_PACKED_H
 #define HAUL_PACKED_H
 
-#include "access/detoast.h"
 #include "access/heapam_xlog.h"
 #include "access/heaptoast.h"
 #include "access/htup_details.h"
-#include "catalog/pg_type.h"
 
 /* What a packed row can take beyond its body. */
 #define HAUL_PACKED_OVERHEAD (SizeOfMultiInsertTuple + sizeof(uint32) + 1)
@@ -126,25 +124,6 @@ haul_packed_unpack(const HaulPackedRow *row, HeapTupleHeader tuple)
 	tuple->t_infomask = row->header->t_infomask;
 	tuple->t_hoff = row->header->t_hoff;
 	memcpy(tuple->t_bits, row->body, row->body_len);
-}
-
-/* A size that no amount of TOAST can bring a row below. */
-static inline Size
-haul_packed_least_size(TupleDesc desc, const Datum *values, const bool *isnull)
-{
-	Size size = MAXALIGN(SizeofHeapTupleHeader);
-
-	for (int i = 0; i < desc->natts; i++)
-	{
-		Form_pg_attribute column = TupleDescAttr(desc, i);
-		Size own = isnull[i] ? 0 : att_addlength_datum(0, column->attlen, values[i]);
-
-		/* A quarter allows for a shorter header. */
-		size += column->attstorage == TYPSTORAGE_PLAIN ?
-					own :
-					Min(own / 4, TOAST_POINTER_SIZE);
-	}
-	return size;
 }
 
 /* As heap_form_tuple() would return it. */

@@ -71,6 +71,26 @@ ALTER TABLE u ALTER v SET STORAGE PLAIN;
 SELECT counts(r) FROM haul.load('u', put(E'1,a\n2,' || repeat('x', 9000) || E'\n3,c\n'), max_rejects => 1) r;
 SELECT line, sqlstate FROM last_rejects;
 
+-- Around the limit, just the rows that COPY refuses, on both ways to the table.
+CREATE FUNCTION fits_like_copy(ncolumns int, value text, rule text) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    copied boolean;
+    result haul.load_result;
+BEGIN
+    EXECUTE format('CREATE TABLE wide (%s %s)',
+                   (SELECT string_agg(format('c%s text', i), ',') FROM generate_series(1, ncolumns) i), rule);
+    PERFORM put(repeat(rtrim(repeat(value || ',', ncolumns), ',') || E'\n', 2));
+    copied := failure($s$COPY wide FROM 'haul/in.csv' (FORMAT csv)$s$) = 'no error';
+    result := haul.load('wide', 'haul/in.csv', max_rejects => 2);
+    DROP TABLE wide;
+    RETURN format('%s/%s', copied, result.rows_loaded);
+END $$;
+CREATE FUNCTION anything(text) RETURNS boolean LANGUAGE plpgsql IMMUTABLE AS 'BEGIN RETURN true; END';
+SELECT string_agg(fits_like_copy(n, value, rule), ' ' ORDER BY rule, n)
+FROM (VALUES (repeat('x', 20), 387), (md5(''), 452), (repeat('x', 100), 508)) AS cases (value, most),
+     generate_series(most, most + 1) n, unnest(ARRAY['', ', CHECK (anything(c1))']) rule
+GROUP BY most ORDER BY most;
+
 -- A fault in a domain's function is not the records'.
 CREATE FUNCTION looks_up(int) RETURNS boolean LANGUAGE plpgsql AS 'BEGIN RETURN EXISTS (TABLE nowhere); END';
 CREATE DOMAIN known AS int CHECK (looks_up(VALUE));
