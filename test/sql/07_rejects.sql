@@ -77,12 +77,12 @@ DECLARE
     copied boolean;
     result haul.load_result;
 BEGIN
-    EXECUTE format('CREATE TABLE wide (%s %s)',
+    EXECUTE format('CREATE TABLE crowded (%s %s)',
                    (SELECT string_agg(format('c%s text', i), ',') FROM generate_series(1, ncolumns) i), rule);
     PERFORM put(repeat(rtrim(repeat(value || ',', ncolumns), ',') || E'\n', 2));
-    copied := failure($s$COPY wide FROM 'haul/in.csv' (FORMAT csv)$s$) = 'no error';
-    result := haul.load('wide', 'haul/in.csv', max_rejects => 2);
-    DROP TABLE wide;
+    copied := failure($s$COPY crowded FROM 'haul/in.csv' (FORMAT csv)$s$) = 'no error';
+    result := haul.load('crowded', 'haul/in.csv', max_rejects => 2);
+    DROP TABLE crowded;
     RETURN format('%s/%s', copied, result.rows_loaded);
 END $$;
 CREATE FUNCTION anything(text) RETURNS boolean LANGUAGE plpgsql IMMUTABLE AS 'BEGIN RETURN true; END';
