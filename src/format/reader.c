@@ -242,13 +242,20 @@ measure_first_record(HaulReader *reader)
 	HaulRecord first = {0};
 	HaulRecord second = {0};
 
+	reader->unread.cr_ends_line = false;
 	if (!split_ahead(reader, true, 0, &first) ||
-		before_end_marker(reader, reader->unread.len) == 0 ||
-		(ends_with(&first, '\r') && !split_ahead(reader, true, first.len, &second)))
+		before_end_marker(reader, reader->unread.len) == 0)
 		return 0;
+	if (!ends_with(&first, '\r'))
+		return first.len;
 
-	reader->unread.cr_ends_line = ends_with(&first, '\r') && !ends_with(&second, '\n');
-	return split_ahead(reader, reader->unread.cr_ends_line, 0, &first) ? first.len : 0;
+	if (!split_ahead(reader, true, first.len, &second))
+		return 0;
+	if (ends_with(&second, '\n'))
+		return split_ahead(reader, false, 0, &first) ? first.len : 0;
+
+	reader->unread.cr_ends_line = true;
+	return first.len;
 }
 
 static void

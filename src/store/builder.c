@@ -402,8 +402,8 @@ header_len(const HaulBuilder *builder, const Row *row)
 static inline bool
 needs_toast(const HaulBuilder *builder, const Row *row)
 {
-	return header_len(builder, row) + (row->end - row->data) >
-		   (int) TOAST_TUPLE_THRESHOLD;
+	return haul_packed_needs_toast(builder->ncolumns, row->infomask,
+								   row->end - row->data);
 }
 
 /* Compresses a row that needs TOAST; returns false if no page could hold it. */

@@ -99,8 +99,7 @@ renumber(HaulLeaf *leaf, const HaulPackedRow *row, const AttrNumber *sources, ch
 		infomask |= isnull[i] ? HEAP_HASNULL : 0;
 	}
 
-	if (haul_packed_header_len(ncolumns, infomask) + data_len >
-		(int) TOAST_TUPLE_THRESHOLD)
+	if (haul_packed_needs_toast(ncolumns, infomask, data_len))
 		leaf->method = HAUL_LEAF_SERVER;
 	out = haul_packed_begin_row(out, ncolumns, infomask, isnull, data_len);
 	memcpy(out, data, data_len);
@@ -236,13 +235,13 @@ store_on_new_pages(HaulLeaf *leaf, char **rows, int first, bool everything)
 {
 	const HaulLeafCommon *common = leaf->common;
 	Relation rel = leaf->info->ri_RelationDesc;
-	HaulPage pages[HAUL_MAX_PAGES];
+	HaulPage pages[HAUL_MAX_EXTENSION];
 	TupleTableSlot *slot = leaf->per_row_work ? make_slot(leaf) : NULL;
 	HaulOrigin *origins =
 		leaf->per_row_work ? (HaulOrigin *) leaf->origins.data + first : NULL;
 	int npages = haul_pages_plan(rel, *rows, leaf->rows.data + leaf->rows.len, origins,
 								 everything && leaf->has_new_pages, pages,
-								 Min(common->batch_pages, HAUL_MAX_PAGES));
+								 Min(common->batch_pages, HAUL_MAX_EXTENSION));
 	int count = 0;
 
 	if (npages == 0)

@@ -58,6 +58,13 @@ haul_packed_header_len(int ncolumns, uint16 infomask)
 						  (infomask & HEAP_HASNULL ? BITMAPLEN(ncolumns) : 0));
 }
 
+static inline bool
+haul_packed_needs_toast(int ncolumns, uint16 infomask, Size data_len)
+{
+	return haul_packed_header_len(ncolumns, infomask) + data_len >
+		   TOAST_TUPLE_THRESHOLD;
+}
+
 /* Starts a row and writes its null bitmap; returns where the data goes. */
 static inline char *
 haul_packed_begin_row(char *out, int ncolumns, uint16 infomask, const bool *isnull,

@@ -213,7 +213,7 @@ haul_pages_write(Relation rel, CommandId command, BufferAccessStrategy strategy,
 
 	for (int done = 0; done < npages;)
 	{
-		Buffer buffers[HAUL_MAX_PAGES];
+		Buffer buffers[HAUL_MAX_EXTENSION];
 		int nbuffers;
 
 		CHECK_FOR_INTERRUPTS();

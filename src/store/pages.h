@@ -11,9 +11,6 @@
 #include "common/compat.h"
 #include "store/position.h"
 
-/* The most pages that one call writes, and so keeps pinned. */
-#define HAUL_MAX_PAGES HAUL_MAX_EXTENSION
-
 typedef struct HaulPage
 {
 	char *rows;
@@ -34,7 +31,7 @@ extern int haul_pages_plan(Relation rel, char *rows, const char *end,
 						   HaulOrigin *origins, bool partial, HaulPage *pages,
 						   int max_pages);
 
-/* Writes and logs the pages, and fills in their block numbers. */
+/* Writes and logs up to HAUL_MAX_EXTENSION pages, and fills in their block numbers. */
 extern void haul_pages_write(Relation rel, CommandId command,
 							 BufferAccessStrategy strategy, HaulPage *pages,
 							 int npages);
