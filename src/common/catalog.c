@@ -12,10 +12,14 @@
 #include "access/xact.h"
 #include "catalog/index.h"
 #include "catalog/namespace.h"
+#include "catalog/objectaddress.h"
+#include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
 #include "commands/sequence.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
 
 #include "common/catalog.h"
 #include "common/compat.h"
@@ -25,6 +29,15 @@ static const Oid reject_log_types[] = {INT8OID, INT8OID, NAMEOID, TEXTOID,
 									   TEXTOID, TEXTOID, TEXTOID, BYTEAOID};
 
 #define REJECT_LOG_COLUMNS ((int) lengthof(reject_log_types))
+
+typedef enum IndexLogColumn
+{
+	INDEX_LOG_RUN_ID,
+	INDEX_LOG_SINCE,
+	INDEX_LOG_FILE,
+	INDEX_LOG_REFERENCE,
+	INDEX_LOG_COLUMNS
+} IndexLogColumn;
 
 HeapTuple
 haul_catalog_lookup(int cache, Oid object)
@@ -36,8 +49,58 @@ haul_catalog_lookup(int cache, Oid object)
 	return row;
 }
 
-static void
-report_altered(const char *name)
+HeapTuple
+haul_catalog_lookup_copy(int cache, Oid object)
+{
+	HeapTuple row = haul_catalog_lookup(cache, object);
+	HeapTuple copy = heap_copytuple(row);
+
+	ReleaseSysCache(row);
+	return copy;
+}
+
+char *
+haul_catalog_relation_name(Oid relid)
+{
+	return quote_qualified_identifier(get_namespace_name(get_rel_namespace(relid)),
+									  get_rel_name(relid));
+}
+
+void
+haul_catalog_require_relation(Oid relid)
+{
+	if (!SearchSysCacheExists1(RELOID, ObjectIdGetDatum(relid)))
+		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_TABLE),
+						errmsg("relation with OID %u does not exist", relid)));
+}
+
+void
+haul_catalog_require_owner(Oid relid)
+{
+	haul_catalog_require_relation(relid);
+	if (!haul_compat_owns_relation(relid))
+		aclcheck_error(ACLCHECK_NOT_OWNER, get_relkind_objtype(get_rel_relkind(relid)),
+					   get_rel_name(relid));
+}
+
+List *
+haul_catalog_leaves(Oid relid, LOCKMODE lock)
+{
+	List *leaves = NIL;
+	ListCell *cell;
+
+	foreach(cell, get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE ?
+					  find_all_inheritors(relid, lock, NULL) :
+					  list_make1_oid(relid))
+	{
+		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_RELATION)
+			leaves = lappend_oid(leaves, lfirst_oid(cell));
+	}
+	return leaves;
+}
+
+void
+haul_catalog_report_altered(const char *name)
 {
 	ereport(
 		ERROR,
@@ -53,7 +116,7 @@ find_relation(const char *name)
 	Oid relid = get_relname_relid(name, get_namespace_oid("haul", false));
 
 	if (!OidIsValid(relid))
-		report_altered(name);
+		haul_catalog_report_altered(name);
 	return relid;
 }
 
@@ -64,17 +127,17 @@ haul_catalog_next_run_id(void)
 }
 
 static Relation
-open_reject_log(void)
+open_table(const char *name, const Oid *types, int ncolumns, LOCKMODE lock)
 {
-	Relation rel = table_open(find_relation("reject_log"), RowExclusiveLock);
+	Relation rel = table_open(find_relation(name), lock);
 	TupleDesc desc = RelationGetDescr(rel);
-	bool intact = desc->natts == REJECT_LOG_COLUMNS &&
-				  rel->rd_tableam == GetHeapamTableAmRoutine();
+	bool intact =
+		desc->natts == ncolumns && rel->rd_tableam == GetHeapamTableAmRoutine();
 
-	for (int i = 0; intact && i < REJECT_LOG_COLUMNS; i++)
-		intact = TupleDescAttr(desc, i)->atttypid == reject_log_types[i];
+	for (int i = 0; intact && i < ncolumns; i++)
+		intact = TupleDescAttr(desc, i)->atttypid == types[i];
 	if (!intact)
-		report_altered("reject_log");
+		haul_catalog_report_altered(name);
 	return rel;
 }
 
@@ -112,7 +175,8 @@ text_or_null(const char *string)
 void
 haul_catalog_add_reject(const HaulRejectEntry *entry)
 {
-	Relation rel = open_reject_log();
+	Relation rel = open_table("reject_log", reject_log_types, REJECT_LOG_COLUMNS,
+							  RowExclusiveLock);
 	const ErrorData *error = entry->error;
 	char *owner = GetUserNameFromId(GetUserId(), false);
 	Datum values[REJECT_LOG_COLUMNS] = {
@@ -134,5 +198,72 @@ haul_catalog_add_reject(const HaulRejectEntry *entry)
 		isnull[i] = reject_log_types[i] == TEXTOID && values[i] == (Datum) 0;
 
 	insert_local_row(rel, values, isnull);
+	table_close(rel, NoLock);
+}
+
+static Relation
+open_index_log(LOCKMODE lock)
+{
+	Oid types[INDEX_LOG_COLUMNS] = {
+		INT8OID, TIMESTAMPTZOID, TEXTOID,
+		GetSysCacheOid2(TYPENAMENSP, Anum_pg_type_oid,
+						CStringGetDatum("index_reference"),
+						ObjectIdGetDatum(get_namespace_oid("haul", false)))};
+
+	return open_table("index_log", types, INDEX_LOG_COLUMNS, lock);
+}
+
+void
+haul_catalog_add_index(const HaulIndexEntry *entry)
+{
+	Relation rel = open_index_log(RowExclusiveLock);
+	Datum values[INDEX_LOG_COLUMNS] = {Int64GetDatum(entry->run_id),
+									   TimestampTzGetDatum(GetCurrentTimestamp()),
+									   text_or_null(entry->file), entry->reference};
+	bool isnull[INDEX_LOG_COLUMNS] = {[INDEX_LOG_FILE] = entry->file == NULL};
+
+	insert_local_row(rel, values, isnull);
+	table_close(rel, NoLock);
+}
+
+List *
+haul_catalog_list_indexes(void)
+{
+	Relation rel = open_index_log(AccessShareLock);
+
+	/* This snapshot also keeps serializable loads from conflicting over the table. */
+	TableScanDesc scan = table_beginscan(rel, SnapshotSelf, 0, NULL);
+	List *entries = NIL;
+	HeapTuple row;
+
+	while ((row = heap_getnext(scan, ForwardScanDirection)) != NULL)
+	{
+		HaulIndexEntry *entry = palloc0(sizeof(HaulIndexEntry));
+		Datum values[INDEX_LOG_COLUMNS];
+		bool isnull[INDEX_LOG_COLUMNS];
+
+		heap_deform_tuple(row, RelationGetDescr(rel), values, isnull);
+		if (isnull[INDEX_LOG_REFERENCE])
+			haul_catalog_report_altered("index_log");
+		if (!isnull[INDEX_LOG_FILE])
+			entry->file = TextDatumGetCString(values[INDEX_LOG_FILE]);
+		entry->reference =
+			PointerGetDatum(PG_DETOAST_DATUM_COPY(values[INDEX_LOG_REFERENCE]));
+		entry->address = row->t_self;
+		entries = lappend(entries, entry);
+	}
+	table_endscan(scan);
+	table_close(rel, NoLock);
+	return entries;
+}
+
+void
+haul_catalog_remove_index(HaulIndexEntry *entry)
+{
+	Relation rel = open_index_log(RowExclusiveLock);
+	TM_FailureData failure;
+
+	heap_delete(rel, &entry->address, GetCurrentCommandId(true), InvalidSnapshot, false,
+				&failure, false);
 	table_close(rel, NoLock);
 }

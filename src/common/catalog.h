@@ -6,10 +6,24 @@
 #define HAUL_CATALOG_H
 
 #include "access/htup.h"
+#include "nodes/pg_list.h"
+#include "storage/lockdefs.h"
 #include "utils/syscache.h"
 
 /* A row that must exist, from one of the server's caches; release it afterwards. */
 extern HeapTuple haul_catalog_lookup(int cache, Oid object);
+
+/* The same, as a copy that can be changed. */
+extern HeapTuple haul_catalog_lookup_copy(int cache, Oid object);
+
+/* Qualified and quoted. */
+extern char *haul_catalog_relation_name(Oid relid);
+
+extern void haul_catalog_require_relation(Oid relid);
+extern void haul_catalog_require_owner(Oid relid);
+
+/* The ordinary tables that hold a relation's rows; not children by inheritance. */
+extern List *haul_catalog_leaves(Oid relid, LOCKMODE lock);
 
 typedef struct HaulRejectEntry
 {
@@ -24,7 +38,26 @@ typedef struct HaulRejectEntry
 	int record_len;
 } HaulRejectEntry;
 
+/* For an object of the extension that is not as the library expects. */
+extern void haul_catalog_report_altered(const char *name);
+
 extern int64 haul_catalog_next_run_id(void);
 extern void haul_catalog_add_reject(const HaulRejectEntry *entry);
+
+typedef struct HaulIndexEntry
+{
+	int64 run_id;
+	const char *file; /* or NULL */
+	Datum reference;
+	ItemPointerData address; /* once it is listed */
+} HaulIndexEntry;
+
+extern void haul_catalog_add_index(const HaulIndexEntry *entry);
+
+/* All that have been committed by now, whatever the snapshot, and our own. */
+extern List *haul_catalog_list_indexes(void);
+
+/* Does nothing if another session is doing the same. */
+extern void haul_catalog_remove_index(HaulIndexEntry *entry);
 
 #endif /* HAUL_CATALOG_H */

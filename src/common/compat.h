@@ -15,6 +15,9 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "access/nbtree.h"
+#include "catalog/index.h"
+#include "catalog/storage_xlog.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "parser/parse_relation.h"
@@ -23,7 +26,11 @@
 #include "storage/lmgr.h"
 #include "storage/smgr.h"
 #include "utils/acl.h"
+#include "utils/guc.h"
+#include "utils/pg_locale.h"
 #include "utils/rel.h"
+#include "utils/sortsupport.h"
+#include "utils/syscache.h"
 
 /* 16 moved the varlena macros out of postgres.h. */
 #if PG_VERSION_NUM >= 160000
@@ -123,6 +130,153 @@ haul_compat_check_is_enforced(const ConstrCheck *check)
 #else
 	return true;
 #endif
+}
+
+/* 18 moved this into the locale. */
+static inline bool
+haul_compat_collates_as_bytes(Oid collation)
+{
+#if PG_VERSION_NUM >= 180000
+	return pg_newlocale_from_collation(collation)->collate_is_c;
+#else
+	return lc_collate_is_c(collation);
+#endif
+}
+
+/* 18 takes a flag in place of the strategy. */
+static inline void
+haul_compat_prepare_ascending(Relation index, SortSupport support)
+{
+#if PG_VERSION_NUM >= 180000
+	PrepareSortSupportFromIndexRel(index, false, support);
+#else
+	PrepareSortSupportFromIndexRel(index, BTLessStrategyNumber, support);
+#endif
+}
+
+/* Before 18 the limit is read off a page. */
+static inline Size
+haul_compat_max_btree_item(void)
+{
+#if PG_VERSION_NUM >= 180000
+	return BTMaxItemSize;
+#else
+	PageHeaderData page = {.pd_pagesize_version = BLCKSZ};
+
+	return BTMaxItemSize((Page) &page);
+#endif
+}
+
+/* Returns the B-tree leaf for a key, locked.  16 added the table; 17 dropped the
+ * snapshot. */
+static inline Buffer
+haul_compat_find_leaf(Relation table, Relation index, BTScanInsert key, int access)
+{
+	Buffer buffer;
+
+#if PG_VERSION_NUM >= 170000
+	_bt_freestack(_bt_search(index, table, key, &buffer, access));
+#elif PG_VERSION_NUM >= 160000
+	_bt_freestack(_bt_search(index, table, key, &buffer, access, NULL));
+#else
+	_bt_freestack(_bt_search(index, key, &buffer, access, NULL));
+#endif
+	return buffer;
+}
+
+/* Returns a B-tree's last leaf, locked, if it has any.  17 dropped the snapshot. */
+static inline Buffer
+haul_compat_last_leaf(Relation index)
+{
+#if PG_VERSION_NUM >= 170000
+	return _bt_get_endpoint(index, 0, true);
+#else
+	return _bt_get_endpoint(index, 0, true, NULL);
+#endif
+}
+
+/* 18 added instrumentation. */
+static inline IndexScanDesc
+haul_compat_begin_index_scan(Relation table, Relation index, Snapshot snapshot,
+							 int nkeys)
+{
+#if PG_VERSION_NUM >= 180000
+	return index_beginscan(table, index, snapshot, NULL, nkeys, 0);
+#else
+	return index_beginscan(table, index, snapshot, nkeys, 0);
+#endif
+}
+
+/* 17 added the statement, for event triggers. */
+static inline void
+haul_compat_reindex(Oid index, char persistence)
+{
+	ReindexParams params = {0};
+
+#if PG_VERSION_NUM >= 170000
+	reindex_index(NULL, index, false, persistence, &params);
+#else
+	reindex_index(index, false, persistence, &params);
+#endif
+}
+
+/* New, empty files for an index.  16 renamed their identifier. */
+static inline void
+haul_compat_renew_index_storage(Relation index)
+{
+#if PG_VERSION_NUM >= 160000
+	const RelFileLocator *files = &index->rd_locator;
+
+	RelationSetNewRelfilenumber(index, index->rd_rel->relpersistence);
+#else
+	const RelFileNode *files = &index->rd_node;
+
+	RelationSetNewRelfilenode(index, index->rd_rel->relpersistence);
+#endif
+
+	if (index->rd_rel->relpersistence == RELPERSISTENCE_UNLOGGED)
+	{
+		smgrcreate(RelationGetSmgr(index), INIT_FORKNUM, false);
+		log_smgrcreate(files, INIT_FORKNUM);
+		index->rd_indam->ambuildempty(index);
+	}
+}
+
+/* 16 has one function for every kind of object. */
+static inline bool
+haul_compat_owns_relation(Oid relid)
+{
+#if PG_VERSION_NUM >= 160000
+	return object_ownercheck(RelationRelationId, relid, GetUserId());
+#else
+	return pg_class_ownercheck(relid, GetUserId());
+#endif
+}
+
+/* 17 began to run maintenance with a safe search path. */
+static inline void
+haul_compat_restrict_search_path(void)
+{
+#if PG_VERSION_NUM >= 170000
+	RestrictSearchPath();
+#endif
+}
+
+/* A column's statistics target, or -1 if it has none.  17 made that a NULL. */
+static inline int
+haul_compat_statistics_target(Oid relid, AttrNumber column)
+{
+	HeapTuple row = SearchSysCacheAttNum(relid, column);
+	bool isnull = true;
+	int target = 0;
+
+	if (HeapTupleIsValid(row))
+	{
+		target = DatumGetInt16(
+			SysCacheGetAttr(ATTNUM, row, Anum_pg_attribute_attstattarget, &isnull));
+		ReleaseSysCache(row);
+	}
+	return isnull ? -1 : target;
 }
 
 /* The most pages that a relation is extended by at once. */

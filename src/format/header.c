@@ -300,6 +300,16 @@ require_clear_header(const Header *header, const HaulLayout *stated)
 	}
 }
 
+HaulLayout
+haul_header_copy_layout(const HaulLayout *layout)
+{
+	HaulLayout copy = *layout;
+	Size size = sizeof(AttrNumber) * layout->nfields;
+
+	copy.columns = memcpy(palloc(size), layout->columns, size);
+	return copy;
+}
+
 Bitmapset *
 haul_header_loaded_columns(const HaulLayout *layout)
 {

@@ -34,6 +34,7 @@ extern HaulLayout haul_header_read(Relation rel, const HaulDialect *dialect,
 								   const HaulText *first, HaulHeader option,
 								   const HaulLayout *stated);
 
+extern HaulLayout haul_header_copy_layout(const HaulLayout *layout);
 extern Bitmapset *haul_header_loaded_columns(const HaulLayout *layout);
 extern bool haul_header_same_fields(const HaulLayout *a, const HaulLayout *b);
 

@@ -4,22 +4,15 @@
  */
 #include "postgres.h"
 
-#include <unistd.h>
-
-#include "catalog/pg_type.h"
 #include "funcapi.h"
 #include "portability/instr_time.h"
-#include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "common/names.h"
+#include "common/catalog.h"
+#include "load/arguments.h"
 #include "load/load.h"
-
-/* One process writes, and seldom keeps up with more than three that parse. */
-#define MAX_DEFAULT_WORKERS 4
-#define MAX_WORKERS 32
 
 #define DEFAULT_BATCH_PAGES 64
 #define MAX_BATCH_PAGES 4096
@@ -38,61 +31,21 @@ typedef enum Argument
 	ARG_LOG_MODE,
 	ARG_BATCH_PAGES,
 	ARG_PROGRAM,
-	ARG_OPTIONS
+	ARG_OPTIONS,
+	ARG_INDEX_MODE,
+	ARG_ORDER_BY,
+	ARG_STAGING,
+	NUMBER_OF_ARGUMENTS
 } Argument;
 
 /* The first of each is the default. */
 static const char *const modes[] = {"append", "replace", NULL};
 static const char *const log_modes[] = {"full", "none", NULL};
-
-static void
-refuse(const char *message)
-{
-	ereport(ERROR,
-			(errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg_internal("%s", message)));
-}
-
-static char *
-string_argument(FunctionCallInfo fcinfo, Argument argument)
-{
-	return PG_ARGISNULL(argument) ? NULL : text_to_cstring(PG_GETARG_TEXT_PP(argument));
-}
-
-static int
-choice_argument(FunctionCallInfo fcinfo, Argument argument, const char *name,
-				const char *const *choices)
-{
-	char *value = string_argument(fcinfo, argument);
-
-	return value == NULL ? 0 : haul_names_choose(name, value, choices);
-}
-
-static int
-count_argument(FunctionCallInfo fcinfo, Argument argument, const char *name, int usual,
-			   int max)
-{
-	int value = PG_ARGISNULL(argument) ? usual : PG_GETARG_INT32(argument);
-
-	if (value < 1 || value > max)
-		refuse(psprintf("\"%s\" must be between 1 and %d", name, max));
-	return value;
-}
-
-/* A list of C strings, with NULL for each null element. */
-static List *
-strings_argument(FunctionCallInfo fcinfo, Argument argument)
-{
-	List *strings = NIL;
-	Datum *elements;
-	bool *isnull;
-	int count;
-
-	deconstruct_array(PG_GETARG_ARRAYTYPE_P(argument), TEXTOID, -1, false, TYPALIGN_INT,
-					  &elements, &isnull, &count);
-	for (int i = 0; i < count; i++)
-		strings = lappend(strings, isnull[i] ? NULL : TextDatumGetCString(elements[i]));
-	return strings;
-}
+static const char *const index_modes[] = {[HAUL_INDEX_BATCH] = "batch",
+										  [HAUL_INDEX_UPDATE] = "update",
+										  [HAUL_INDEX_INFO_OUTPUT] = "info-output",
+										  [HAUL_INDEX_SUPPRESS] = "suppress",
+										  NULL};
 
 static HaulSources *
 read_sources(FunctionCallInfo fcinfo, bool source_is_array)
@@ -100,54 +53,59 @@ read_sources(FunctionCallInfo fcinfo, bool source_is_array)
 	List *names;
 
 	if (PG_ARGISNULL(ARG_SOURCE) == PG_ARGISNULL(ARG_PROGRAM))
-		refuse("exactly one of \"source\" and \"program\" must be given");
+		haul_argument_refuse("exactly one of \"source\" and \"program\" must be given");
 	if (!PG_ARGISNULL(ARG_PROGRAM))
-		return haul_sources_from_program(string_argument(fcinfo, ARG_PROGRAM));
+		return haul_sources_from_program(haul_argument_string(fcinfo, ARG_PROGRAM));
 
-	names = source_is_array ? strings_argument(fcinfo, ARG_SOURCE) :
-							  list_make1(string_argument(fcinfo, ARG_SOURCE));
+	names = source_is_array ? haul_argument_strings(fcinfo, ARG_SOURCE) :
+							  list_make1(haul_argument_string(fcinfo, ARG_SOURCE));
 	if (list_member_ptr(names, NULL))
-		refuse("\"source\" cannot hold a null");
+		haul_argument_refuse("\"source\" cannot hold a null");
 	return haul_sources_from_names(names);
 }
 
 static HaulLoadRequest
 read_request(FunctionCallInfo fcinfo, bool source_is_array)
 {
-	int processors = (int) Max(sysconf(_SC_NPROCESSORS_ONLN), 1);
 	HaulLoadRequest request = {0};
 
-	if (PG_ARGISNULL(ARG_TARGET))
-		refuse("\"target\" cannot be null");
-	request.target = PG_GETARG_OID(ARG_TARGET);
+	if (PG_NARGS() != NUMBER_OF_ARGUMENTS)
+		haul_catalog_report_altered("load");
+
+	request.target = haul_argument_target(fcinfo, ARG_TARGET);
 	request.options = haul_options_from_jsonb(
 		PG_ARGISNULL(ARG_OPTIONS) ? NULL : PG_GETARG_JSONB_P(ARG_OPTIONS));
 
-	request.replace = choice_argument(fcinfo, ARG_MODE, "mode", modes) == 1;
+	request.replace = haul_argument_choice(fcinfo, ARG_MODE, "mode", modes) == 1;
 	request.unlogged =
-		choice_argument(fcinfo, ARG_LOG_MODE, "log_mode", log_modes) == 1;
+		haul_argument_choice(fcinfo, ARG_LOG_MODE, "log_mode", log_modes) == 1;
 	if (request.unlogged && !request.replace)
-		refuse(
+		haul_argument_refuse(
 			"log_mode \"none\" needs mode \"replace\", since a crash would also take the rows that the table has now");
 
-	request.workers = count_argument(fcinfo, ARG_WORKERS, "workers",
-									 Min(processors, MAX_DEFAULT_WORKERS), MAX_WORKERS);
-	request.batch_pages = count_argument(fcinfo, ARG_BATCH_PAGES, "batch_pages",
-										 DEFAULT_BATCH_PAGES, MAX_BATCH_PAGES);
+	request.index_mode =
+		haul_argument_choice(fcinfo, ARG_INDEX_MODE, "index_mode", index_modes);
+	request.order_by = haul_argument_string(fcinfo, ARG_ORDER_BY);
+	request.staging = !PG_ARGISNULL(ARG_STAGING) && PG_GETARG_BOOL(ARG_STAGING);
+
+	request.workers = haul_argument_workers(fcinfo, ARG_WORKERS);
+	request.batch_pages = haul_argument_count(fcinfo, ARG_BATCH_PAGES, "batch_pages",
+											  DEFAULT_BATCH_PAGES, MAX_BATCH_PAGES);
 
 	request.max_rejects =
 		PG_ARGISNULL(ARG_MAX_REJECTS) ? 0 : PG_GETARG_INT64(ARG_MAX_REJECTS);
 	if (request.max_rejects < -1)
-		refuse("\"max_rejects\" must be a number of records, or -1 for no limit");
+		haul_argument_refuse(
+			"\"max_rejects\" must be a number of records, or -1 for no limit");
 	request.min_rows =
 		PG_ARGISNULL(ARG_MIN_ROWS) ? request.replace : PG_GETARG_INT64(ARG_MIN_ROWS);
 	if (request.min_rows < 0)
-		refuse("\"min_rows\" cannot be negative");
-	request.reject_file = string_argument(fcinfo, ARG_REJECT_FILE);
+		haul_argument_refuse("\"min_rows\" cannot be negative");
+	request.reject_file = haul_argument_string(fcinfo, ARG_REJECT_FILE);
 
 	if (!PG_ARGISNULL(ARG_COLUMNS) &&
-		(request.columns = strings_argument(fcinfo, ARG_COLUMNS)) == NIL)
-		refuse("\"columns\" cannot be empty");
+		(request.columns = haul_argument_strings(fcinfo, ARG_COLUMNS)) == NIL)
+		haul_argument_refuse("\"columns\" cannot be empty");
 
 	request.sources = read_sources(fcinfo, source_is_array);
 	return request;
@@ -176,7 +134,7 @@ return_result(FunctionCallInfo fcinfo, const HaulLoadResult *result, instr_time 
 					  Int64GetDatum(result->rows_loaded),
 					  Int64GetDatum(result->rows_rejected),
 					  Int64GetDatum(result->rows_filtered),
-					  Int32GetDatum(0), /* indexes are kept up to date row by row */
+					  Int32GetDatum(result->indexes_pending),
 					  Int32GetDatum(result->workers),
 					  CStringGetTextDatum(result->writer),
 					  join_notes(result->notes),

@@ -21,9 +21,9 @@
 #define SWITCH_OPTION "haul"
 
 /* Options of the statement that are arguments of the function. */
-static const char *const argument_names[] = {"mode",		"workers",	"max_rejects",
-											 "reject_file", "min_rows", "log_mode",
-											 "batch_pages"};
+static const char *const argument_names[] = {
+	"mode",		"workers",	   "max_rejects", "reject_file", "min_rows",
+	"log_mode", "batch_pages", "index_mode",  "order_by",	 "staging"};
 
 static ProcessUtility_hook_type next_hook = NULL;
 
@@ -110,7 +110,8 @@ make_call(const CopyStmt *copy)
 
 		if (is_argument(option->defname))
 			appendStringInfo(&call, ", %s => %s", option->defname,
-							 quote_literal_cstr(defGetString(option)));
+							 quote_literal_cstr(
+								 option->arg == NULL ? "true" : defGetString(option)));
 		else if (strcmp(option->defname, SWITCH_OPTION) != 0)
 			append_json_member(&options, option);
 	}

@@ -6,16 +6,21 @@
 
 #include "access/xact.h"
 #include "commands/progress.h"
+#include "utils/builtins.h"
 #include "utils/memutils.h"
 
 #include "common/catalog.h"
 #include "common/compat.h"
 #include "common/progress.h"
+#include "index/pending.h"
 #include "io/client.h"
 #include "load/load.h"
 #include "load/pipeline.h"
 #include "load/rejects.h"
+#include "store/order_by.h"
+#include "store/orphans.h"
 #include "store/replace.h"
+#include "store/stage.h"
 #include "store/store.h"
 
 typedef struct Load
@@ -25,6 +30,9 @@ typedef struct Load
 	HaulTarget *target;
 	HaulLayout stated_layout;
 	HaulRejects *rejects;
+	HaulWriterConfig writing;
+	HaulWriter *stage; /* NULL if rows go straight to the table */
+	bool left_unlogged;
 	HaulStore *store;
 	HaulPipeline *pipeline;
 	HaulPosition position;
@@ -144,14 +152,81 @@ progress_type(const HaulSources *sources)
 	}
 }
 
+static bool
+needs_table_alone(const HaulLoadRequest *request)
+{
+	return request->replace || haul_mode_leaves_pending(request->index_mode);
+}
+
+/* The target must not be open. */
+static void
+take_table(Load *load)
+{
+	const HaulLoadRequest *request = load->request;
+
+	haul_target_lock(request->target, needs_table_alone(request) ? AccessExclusiveLock :
+																   RowExclusiveLock);
+	CommandCounterIncrement();
+	if (request->replace)
+		haul_replace_empty(request->target);
+
+	/* Entries that are out of date would seem current once the indexes wait again. */
+	if (haul_mode_leaves_pending(request->index_mode))
+		haul_pending_list();
+	load->left_unlogged =
+		request->unlogged && haul_replace_stop_logging(request->target);
+}
+
+/* Returns the writer that records go to first. */
+static HaulWriter *
+create_writer(Load *load, List *order_by)
+{
+	const HaulLoadRequest *request = load->request;
+	HaulScreening screening = HAUL_SCREEN_KEYS;
+
+	if (!request->staging && order_by == NIL &&
+		!haul_orphans_are_possible(load->target))
+		return haul_writer_create(&load->writing);
+
+	if (request->staging && request->replace)
+		screening = HAUL_SCREEN_KEYS_AS_IF_EMPTY;
+	else if (!request->staging && request->max_rejects == 0)
+		screening = HAUL_SCREEN_NOTHING;
+	return load->stage = haul_stage_create(&load->writing, screening, order_by);
+}
+
+/* Returns the writer that now has the staged rows. */
+static HaulWriter *
+store_staged(Load *load)
+{
+	HaulWriter *writer;
+
+	load->stage->finish(load->stage);
+	if (load->request->staging && needs_table_alone(load->request))
+	{
+		haul_target_close(load->target);
+		take_table(load);
+		haul_target_reopen(load->target, load->request->target);
+	}
+
+	load->writing.screened = true;
+	writer = haul_writer_create(&load->writing);
+	haul_stage_replay(load->stage, writer);
+	return writer;
+}
+
 static void
 prepare(Load *load, int64 run_id)
 {
 	const HaulLoadRequest *request = load->request;
 	const HaulSources *sources = request->sources;
+	List *order_by = NIL;
 	ListCell *cell;
 
-	load->target = haul_target_open(request->target);
+	load->target = haul_target_open(request->target, request->index_mode,
+									request->max_rejects != 0);
+	if (request->order_by != NULL)
+		order_by = haul_order_by_parse(load->target, request->order_by);
 	load->stated_layout =
 		haul_header_stated_layout(load->target->rel, request->columns);
 	foreach(cell, haul_options_columns(request->options))
@@ -172,8 +247,15 @@ prepare(Load *load, int64 run_id)
 						   request->reject_file, sources, request->options->skip);
 	load->pipeline =
 		haul_pipeline_create(&load->reading, request->sources, request->workers - 1);
+	load->writing = (HaulWriterConfig){.target = load->target,
+									   .position = &load->position,
+									   .rejects = &load->rejects->handler,
+									   .run_id = run_id,
+									   .batch_pages = request->batch_pages,
+									   .workers = request->workers,
+									   .in_order = order_by != NIL};
 	load->store =
-		haul_store_create(load->target, request->options, request->batch_pages,
+		haul_store_create(load->target, request->options, create_writer(load, order_by),
 						  &load->position, &load->rejects->handler);
 }
 
@@ -215,6 +297,17 @@ warn_of_unlogged(HaulLoadResult *result, const char *name)
 			 "To make it safe, run ALTER TABLE ... SET LOGGED on it, or on each of its partitions.")));
 }
 
+static void
+warn_of_pending(const HaulLoadResult *result, const char *name)
+{
+	ereport(WARNING,
+			(errmsg_plural("%d index of %s is out of use until it is built",
+						   "%d indexes of %s are out of use until they are built",
+						   result->indexes_pending, result->indexes_pending, name),
+			 errhint("Run SELECT * FROM haul.build_indexes(%s).",
+					 quote_literal_cstr(name))));
+}
+
 HaulLoadResult
 haul_load_run(const HaulLoadRequest *request)
 {
@@ -223,24 +316,26 @@ haul_load_run(const HaulLoadRequest *request)
 									 &load.position};
 	HaulLoadResult result = {0};
 	HaulWriter *writer;
-	bool left_unlogged;
 	int missing_helpers;
 
 	PreventCommandIfReadOnly("haul.load()");
 	PreventCommandIfParallelMode("haul.load()");
-	haul_target_lock(request->target, request->replace);
-	result.run_id = haul_catalog_next_run_id();
+	haul_target_check(request->target, request->replace, request->index_mode);
 
-	CommandCounterIncrement();
-	if (request->replace)
-		haul_replace_empty(request->target);
-	left_unlogged = request->unlogged && haul_replace_stop_logging(request->target);
+	/* Two loads that both went on from a shared lock to an exclusive one would
+	 * deadlock. */
+	if (request->staging && needs_table_alone(request))
+		haul_target_lock(request->target, ShareUpdateExclusiveLock);
+	else
+		take_table(&load);
+
+	result.run_id = haul_catalog_next_run_id();
 	prepare(&load, result.run_id);
-	writer = load.store->writer;
 
 	error_context_stack = &callback;
 	store_all_spans(&load);
 	result.workers = 1 + haul_pipeline_finish(load.pipeline, &missing_helpers);
+	writer = load.stage != NULL ? store_staged(&load) : load.store->writer;
 	writer->finish(writer);
 	error_context_stack = callback.previous;
 
@@ -256,10 +351,14 @@ haul_load_run(const HaulLoadRequest *request)
 	result.writer = writer->name;
 	check_min_rows(request, &result);
 
-	if (left_unlogged)
+	result.indexes_pending = list_length(haul_pending_list_for(request->target));
+	if (result.indexes_pending > 0 && haul_mode_leaves_pending(request->index_mode))
+		warn_of_pending(&result, load.target->name);
+	if (load.left_unlogged)
 		warn_of_unlogged(&result, load.target->name);
 	add_note(&result, load.target->sql_reason);
 	add_note(&result, load.store->slow_reason);
+	add_note(&result, writer->note);
 	if (missing_helpers > 0)
 		add_note(&result,
 				 psprintf("max_worker_processes left no slot for %d of the helpers",

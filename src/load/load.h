@@ -6,6 +6,7 @@
 #define HAUL_LOAD_H
 
 #include "common/options.h"
+#include "index/mode.h"
 #include "io/source.h"
 
 typedef struct HaulLoadRequest
@@ -16,6 +17,9 @@ typedef struct HaulLoadRequest
 	List *columns; /* C strings, or NULL for a field to leave out */
 	bool replace;
 	bool unlogged;
+	HaulIndexMode index_mode;
+	const char *order_by;
+	bool staging;
 	int workers;
 	int batch_pages;
 	int64 max_rejects;
@@ -30,6 +34,7 @@ typedef struct HaulLoadResult
 	int64 rows_loaded;
 	int64 rows_rejected;
 	int64 rows_filtered;
+	int indexes_pending;
 	int workers;
 	const char *writer;
 	List *notes; /* C strings */

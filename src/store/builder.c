@@ -96,6 +96,8 @@ struct HaulBuilder
 
 	HaulBatch *batch;
 	char *rows_end;
+	char *keys; /* which join the batch at the end */
+	Size keys_size;
 	HaulRun *open_run; /* the last run, if it can take more rows */
 	HaulSplitter splitter;
 };
@@ -179,6 +181,9 @@ haul_builder_create(const HaulPlan *plan)
 	builder->work_area = palloc(WORK_AREA_SIZE);
 	if (builder->has_generated || plan->compresses)
 		builder->second_area = palloc(HAUL_BATCH_CAPACITY);
+	if (plan->nshapes > 0)
+		builder->keys =
+			palloc(HAUL_BATCH_CAPACITY + (Size) plan->nshapes * HAUL_QUICK_KEY_ROOM);
 	return builder;
 }
 
@@ -429,7 +434,8 @@ has_room(const HaulBuilder *builder, Size row_size)
 	const char *runs_start =
 		(char *) haul_batch_run(builder->batch, builder->batch->nruns);
 
-	return builder->rows_end + row_size <= runs_start;
+	return builder->rows_end + row_size + MAXIMUM_ALIGNOF + builder->keys_size <=
+		   runs_start;
 }
 
 static inline HaulRun *
@@ -445,17 +451,37 @@ start_run(HaulBuilder *builder, int leaf, int sequence_offset)
 	return run;
 }
 
+/* Returns their size, or 0 if the caller has to make them. */
+static inline int
+form_keys(const HaulBuilder *builder, const Row *row)
+{
+	const HaulPlan *plan = builder->plan;
+	int total = 0;
+
+	for (int i = 0; i < plan->nshapes; i++)
+	{
+		int size = haul_key_form(&plan->shapes[i], row->values, row->isnull,
+								 builder->keys + builder->keys_size + total);
+
+		if (unlikely(size == 0))
+			return 0;
+		total += size;
+	}
+	return total;
+}
+
 static inline Outcome
 pack_row(HaulBuilder *builder, const Row *row)
 {
+	int keys_size = form_keys(builder, row);
 	int data_len = (int) (row->end - row->data);
 	HaulRun *run = builder->open_run;
 	char *start = builder->rows_end;
 	char *data;
 
 	/* A row that no batch can hold is left to the caller. */
-	if (unlikely(!has_room(builder,
-						   header_len(builder, row) + data_len + HAUL_SHORT_STRING)))
+	if (unlikely(!has_room(builder, header_len(builder, row) + data_len +
+										HAUL_SHORT_STRING + keys_size)))
 		return builder->batch->nruns == 0 ? OUTCOME_DEFERRED : OUTCOME_BATCH_FULL;
 
 	data = haul_packed_begin_row(start, builder->ncolumns, row->infomask, row->isnull,
@@ -463,10 +489,13 @@ pack_row(HaulBuilder *builder, const Row *row)
 	builder->rows_end = haul_packed_end(haul_copy_padded(data, row->data, data_len));
 
 	if (run == NULL || run->leaf != row->leaf || run->nrows == MAX_RUN_ROWS ||
-		run->sequence_offset != row->sequence_offset)
+		run->sequence_offset != row->sequence_offset ||
+		(run->keys_size == 0) != (keys_size == 0))
 		run = builder->open_run = start_run(builder, row->leaf, row->sequence_offset);
 	run->nrows++;
 	run->size += (int) (builder->rows_end - start);
+	run->keys_size += keys_size;
+	builder->keys_size += keys_size;
 	run->needs_toast |= needs_toast(builder, row);
 	builder->batch->nrows++;
 	return OUTCOME_BUILT;
@@ -547,6 +576,7 @@ haul_builder_run(HaulBuilder *builder, const HaulText *text, HaulBatch *batch)
 	batch->consumed = batch->lines = batch->nrows = batch->nruns = 0;
 	builder->batch = batch;
 	builder->rows_end = batch->rows;
+	builder->keys_size = 0;
 	builder->open_run = NULL;
 	builder->group.next_row = builder->group.nrows = 0;
 	haul_splitter_begin(&builder->splitter, &builder->plan->dialect, text);
@@ -559,4 +589,8 @@ haul_builder_run(HaulBuilder *builder, const HaulText *text, HaulBatch *batch)
 		haul_guard_forget(error);
 	}
 	error_context_stack = callbacks;
+
+	batch->keys_offset = (int) MAXALIGN(builder->rows_end - batch->rows);
+	if (builder->keys_size > 0)
+		memcpy(batch->rows + batch->keys_offset, builder->keys, builder->keys_size);
 }

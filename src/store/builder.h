@@ -26,20 +26,24 @@ typedef struct HaulRun
 	int32 offset;		   /* of the first record, in the text */
 	int32 line;			   /* lines before it in the text */
 	int32 size;			   /* of the packed rows */
+	int32 keys_size;	   /* 0 if the rows have none */
 	int32 sequence_offset; /* of the placeholder, in each row's data */
 	uint8 nrows;
 	bool needs_toast;
 } HaulRun;
 
-/* Holds no pointers.  Rows fill the space from its start, and runs from its end. */
+/* Holds no pointers.  Rows and then keys fill the space from its start, runs from its
+ * end. */
 typedef struct HaulBatch
 {
 	int consumed; /* how much of the text it covers */
 	int lines;
 	int nrows;
 	int nruns;
+	int keys_offset;
 	union
 	{
+		double alignment;
 		char rows[HAUL_BATCH_CAPACITY];
 		HaulRun runs[HAUL_BATCH_CAPACITY / sizeof(HaulRun)];
 	};

@@ -23,62 +23,101 @@
 
 #define MAX_SERVER_ROWS 1000
 
+static bool
+has_after_row_trigger(const TriggerDesc *triggers)
+{
+	return triggers != NULL && triggers->trig_insert_after_row;
+}
+
 void
-haul_leaf_init(HaulLeaf *leaf, HaulLeafCommon *common, ResultRelInfo *info,
+haul_leaf_init(HaulLeaf *leaf, HaulLeafCommon *common, const HaulPartition *partition,
 			   bool sparing)
 {
-	const TriggerDesc *triggers = info->ri_TrigDesc;
+	ResultRelInfo *info = partition->info;
 	Relation rel = info->ri_RelationDesc;
 
-	*leaf =
-		(HaulLeaf){.common = common,
-				   .info = info,
-				   .desc = CreateTupleDescCopy(RelationGetDescr(rel)),
-				   .method = haul_pages_suit(rel) && !sparing ? HAUL_LEAF_FREE_SPACE :
-																HAUL_LEAF_SERVER};
-	leaf->per_row_work = info->ri_NumIndices > 0 ||
-						 common->transition_capture != NULL ||
-						 (triggers != NULL && triggers->trig_insert_after_row);
+	*leaf = (HaulLeaf){.common = common,
+					   .info = info,
+					   .desc = CreateTupleDescCopy(RelationGetDescr(rel)),
+					   .keys_per_row = list_length(partition->btrees),
+					   .method = !haul_pages_suit(rel) || sparing ? HAUL_LEAF_SERVER :
+								 common->in_order ? HAUL_LEAF_NEW_PAGES :
+													HAUL_LEAF_FREE_SPACE};
+	if (info->ri_NumIndices > 0)
+		leaf->indexes = haul_indexing_open(common->indexing, info, partition->btrees);
+	if (!common->indexing->is_watched)
+		leaf->foreign_keys = haul_foreign_keys_take_over(common->foreign_keys, info);
+	leaf->per_row_work =
+		common->transition_capture != NULL || has_after_row_trigger(info->ri_TrigDesc);
+
 	initStringInfo(&leaf->rows);
 	common->memory_held += leaf->rows.maxlen;
-	if (leaf->per_row_work)
-		initStringInfo(&leaf->origins);
+	if (leaf->per_row_work || leaf->indexes != NULL)
+	{
+		initStringInfo(&leaf->tags);
+		initStringInfo(&leaf->keys);
+		common->memory_held += leaf->tags.maxlen + leaf->keys.maxlen;
+	}
 }
 
-/* Returns where up to size bytes of rows can go. */
+/* Returns where up to size more bytes can go. */
 static inline char *
-make_room(HaulLeaf *leaf, Size size, int nrows, bool needs_toast)
+reserve(const HaulLeaf *leaf, StringInfo buffer, Size size)
+{
+	if (unlikely(buffer->len + size >= (Size) buffer->maxlen))
+	{
+		int before = buffer->maxlen;
+
+		enlargeStringInfo(buffer, (int) size);
+		leaf->common->memory_held += buffer->maxlen - before;
+	}
+	return buffer->data + buffer->len;
+}
+
+static inline void
+add_tags(HaulLeaf *leaf, const HaulRows *rows)
 {
 	const HaulPosition *position = leaf->common->position;
+	HaulRowTag *tags =
+		(HaulRowTag *) reserve(leaf, &leaf->tags, rows->count * sizeof(HaulRowTag));
+	IndexTuple key = (IndexTuple) rows->keys;
 
-	if (unlikely(leaf->rows.len + size >= (Size) leaf->rows.maxlen))
+	for (int i = 0; i < rows->count; i++)
 	{
-		int before = leaf->rows.maxlen;
-
-		enlargeStringInfo(&leaf->rows, (int) size);
-		leaf->common->memory_held += leaf->rows.maxlen - before;
+		tags[i] = (HaulRowTag){position->line + i, position->source,
+							   leaf->keys.len + (int) ((char *) key - rows->keys)};
+		for (int k = 0; k < leaf->keys_per_row; k++)
+			key = haul_key_after(key);
 	}
+	leaf->tags.len += rows->count * (int) sizeof(HaulRowTag);
 
+	if (leaf->keys_per_row > 0)
+	{
+		memcpy(reserve(leaf, &leaf->keys, rows->keys_size), rows->keys,
+			   rows->keys_size);
+		leaf->keys.len += rows->keys_size;
+	}
+}
+
+/* Takes all that goes with the rows, and returns where up to size bytes of them can go.
+ */
+static inline char *
+make_room(HaulLeaf *leaf, const HaulRows *rows, Size size)
+{
 	/* For good, since each change of method leaves a page partly empty. */
-	if (needs_toast)
+	if (rows->needs_toast)
 		leaf->method = HAUL_LEAF_SERVER;
-
-	for (int i = 0; leaf->per_row_work && i < nrows; i++)
-	{
-		HaulOrigin origin = {position->source, position->line + i};
-
-		appendBinaryStringInfoNT(&leaf->origins, (char *) &origin, sizeof(origin));
-	}
-	leaf->nrows += nrows;
-	return leaf->rows.data + leaf->rows.len;
+	if (leaf->tags.data != NULL)
+		add_tags(leaf, rows);
+	leaf->nrows += rows->count;
+	return reserve(leaf, &leaf->rows, size);
 }
 
 void
-haul_leaf_add_rows(HaulLeaf *leaf, const char *rows, int size, int nrows,
-				   bool needs_toast)
+haul_leaf_add_rows(HaulLeaf *leaf, const HaulRows *rows)
 {
-	memcpy(make_room(leaf, size, nrows, needs_toast), rows, size);
-	leaf->rows.len += size;
+	memcpy(make_room(leaf, rows, rows->size), rows->data, rows->size);
+	leaf->rows.len += rows->size;
 }
 
 /* A dropped column is a NULL, so only the bitmap changes and the data does not. */
@@ -107,15 +146,16 @@ renumber(HaulLeaf *leaf, const HaulPackedRow *row, const AttrNumber *sources, ch
 }
 
 void
-haul_leaf_add_renumbered(HaulLeaf *leaf, char *rows, int size, int nrows,
+haul_leaf_add_renumbered(HaulLeaf *leaf, const HaulRows *rows,
 						 const AttrNumber *sources)
 {
 	int growth = HAUL_PACKED_OVERHEAD + MAXALIGN(BITMAPLEN(leaf->desc->natts));
-	char *out = make_room(leaf, size + nrows * growth, nrows, false);
+	char *out = make_room(leaf, rows, rows->size + rows->count * growth);
+	char *next = rows->data;
 
-	for (int i = 0; i < nrows; i++)
+	for (int i = 0; i < rows->count; i++)
 	{
-		HaulPackedRow row = haul_packed_next(&rows);
+		HaulPackedRow row = haul_packed_next(&next);
 
 		out = renumber(leaf, &row, sources, out);
 	}
@@ -123,35 +163,45 @@ haul_leaf_add_renumbered(HaulLeaf *leaf, char *rows, int size, int nrows,
 }
 
 void
-haul_leaf_add_tuple(HaulLeaf *leaf, HeapTuple tuple)
+haul_leaf_add_tuple(HaulLeaf *leaf, HeapTuple tuple, const StringInfoData *keys)
 {
-	HeapTupleHeader header = tuple->t_data;
-	uint32 body_len = tuple->t_len - SizeofHeapTupleHeader;
-	char *out =
-		make_room(leaf, HAUL_PACKED_OVERHEAD + body_len, 1,
-				  tuple->t_len > TOAST_TUPLE_THRESHOLD || HeapTupleHasExternal(tuple));
+	HaulRows row = {.count = 1,
+					.needs_toast = haul_packed_tuple_needs_toast(tuple),
+					.keys = keys->data,
+					.keys_size = keys->len};
+	char *out = make_room(leaf, &row, HAUL_PACKED_OVERHEAD + tuple->t_len);
 
-	out = haul_packed_begin(out, body_len, header->t_infomask2, header->t_infomask,
-							header->t_hoff);
-	memcpy(out, header->t_bits, body_len);
-	leaf->rows.len = (int) (haul_packed_end(out + body_len) - leaf->rows.data);
+	leaf->rows.len = (int) (haul_packed_from_tuple(out, tuple) - leaf->rows.data);
 }
 
-/* Indexes the row, which is the number'th held, and queues its AFTER triggers. */
+static HaulRowTag *
+tag_of(const HaulLeaf *leaf, int number)
+{
+	return leaf->tags.data != NULL ? (HaulRowTag *) leaf->tags.data + number : NULL;
+}
+
+static bool
+needs_slots(const HaulLeaf *leaf)
+{
+	return leaf->per_row_work || (leaf->indexes != NULL && leaf->indexes->by_server);
+}
+
+/* Does for the number'th row held what the server does once it has stored one. */
 static void
 complete_row(HaulLeaf *leaf, TupleTableSlot *slot, int number)
 {
 	const HaulLeafCommon *common = leaf->common;
-	const HaulOrigin *origin = (HaulOrigin *) leaf->origins.data + number;
+	const HaulRowTag *tag = tag_of(leaf, number);
 	List *to_recheck = NIL;
 
 	/* The executor keeps things that it makes here for later rows. */
 	MemoryContext old_context = MemoryContextSwitchTo(common->estate->es_query_cxt);
 
 	CHECK_FOR_INTERRUPTS();
-	haul_position_set_line(common->position, origin->source, origin->line);
-	if (leaf->info->ri_NumIndices > 0)
+	haul_position_set_line(common->position, tag->source, tag->line);
+	if (leaf->indexes != NULL && leaf->indexes->by_server)
 		to_recheck = haul_compat_insert_index_tuples(leaf->info, slot, common->estate);
+	haul_foreign_keys_enforce(leaf->foreign_keys, slot);
 	ExecARInsertTriggers(common->estate, leaf->info, slot, to_recheck,
 						 common->transition_capture);
 
@@ -198,7 +248,7 @@ store_by_server(HaulLeaf *leaf, char **rows, int first)
 	TupleTableSlot **slots = palloc(sizeof(TupleTableSlot *) * count);
 
 	/* Going back for scraps of room would only shuffle our own rows. */
-	bool append = leaf->has_new_pages ||
+	bool append = leaf->has_new_pages || leaf->common->in_order ||
 				  rel->rd_createSubid != InvalidSubTransactionId ||
 				  haul_compat_has_new_storage(rel);
 
@@ -223,7 +273,12 @@ store_by_server(HaulLeaf *leaf, char **rows, int first)
 
 	for (int i = 0; i < count; i++)
 	{
-		if (leaf->per_row_work)
+		if (leaf->indexes != NULL)
+			haul_indexing_add(
+				leaf->indexes, tag_of(leaf, first + i), leaf->keys.data,
+				(HaulExtent){ItemPointerGetBlockNumber(&slots[i]->tts_tid),
+							 ItemPointerGetOffsetNumber(&slots[i]->tts_tid), 1});
+		if (needs_slots(leaf))
 			complete_row(leaf, slots[i], first + i);
 		ExecClearTuple(slots[i]);
 	}
@@ -236,11 +291,10 @@ store_on_new_pages(HaulLeaf *leaf, char **rows, int first, bool everything)
 	const HaulLeafCommon *common = leaf->common;
 	Relation rel = leaf->info->ri_RelationDesc;
 	HaulPage pages[HAUL_MAX_EXTENSION];
-	TupleTableSlot *slot = leaf->per_row_work ? make_slot(leaf) : NULL;
-	HaulOrigin *origins =
-		leaf->per_row_work ? (HaulOrigin *) leaf->origins.data + first : NULL;
-	int npages = haul_pages_plan(rel, *rows, leaf->rows.data + leaf->rows.len, origins,
-								 everything && leaf->has_new_pages, pages,
+	TupleTableSlot *slot = needs_slots(leaf) ? make_slot(leaf) : NULL;
+	int npages = haul_pages_plan(rel, *rows, leaf->rows.data + leaf->rows.len,
+								 tag_of(leaf, first), everything && leaf->has_new_pages,
+								 common->in_order, pages,
 								 Min(common->batch_pages, HAUL_MAX_EXTENSION));
 	int count = 0;
 
@@ -254,6 +308,10 @@ store_on_new_pages(HaulLeaf *leaf, char **rows, int first, bool everything)
 
 	for (const HaulPage *page = pages; page < pages + npages; page++)
 	{
+		if (leaf->indexes != NULL)
+			haul_indexing_add(
+				leaf->indexes, tag_of(leaf, first + count), leaf->keys.data,
+				(HaulExtent){page->block, FirstOffsetNumber, page->nrows});
 		for (int i = 0; slot != NULL && i < page->nrows; i++)
 		{
 			store_next_in_slot(rows, slot);
@@ -305,6 +363,20 @@ drop_prefix(StringInfo buffer, Size len)
 	memmove(buffer->data, buffer->data + len, buffer->len);
 }
 
+/* The rows that are left may have changed places, but their keys have not. */
+static void
+drop_tags(HaulLeaf *leaf)
+{
+	int first_key = leaf->keys.len;
+
+	drop_prefix(&leaf->tags, leaf->tags.len - leaf->nrows * sizeof(HaulRowTag));
+	for (int i = 0; i < leaf->nrows; i++)
+		first_key = Min(first_key, tag_of(leaf, i)->keys_offset);
+	for (int i = 0; i < leaf->nrows; i++)
+		tag_of(leaf, i)->keys_offset -= first_key;
+	drop_prefix(&leaf->keys, first_key);
+}
+
 int
 haul_leaf_flush(HaulLeaf *leaf, bool everything)
 {
@@ -313,25 +385,33 @@ haul_leaf_flush(HaulLeaf *leaf, bool everything)
 	int stored = 0;
 
 	leaf->common->position->line = 0;
+	if (leaf->indexes != NULL && leaf->nrows > 0)
+		haul_indexing_before_rows(leaf->indexes);
 	for (int count = 1; count > 0 && stored < leaf->nrows; stored += count)
 	{
 		count = store_some(leaf, &rows, stored, everything);
 		MemoryContextReset(leaf->common->scratch);
 	}
+	if (leaf->indexes != NULL)
+		haul_indexing_after_rows(leaf->indexes);
 	MemoryContextSwitchTo(old_context);
 
 	drop_prefix(&leaf->rows, rows - leaf->rows.data);
-	if (leaf->per_row_work)
-		drop_prefix(&leaf->origins, stored * sizeof(HaulOrigin));
 	leaf->nrows -= stored;
+	if (leaf->tags.data != NULL)
+		drop_tags(leaf);
 	return stored;
 }
 
 static void
-shrink(StringInfo buffer)
+shrink(const HaulLeaf *leaf, StringInfo buffer)
 {
 	char *old = buffer->data;
 
+	if (old == NULL)
+		return;
+
+	leaf->common->memory_held -= buffer->maxlen - (buffer->len + 1);
 	buffer->maxlen = buffer->len + 1;
 	buffer->data = MemoryContextAlloc(GetMemoryChunkContext(old), buffer->maxlen);
 	memcpy(buffer->data, old, buffer->len);
@@ -341,11 +421,9 @@ shrink(StringInfo buffer)
 void
 haul_leaf_shrink(HaulLeaf *leaf)
 {
-	leaf->common->memory_held -= leaf->rows.maxlen;
-	shrink(&leaf->rows);
-	leaf->common->memory_held += leaf->rows.maxlen;
-	if (leaf->per_row_work)
-		shrink(&leaf->origins);
+	shrink(leaf, &leaf->rows);
+	shrink(leaf, &leaf->tags);
+	shrink(leaf, &leaf->keys);
 }
 
 void

@@ -8,7 +8,8 @@
 #include "access/heapam.h"
 #include "commands/trigger.h"
 
-#include "store/position.h"
+#include "store/checker.h"
+#include "store/indexing.h"
 
 /* What the leaves of one load have in common. */
 typedef struct HaulLeafCommon
@@ -18,7 +19,10 @@ typedef struct HaulLeafCommon
 	BufferAccessStrategy strategy;
 	MemoryContext scratch; /* reset at will */
 	HaulPosition *position;
+	HaulIndexing *indexing;
+	HaulForeignKeys *foreign_keys;
 	int batch_pages;
+	bool in_order;	  /* must rows be stored just as they come? */
 	Size memory_held; /* by all the leaves, for rows */
 } HaulLeafCommon;
 
@@ -40,32 +44,37 @@ typedef struct HaulLeaf
 
 	StringInfoData rows; /* packed */
 	int nrows;
-	bool per_row_work;		/* are there indexes or AFTER triggers? */
-	StringInfoData origins; /* then each row's line is kept, for errors */
+	StringInfoData tags; /* a HaulRowTag for each, unless nothing would need it */
+	StringInfoData keys;
+	int keys_per_row;
+
+	HaulLeafIndexes *indexes; /* NULL if it has none */
+	List *foreign_keys;
+	bool per_row_work; /* must the server see each row once it is stored? */
 } HaulLeaf;
 
 /* With "sparing", the leaf never needs to hold a page's worth of rows. */
-extern void haul_leaf_init(HaulLeaf *leaf, HaulLeafCommon *common, ResultRelInfo *info,
-						   bool sparing);
+extern void haul_leaf_init(HaulLeaf *leaf, HaulLeafCommon *common,
+						   const HaulPartition *partition, bool sparing);
 
-/* The rows are those of consecutive lines, from the position on. */
-extern void haul_leaf_add_rows(HaulLeaf *leaf, const char *rows, int size, int nrows,
-							   bool needs_toast);
+/* The rows are those from the position on. */
+extern void haul_leaf_add_rows(HaulLeaf *leaf, const HaulRows *rows);
 
 /*
  * The same for rows of a table that has the leaf's columns in the same order, but
  * other dropped ones among them.  "sources" gives its number for each of the leaf's.
  */
-extern void haul_leaf_add_renumbered(HaulLeaf *leaf, char *rows, int size, int nrows,
+extern void haul_leaf_add_renumbered(HaulLeaf *leaf, const HaulRows *rows,
 									 const AttrNumber *sources);
 
-extern void haul_leaf_add_tuple(HaulLeaf *leaf, HeapTuple tuple);
+extern void haul_leaf_add_tuple(HaulLeaf *leaf, HeapTuple tuple,
+								const StringInfoData *keys);
 
-/* About how much room the rows that are held will take in the table. */
+/* About how much room the rows that are held will take in the table and its B-trees. */
 static inline Size
 haul_leaf_held_size(const HaulLeaf *leaf)
 {
-	return leaf->rows.len + leaf->nrows * SizeofHeapTupleHeader;
+	return leaf->rows.len + leaf->keys.len + leaf->nrows * SizeofHeapTupleHeader;
 }
 
 /* Returns how many rows it stored.  Unless "everything", it may keep a few. */

@@ -16,6 +16,7 @@
 #include "utils/datum.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
+#include "utils/typcache.h"
 
 #include "common/catalog.h"
 #include "common/compat.h"
@@ -42,6 +43,33 @@ may_use_tables(Node *node, void *context)
 	return node != NULL &&
 		   (check_functions_in_node(node, function_may_use_tables, NULL) ||
 			expression_tree_walker(node, may_use_tables, NULL));
+}
+
+static bool
+domain_may_use_tables(Oid domain)
+{
+	DomainConstraintRef *constraints = palloc(sizeof(DomainConstraintRef));
+	ListCell *cell;
+
+	InitDomainConstraintRef(domain, constraints, CurrentMemoryContext, false);
+	foreach(cell, constraints->constraints)
+	{
+		if (may_use_tables(
+				(Node *) ((DomainConstraintState *) lfirst(cell))->check_expr, NULL))
+			return true;
+	}
+	return false;
+}
+
+bool
+haul_mapping_checks_may_query(TupleDesc desc)
+{
+	for (int i = 0; desc->constr != NULL && i < desc->constr->num_check; i++)
+	{
+		if (may_use_tables(stringToNode(desc->constr->check[i].ccbin), NULL))
+			return true;
+	}
+	return false;
 }
 
 static Expr *
@@ -99,6 +127,8 @@ prepare_column(HaulMapping *mapping, HaulMappedColumn *column, const HaulTarget 
 	Oid input_function;
 
 	column->is_domain = get_typtype(attribute->atttypid) == TYPTYPE_DOMAIN;
+	mapping->may_query |=
+		column->is_domain && domain_may_use_tables(attribute->atttypid);
 	if (column->field < 0)
 	{
 		/* An INSERT statement supplies the defaults itself. */
@@ -128,11 +158,7 @@ haul_mapping_create(const HaulTarget *target, const HaulLayout *layout,
 	TupleDesc desc = CreateTupleDescCopyConstr(RelationGetDescr(target->rel));
 
 	mapping->rel = target->rel;
-	mapping->layout = *layout;
-	mapping->layout.columns = palloc(sizeof(AttrNumber) * layout->nfields);
-	memcpy(mapping->layout.columns, layout->columns,
-		   sizeof(AttrNumber) * layout->nfields);
-
+	mapping->layout = haul_header_copy_layout(layout);
 	mapping->position = position;
 	mapping->record.fields = palloc(sizeof(HaulField) * layout->nfields);
 	mapping->record.max_fields = layout->nfields;
@@ -156,6 +182,7 @@ haul_mapping_create(const HaulTarget *target, const HaulLayout *layout,
 		if (!column->attribute->attisdropped && !column->attribute->attgenerated)
 			prepare_column(mapping, column, target, options);
 	}
+	mapping->may_query |= mapping->row_at_a_time || haul_mapping_checks_may_query(desc);
 	return mapping;
 }
 

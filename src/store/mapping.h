@@ -39,6 +39,7 @@ typedef struct HaulMapping
 
 	/* A default that can read or write tables must see each earlier row stored. */
 	bool row_at_a_time;
+	bool may_query; /* is there such a function in any default or constraint? */
 
 	HaulPosition *position;
 	HaulRecord record;
@@ -51,6 +52,9 @@ extern HaulMapping *haul_mapping_create(const HaulTarget *target,
 										const HaulLayout *layout,
 										const HaulOptions *options,
 										HaulPosition *position);
+
+/* Does a CHECK constraint call a function that could see the rows being loaded? */
+extern bool haul_mapping_checks_may_query(TupleDesc desc);
 
 /*
  * These fill mapping->row.  The first reads the record at the position, and

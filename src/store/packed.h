@@ -28,6 +28,20 @@ typedef struct HaulPackedRow
 	uint32 body_len;
 } HaulPackedRow;
 
+/* Finished rows from consecutive lines, all for one leaf. */
+typedef struct HaulRows
+{
+	int leaf;
+	int count;
+	char *data;
+	int size;
+	bool needs_toast;
+
+	/* For each row, a key for each of the leaf's B-trees; or none at all. */
+	char *keys;
+	int keys_size;
+} HaulRows;
+
 /* Starts a row at out, and returns where its body goes. */
 static inline char *
 haul_packed_begin(char *out, uint32 body_len, uint16 infomask2, uint16 infomask,
@@ -91,6 +105,25 @@ haul_packed_end(char *body_end)
 {
 	*body_end = 0;
 	return (char *) SHORTALIGN(body_end);
+}
+
+static inline bool
+haul_packed_tuple_needs_toast(HeapTuple tuple)
+{
+	return tuple->t_len > TOAST_TUPLE_THRESHOLD || HeapTupleHasExternal(tuple);
+}
+
+/* Returns where the next row starts. */
+static inline char *
+haul_packed_from_tuple(char *out, HeapTuple tuple)
+{
+	HeapTupleHeader header = tuple->t_data;
+	uint32 body_len = tuple->t_len - SizeofHeapTupleHeader;
+
+	out = haul_packed_begin(out, body_len, header->t_infomask2, header->t_infomask,
+							header->t_hoff);
+	memcpy(out, header->t_bits, body_len);
+	return haul_packed_end(out + body_len);
 }
 
 /* Reads the row at *rows, and advances that to the next. */

@@ -59,7 +59,7 @@ move_ahead(void *to, void *from, Size size)
 
 /* Brings one of the next few rows that fits in "room" to the front, if any does. */
 static pg_noinline bool
-fill_gap(char *rows, const char *end, HaulOrigin *origins, int room)
+fill_gap(char *rows, const char *end, HaulRowTag *tags, int room)
 {
 	char *next = rows;
 
@@ -70,8 +70,8 @@ fill_gap(char *rows, const char *end, HaulOrigin *origins, int room)
 		if (measure_next(&next) <= room)
 		{
 			move_ahead(rows, row, next - row);
-			if (origins != NULL)
-				move_ahead(origins, origins + i, sizeof(HaulOrigin));
+			if (tags != NULL)
+				move_ahead(tags, tags + i, sizeof(HaulRowTag));
 			return true;
 		}
 	}
@@ -79,8 +79,8 @@ fill_gap(char *rows, const char *end, HaulOrigin *origins, int room)
 }
 
 int
-haul_pages_plan(Relation rel, char *rows, const char *end, HaulOrigin *origins,
-				bool partial, HaulPage *pages, int max_pages)
+haul_pages_plan(Relation rel, char *rows, const char *end, HaulRowTag *tags,
+				bool partial, bool in_order, HaulPage *pages, int max_pages)
 {
 	int usable = BLCKSZ - SizeOfPageHeaderData -
 				 RelationGetTargetPageFreeSpace(rel, HEAP_DEFAULT_FILLFACTOR);
@@ -102,15 +102,15 @@ haul_pages_plan(Relation rel, char *rows, const char *end, HaulOrigin *origins,
 				rows = next;
 				page.nrows++;
 			}
-			else if (room < GAP_WORTH_FILLING ||
-					 !fill_gap(rows, end, origins ? origins + page.nrows : NULL, room))
+			else if (room < GAP_WORTH_FILLING || in_order ||
+					 !fill_gap(rows, end, tags ? tags + page.nrows : NULL, room))
 				break;
 		}
 
 		if (rows == end && !partial)
 			break;
-		if (origins != NULL)
-			origins += page.nrows;
+		if (tags != NULL)
+			tags += page.nrows;
 		page.rows_end = rows;
 		pages[npages++] = page;
 	}

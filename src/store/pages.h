@@ -9,7 +9,14 @@
 #include "utils/relcache.h"
 
 #include "common/compat.h"
-#include "store/position.h"
+
+/* What goes with a row that is held. */
+typedef struct HaulRowTag
+{
+	int64 line;
+	int source;
+	int keys_offset;
+} HaulRowTag;
 
 typedef struct HaulPage
 {
@@ -25,11 +32,11 @@ extern bool haul_pages_suit(Relation rel);
 /*
  * Shares out rows that need no TOAST among at most max_pages pages, and returns
  * how many.  A last page that more rows could join counts only if "partial".
- * Long rows may change places to fill a page, and their origins (if any) with them.
+ * Unless "in_order", long rows may change places to fill a page, and their tags (if
+ * any) with them.
  */
-extern int haul_pages_plan(Relation rel, char *rows, const char *end,
-						   HaulOrigin *origins, bool partial, HaulPage *pages,
-						   int max_pages);
+extern int haul_pages_plan(Relation rel, char *rows, const char *end, HaulRowTag *tags,
+						   bool partial, bool in_order, HaulPage *pages, int max_pages);
 
 /* Writes and logs up to HAUL_MAX_EXTENSION pages, and fills in their block numbers. */
 extern void haul_pages_write(Relation rel, CommandId command,

@@ -33,6 +33,7 @@ haul_plan_archive(HaulArchive *archive, HaulPlan *plan)
 	}
 
 	haul_archive_node(archive, &plan->checks);
+	haul_archive_array(archive, &plan->shapes, sizeof(HaulKeyShape) * plan->nshapes);
 	haul_archive_array(archive, &plan->router, sizeof(HaulRouter));
 	if (plan->router != NULL)
 		haul_router_archive(archive, plan->router);

@@ -10,6 +10,7 @@
 #define HAUL_PLAN_H
 
 #include "format/dialect.h"
+#include "index/key.h"
 #include "store/router.h"
 
 typedef enum HaulColumnSource
@@ -48,6 +49,8 @@ typedef struct HaulPlan
 	bool compresses;	/* large values, as TOAST would */
 	List *checks;		/* expressions that must not be false */
 	HaulRouter *router; /* NULL if all rows go to leaf 0 */
+	int nshapes;		/* of the keys to make for each row */
+	HaulKeyShape *shapes;
 } HaulPlan;
 
 extern void haul_plan_archive(HaulArchive *archive, HaulPlan *plan);

@@ -187,6 +187,22 @@ add_rules(HaulPlan *plan, const HaulTarget *target, const HaulMapping *mapping)
 	return NULL;
 }
 
+/* A placeholder can be filled in only where it starts a key. */
+static bool
+can_make_keys(const HaulPlan *plan, const HaulTarget *target)
+{
+	for (const HaulKeyShape *shape = target->shapes;
+		 shape < target->shapes + target->nshapes; shape++)
+	{
+		for (int i = 1; i < shape->ncolumns; i++)
+		{
+			if (plan->columns[shape->columns[i].source].source == HAUL_COLUMN_SEQUENCE)
+				return false;
+		}
+	}
+	return true;
+}
+
 HaulPlan *
 haul_planner_make_plan(const HaulTarget *target, HaulMapping *mapping,
 					   const char **reason)
@@ -225,5 +241,10 @@ haul_planner_make_plan(const HaulTarget *target, HaulMapping *mapping,
 
 	finished->finishes = true;
 	finished->compresses = haul_target_has_usual_toast(target->rel);
+	if (can_make_keys(finished, target))
+	{
+		finished->nshapes = target->nshapes;
+		finished->shapes = target->shapes;
+	}
 	return finished;
 }

@@ -11,41 +11,14 @@
 #include "access/tableam.h"
 #include "access/xact.h"
 #include "catalog/partition.h"
-#include "catalog/pg_inherits.h"
 #include "catalog/pg_publication.h"
-#include "executor/spi.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
+#include "common/catalog.h"
 #include "common/compat.h"
+#include "common/statement.h"
 #include "store/replace.h"
-#include "store/target.h"
-
-static void
-run_statement(const char *statement)
-{
-	SPI_connect();
-	if (SPI_execute(statement, false, 0) != SPI_OK_UTILITY)
-		elog(ERROR, "could not run \"%s\"", statement);
-	SPI_finish();
-}
-
-/* The ordinary tables that hold the relation's rows; not children by inheritance. */
-static List *
-find_leaves(Oid relid)
-{
-	List *leaves = NIL;
-	ListCell *cell;
-
-	foreach(cell, get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE ?
-					  find_all_inheritors(relid, AccessExclusiveLock, NULL) :
-					  list_make1_oid(relid))
-	{
-		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_RELATION)
-			leaves = lappend_oid(leaves, lfirst_oid(cell));
-	}
-	return leaves;
-}
 
 /* A publication that sends a partition's changes as an ancestor's, or NULL. */
 static const Publication *
@@ -118,11 +91,12 @@ haul_replace_empty(Oid relid)
 	ListCell *cell;
 
 	/* Such a publication leaves out a TRUNCATE of anything below the root. */
-	foreach(cell, publication != NULL ? find_leaves(relid) : NIL)
+	foreach(cell,
+			publication != NULL ? haul_catalog_leaves(relid, AccessExclusiveLock) : NIL)
 		log_deletions(lfirst_oid(cell), publication);
 
-	run_statement(
-		psprintf("TRUNCATE %s%s", partitioned ? "" : "ONLY ", haul_target_name(relid)));
+	haul_statement_run(psprintf("TRUNCATE %s%s", partitioned ? "" : "ONLY ",
+								haul_catalog_relation_name(relid)));
 }
 
 bool
@@ -131,13 +105,13 @@ haul_replace_stop_logging(Oid relid)
 	bool any_unlogged = false;
 	ListCell *cell;
 
-	foreach(cell, find_leaves(relid))
+	foreach(cell, haul_catalog_leaves(relid, AccessExclusiveLock))
 	{
 		Oid leaf = lfirst_oid(cell);
 
 		if (get_rel_persistence(leaf) == RELPERSISTENCE_PERMANENT)
-			run_statement(
-				psprintf("ALTER TABLE ONLY %s SET UNLOGGED", haul_target_name(leaf)));
+			haul_statement_run(psprintf("ALTER TABLE ONLY %s SET UNLOGGED",
+										haul_catalog_relation_name(leaf)));
 		any_unlogged |= get_rel_persistence(leaf) == RELPERSISTENCE_UNLOGGED;
 	}
 	return any_unlogged;

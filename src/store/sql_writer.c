@@ -18,6 +18,7 @@
 
 #include "common/compat.h"
 #include "common/guard.h"
+#include "index/pending.h"
 #include "store/writer.h"
 
 #define ROWS_NAME "pg_haul_rows"
@@ -281,28 +282,13 @@ add_reject(HaulWriter *base, ErrorData *error)
 }
 
 static void
-check_bound(SqlWriter *writer, TupleTableSlot *row)
-{
-	const HaulTarget *target = writer->target;
-
-	ResetExprContext(writer->context);
-	writer->context->ecxt_scantuple = row;
-	if (haul_router_route(target->router, writer->context) == HAUL_NO_LEAF)
-		ereport(ERROR,
-				(errcode(ERRCODE_CHECK_VIOLATION),
-				 errmsg("the row is outside the bound of partition %s", target->name),
-				 errtable(target->rel)));
-}
-
-static void
 add_row(HaulWriter *base, TupleTableSlot *row)
 {
 	SqlWriter *writer = (SqlWriter *) base;
 	TupleTableSlot *slot = writer->slot;
 	int next = ORIGIN_COLUMNS;
 
-	if (writer->target->checks_bound)
-		check_bound(writer, row);
+	haul_target_check_bound(writer->target, row, writer->context);
 
 	set_origin(slot, writer->position->source, writer->position->line);
 	for (int column = -1; (column = bms_next_member(writer->columns, column)) >= 0;
@@ -408,8 +394,7 @@ finish(HaulWriter *base)
 }
 
 HaulWriter *
-haul_sql_writer_create(const HaulTarget *target, int batch_pages,
-					   HaulPosition *position, HaulRejectHandler *rejects)
+haul_sql_writer_create(const HaulWriterConfig *config)
 {
 	SqlWriter *writer = palloc0(sizeof(SqlWriter));
 
@@ -419,10 +404,10 @@ haul_sql_writer_create(const HaulTarget *target, int batch_pages,
 								.add_reject = add_reject,
 								.flush = flush,
 								.finish = finish};
-	writer->target = target;
-	writer->position = position;
-	writer->rejects = rejects;
-	writer->batch_size = (Size) batch_pages * BLCKSZ;
+	writer->target = config->target;
+	writer->position = config->position;
+	writer->rejects = config->rejects;
+	writer->batch_size = (Size) config->batch_pages * BLCKSZ;
 	writer->memory = CurrentMemoryContext;
 	writer->context = CreateStandaloneExprContext();
 	writer->batch_memory = AllocSetContextCreate(CurrentMemoryContext, "pg_haul batch",
@@ -430,6 +415,9 @@ haul_sql_writer_create(const HaulTarget *target, int batch_pages,
 	writer->relation.md = (EphemeralNamedRelationMetadataData){
 		.name = ROWS_NAME, .enrtype = ENR_NAMED_TUPLESTORE, .enrtuples = 1000};
 	begin_rows(writer);
+
+	if (haul_mode_leaves_pending(config->target->index_mode))
+		haul_pending_begin_all(RelationGetRelid(config->target->rel), config->run_id);
 
 	SPI_connect();
 	SPI_register_relation(&writer->relation);

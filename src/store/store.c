@@ -27,13 +27,16 @@ typedef struct Cursor
 
 	int next_run;
 	char *next_row;
+	char *next_key;
+	const HaulRun *run;
 	int rows_left;		  /* in the batch */
 	int rows_left_in_run; /* when a run goes a row at a time */
 } Cursor;
 
 HaulStore *
-haul_store_create(const HaulTarget *target, const HaulOptions *options, int batch_pages,
-				  HaulPosition *position, HaulRejectHandler *rejects)
+haul_store_create(const HaulTarget *target, const HaulOptions *options,
+				  HaulWriter *writer, HaulPosition *position,
+				  HaulRejectHandler *rejects)
 {
 	HaulStore *store = palloc0(sizeof(HaulStore));
 
@@ -44,9 +47,7 @@ haul_store_create(const HaulTarget *target, const HaulOptions *options, int batc
 	store->layout_memory = AllocSetContextCreate(CurrentMemoryContext, "pg_haul layout",
 												 ALLOCSET_DEFAULT_SIZES);
 	store->own_batch = palloc(sizeof(HaulBatch));
-	store->writer = target->sql_reason == NULL ?
-						haul_bulk_writer_create(target, batch_pages, position) :
-						haul_sql_writer_create(target, batch_pages, position, rejects);
+	store->writer = writer;
 	return store;
 }
 
@@ -72,6 +73,8 @@ haul_store_set_layout(HaulStore *store, const HaulLayout *layout)
 	store->builder = haul_builder_create(store->plan);
 	MemoryContextSwitchTo(old_context);
 
+	if (store->mapping->may_query && store->writer->expect_queries != NULL)
+		store->writer->expect_queries(store->writer);
 	if (reason != NULL)
 		store->slow_reason = MemoryContextStrdup(outer, reason);
 
@@ -81,32 +84,48 @@ haul_store_set_layout(HaulStore *store, const HaulLayout *layout)
 		if (store->plan->columns[i].source == HAUL_COLUMN_SEQUENCE)
 		{
 			store->sequence = store->mapping->columns[i].sequence;
+			store->sequence_column = i;
 			store->sequence_len = store->mapping->columns[i].attribute->attlen;
 		}
 	}
 	return true;
 }
 
+static inline void
+fill_placeholder(char *placeholder, int len, int64 value)
+{
+	int32 value32 = (int32) value;
+	int16 value16 = (int16) value;
+
+	if (len == sizeof(value))
+		memcpy(placeholder, &value, sizeof(value));
+	else if (len == sizeof(value32))
+		memcpy(placeholder, &value32, sizeof(value32));
+	else
+		memcpy(placeholder, &value16, sizeof(value16));
+}
+
 static void
 fill_placeholders(const Cursor *cursor, const HaulRun *run)
 {
 	const HaulStore *store = cursor->store;
+	int nkeys = run->keys_size > 0 ? store->plan->nshapes : 0;
 	char *rows = cursor->next_row;
+	IndexTuple key = (IndexTuple) cursor->next_key;
 
 	for (int i = 0; i < run->nrows; i++)
 	{
 		HaulPackedRow row = haul_packed_next(&rows);
-		char *placeholder = haul_packed_data(&row) + run->sequence_offset;
 		int64 value = haul_sequence_next(store->sequence, cursor->rows_left - i);
-		int32 value32 = (int32) value;
-		int16 value16 = (int16) value;
 
-		if (store->sequence_len == sizeof(value))
-			memcpy(placeholder, &value, sizeof(value));
-		else if (store->sequence_len == sizeof(value32))
-			memcpy(placeholder, &value32, sizeof(value32));
-		else
-			memcpy(placeholder, &value16, sizeof(value16));
+		fill_placeholder(haul_packed_data(&row) + run->sequence_offset,
+						 store->sequence_len, value);
+		for (int k = 0; k < nkeys; k++, key = haul_key_after(key))
+		{
+			if (store->plan->shapes[k].columns[0].source == store->sequence_column)
+				fill_placeholder((char *) key + IndexInfoFindDataOffset(key->t_info),
+								 store->sequence_len, value);
+		}
 	}
 }
 
@@ -123,16 +142,35 @@ store_deferred_record(const Cursor *cursor)
 		store->blank_lines++;
 }
 
+static inline HaulRows
+run_as_rows(const Cursor *cursor)
+{
+	const HaulRun *run = cursor->run;
+
+	return (HaulRows){run->leaf,		run->nrows,		  cursor->next_row, run->size,
+					  run->needs_toast, cursor->next_key, run->keys_size};
+}
+
 static void
 store_next_row(Cursor *cursor)
 {
 	HaulStore *store = cursor->store;
+	HaulRows single = run_as_rows(cursor);
 	HaulPackedRow row = haul_packed_next(&cursor->next_row);
+
+	for (int k = 0; single.keys_size > 0 && k < store->plan->nshapes; k++)
+		cursor->next_key += IndexTupleSize((IndexTuple) cursor->next_key);
+	single.count = 1;
+	single.size = (int) (cursor->next_row - single.data);
+	single.keys_size = (int) (cursor->next_key - single.keys);
 
 	cursor->rows_left--;
 	cursor->rows_left_in_run--;
 	store->records_read++;
 	ResetExprContext(store->mapping->context);
+	if (store->plan->finishes && store->writer->add_rows(store->writer, &single))
+		return;
+
 	if (store->plan->finishes)
 		haul_mapping_from_finished(store->mapping, &row);
 	else
@@ -144,7 +182,9 @@ static inline void
 start_run(Cursor *cursor)
 {
 	HaulStore *store = cursor->store;
-	const HaulRun *run = haul_batch_run(cursor->batch, cursor->next_run++);
+	const HaulRun *run = cursor->run =
+		haul_batch_run(cursor->batch, cursor->next_run++);
+	HaulRows rows = run_as_rows(cursor);
 
 	store->position->line = cursor->first_line + run->line;
 	store->position->offset = run->offset;
@@ -158,9 +198,12 @@ start_run(Cursor *cursor)
 
 	if (store->sequence != NULL)
 		fill_placeholders(cursor, run);
-	if (store->plan->finishes &&
-		store->writer->add_run(store->writer, run, cursor->next_row))
+
+	/* A single row can fail, and for that the cursor must be past it. */
+	if (store->plan->finishes && run->nrows > 1 &&
+		store->writer->add_rows(store->writer, &rows))
 	{
+		cursor->next_key += run->keys_size;
 		cursor->next_row += run->size;
 		cursor->rows_left -= run->nrows;
 		store->records_read += run->nrows;
@@ -246,6 +289,7 @@ store_batch(HaulStore *store, int source, int64 line, const HaulText *text,
 					 .batch = batch,
 					 .first_line = line,
 					 .next_row = batch->rows,
+					 .next_key = batch->rows + batch->keys_offset,
 					 .rows_left = batch->nrows};
 
 	haul_position_set_line(store->position, source, 0);

@@ -5,6 +5,7 @@
 #ifndef HAUL_STORE_H
 #define HAUL_STORE_H
 
+#include "store/builder.h"
 #include "store/mapping.h"
 #include "store/writer.h"
 
@@ -22,6 +23,7 @@ typedef struct HaulStore
 	HaulPlan *plan;
 	HaulBuilder *builder;
 	HaulSequence *sequence; /* for the placeholder in finished rows */
+	int sequence_column;
 	int sequence_len;
 
 	HaulBatch *own_batch;
@@ -31,7 +33,7 @@ typedef struct HaulStore
 } HaulStore;
 
 extern HaulStore *haul_store_create(const HaulTarget *target,
-									const HaulOptions *options, int batch_pages,
+									const HaulOptions *options, HaulWriter *writer,
 									HaulPosition *position, HaulRejectHandler *rejects);
 
 /* Returns true if that made a new plan and builder. */

@@ -7,7 +7,9 @@
 #include "access/heapam.h"
 #include "access/heaptoast.h"
 #include "catalog/catalog.h"
+#include "catalog/dependency.h"
 #include "catalog/objectaddress.h"
+#include "catalog/pg_constraint.h"
 #include "commands/extension.h"
 #include "rewrite/prs2lock.h"
 #include "utils/builtins.h"
@@ -17,7 +19,9 @@
 
 #include "common/catalog.h"
 #include "common/compat.h"
+#include "store/foreign_key.h"
 #include "store/target.h"
+#include "store/unique.h"
 
 /*
  * These take over INSERT statements and keep a table's rows elsewhere.  Rows
@@ -25,16 +29,43 @@
  */
 static const char *const diverting_extensions[] = {"citus", "timescaledb"};
 
+static const char *
+find_diverting_extension(void)
+{
+	for (size_t i = 0; i < lengthof(diverting_extensions); i++)
+	{
+		if (OidIsValid(get_extension_oid(diverting_extensions[i], true)))
+			return diverting_extensions[i];
+	}
+	return NULL;
+}
+
+static void
+check_may_leave_pending(Oid relid, char kind)
+{
+	const char *extension = find_diverting_extension();
+
+	if (kind == RELKIND_VIEW || kind == RELKIND_FOREIGN_TABLE || extension != NULL)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			 errmsg("cannot leave the indexes of \"%s\" pending", get_rel_name(relid)),
+			 extension != NULL ?
+				 errdetail("Extension %s may keep its rows elsewhere.", extension) :
+				 errdetail_relkind_not_supported(kind),
+			 errhint("Use index_mode \"batch\" or \"update\".")));
+
+	haul_catalog_require_owner(relid);
+}
+
 void
-haul_target_lock(Oid relid, bool replace)
+haul_target_check(Oid relid, bool replace, HaulIndexMode index_mode)
 {
 	char kind = get_rel_relkind(relid);
 	char *name = get_rel_name(relid);
 	Oid user = GetUserId();
 
-	if (name == NULL)
-		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_TABLE),
-						errmsg("relation with OID %u does not exist", relid)));
+	haul_catalog_require_relation(relid);
 	if (kind != RELKIND_RELATION && kind != RELKIND_PARTITIONED_TABLE &&
 		kind != RELKIND_FOREIGN_TABLE && kind != RELKIND_VIEW)
 		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
@@ -59,19 +90,23 @@ haul_target_lock(Oid relid, bool replace)
 		(replace && pg_class_aclcheck(relid, user, ACL_TRUNCATE) != ACLCHECK_OK))
 		aclcheck_error(ACLCHECK_NO_PRIV, get_relkind_objtype(kind), name);
 
-	LockRelationOid(relid, replace ? AccessExclusiveLock : RowExclusiveLock);
+	if (haul_mode_leaves_pending(index_mode))
+		check_may_leave_pending(relid, kind);
+}
+
+void
+haul_target_lock(Oid relid, LOCKMODE lock)
+{
+	char *name = get_rel_name(relid);
+
+	LockRelationOid(relid, lock);
 	if (!SearchSysCacheExists1(RELOID, ObjectIdGetDatum(relid)))
 		ereport(
 			ERROR,
 			(errcode(ERRCODE_UNDEFINED_TABLE),
 			 errmsg("relation \"%s\" was dropped while the load waited for it", name)));
-}
-
-char *
-haul_target_name(Oid relid)
-{
-	return quote_qualified_identifier(get_namespace_name(get_rel_namespace(relid)),
-									  get_rel_name(relid));
+	if (lock == AccessExclusiveLock)
+		haul_catalog_leaves(relid, lock);
 }
 
 static bool
@@ -85,37 +120,88 @@ has_insert_rule(Relation rel)
 	return false;
 }
 
+static bool
+is_checked_at_commit(Relation index)
+{
+	HeapTuple row;
+	bool deferred;
+
+	if (index->rd_index->indimmediate)
+		return false;
+	row = haul_catalog_lookup(CONSTROID, get_index_constraint(RelationGetRelid(index)));
+	deferred = ((Form_pg_constraint) GETSTRUCT(row))->condeferred;
+	ReleaseSysCache(row);
+	return deferred;
+}
+
+/* An index whose violations only an INSERT statement can turn into rejects, or NULL. */
+static const char *
+find_unscreened_index(Relation rel)
+{
+	const char *name = NULL;
+	ListCell *cell;
+
+	foreach(cell, RelationGetIndexList(rel))
+	{
+		Relation index = index_open(lfirst_oid(cell), RowExclusiveLock);
+
+		if (haul_btree_enforces(index) && index->rd_index->indisready &&
+			!haul_unique_suits(index) && !is_checked_at_commit(index))
+			name = haul_catalog_relation_name(lfirst_oid(cell));
+		index_close(index, NoLock);
+	}
+	return name;
+}
+
+static const char *
+rules_need_sql(const HaulTarget *target, Relation rel)
+{
+	const char *name = haul_catalog_relation_name(RelationGetRelid(rel));
+	const char *index;
+
+	if (rel->trigdesc != NULL && rel->trigdesc->trig_insert_before_row)
+		return psprintf("%s has a BEFORE ROW trigger", name);
+	if (!target->allows_rejects)
+		return NULL;
+	if (haul_foreign_keys_need_statement(rel))
+		return psprintf("only an INSERT can tell what a foreign key of %s rejects",
+						name);
+	index = find_unscreened_index(rel);
+	return index != NULL ?
+			   psprintf("only an INSERT can tell what index %s rejects", index) :
+			   NULL;
+}
+
 /* Most leaves need not be opened for this, which matters when there are many. */
 static const char *
-leaf_needs_sql(Oid relid)
+leaf_needs_sql(const HaulTarget *target, Oid relid)
 {
 	HeapTuple row = haul_catalog_lookup(RELOID, relid);
-	bool foreign;
-	bool before_trigger;
+	Form_pg_class form = (Form_pg_class) GETSTRUCT(row);
+	bool foreign = form->relkind == RELKIND_FOREIGN_TABLE;
+	bool may_have_rules =
+		form->relhastriggers || (form->relhasindex && target->allows_rejects);
+	const char *reason = NULL;
 
-	foreign = ((Form_pg_class) GETSTRUCT(row))->relkind == RELKIND_FOREIGN_TABLE;
-	before_trigger = ((Form_pg_class) GETSTRUCT(row))->relhastriggers;
 	ReleaseSysCache(row);
-
 	if (foreign)
-		return psprintf("%s is a foreign table", haul_target_name(relid));
+		return psprintf("%s is a foreign table", haul_catalog_relation_name(relid));
 
-	if (before_trigger)
+	if (may_have_rules)
 	{
 		Relation rel = table_open(relid, NoLock);
 
-		before_trigger = rel->trigdesc != NULL && rel->trigdesc->trig_insert_before_row;
+		reason = rules_need_sql(target, rel);
 		table_close(rel, NoLock);
 	}
-	return before_trigger ?
-			   psprintf("%s has a BEFORE ROW trigger", haul_target_name(relid)) :
-			   NULL;
+	return reason;
 }
 
 static const char *
 choose_writer(HaulTarget *target)
 {
 	Relation rel = target->rel;
+	const char *extension = find_diverting_extension();
 
 	if (rel->rd_rel->relkind == RELKIND_VIEW)
 		return psprintf("%s is a view", target->name);
@@ -123,18 +209,14 @@ choose_writer(HaulTarget *target)
 		return psprintf("row security applies to %s", target->name);
 	if (has_insert_rule(rel))
 		return psprintf("%s has a rule on INSERT", target->name);
-
-	for (size_t i = 0; i < lengthof(diverting_extensions); i++)
-	{
-		if (OidIsValid(get_extension_oid(diverting_extensions[i], true)))
-			return psprintf("extension %s may keep the rows of %s elsewhere",
-							diverting_extensions[i], target->name);
-	}
+	if (extension != NULL)
+		return psprintf("extension %s may keep the rows of %s elsewhere", extension,
+						target->name);
 
 	target->router = haul_router_create(rel);
 	for (int i = 0; i < target->router->nleaves; i++)
 	{
-		const char *reason = leaf_needs_sql(target->router->leaves[i]);
+		const char *reason = leaf_needs_sql(target, target->router->leaves[i]);
 
 		if (reason != NULL)
 			return reason;
@@ -142,19 +224,44 @@ choose_writer(HaulTarget *target)
 	return NULL;
 }
 
+static void
+find_shapes(HaulTarget *target)
+{
+	List *indexes = RelationGetIndexList(target->rel);
+	bool all_plain = true;
+	ListCell *cell;
+
+	target->shapes = palloc(sizeof(HaulKeyShape) * list_length(indexes));
+	foreach(cell, indexes)
+	{
+		Relation index = index_open(lfirst_oid(cell), RowExclusiveLock);
+
+		if (haul_mode_takes_keys(target->index_mode, target->rel, index))
+			all_plain &=
+				haul_key_shape(target->rel, index, &target->shapes[target->nshapes++]);
+		index_close(index, NoLock);
+	}
+	if (!all_plain)
+		target->nshapes = 0;
+}
+
 HaulTarget *
-haul_target_open(Oid relid)
+haul_target_open(Oid relid, HaulIndexMode index_mode, bool allows_rejects)
 {
 	HaulTarget *target = palloc0(sizeof(HaulTarget));
 
-	target->rel = table_open(relid, RowExclusiveLock);
+	target->index_mode = index_mode;
+	target->allows_rejects = allows_rejects;
+	haul_target_reopen(target, relid);
 	if (RELATION_IS_OTHER_TEMP(target->rel))
 		ereport(ERROR,
 				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				 errmsg("cannot load into a temporary table of another session")));
 
-	target->name = haul_target_name(relid);
+	target->name = haul_catalog_relation_name(relid);
 	target->sql_reason = choose_writer(target);
+	if (target->sql_reason == NULL)
+		find_shapes(target);
 
 	target->checks_bound = target->rel->rd_rel->relkind == RELKIND_FOREIGN_TABLE &&
 						   target->rel->rd_rel->relispartition;
@@ -167,6 +274,28 @@ void
 haul_target_close(HaulTarget *target)
 {
 	table_close(target->rel, NoLock);
+}
+
+void
+haul_target_reopen(HaulTarget *target, Oid relid)
+{
+	target->rel = table_open(relid, RowExclusiveLock);
+}
+
+void
+haul_target_check_bound(const HaulTarget *target, TupleTableSlot *row,
+						ExprContext *context)
+{
+	if (!target->checks_bound)
+		return;
+
+	ResetExprContext(context);
+	context->ecxt_scantuple = row;
+	if (haul_router_route(target->router, context) == HAUL_NO_LEAF)
+		ereport(ERROR,
+				(errcode(ERRCODE_CHECK_VIOLATION),
+				 errmsg("the row is outside the bound of partition %s", target->name),
+				 errtable(target->rel)));
 }
 
 bool

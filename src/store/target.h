@@ -5,11 +5,15 @@
 #ifndef HAUL_TARGET_H
 #define HAUL_TARGET_H
 
+#include "index/key.h"
+#include "index/mode.h"
 #include "store/router.h"
 
 typedef struct HaulTarget
 {
 	Relation rel;
+	HaulIndexMode index_mode;
+	bool allows_rejects;
 	char *name;				/* qualified and quoted */
 	const char *sql_reason; /* why the bulk writer will not do, or NULL */
 	HaulRouter *router;		/* for the bulk writer, and if checks_bound */
@@ -19,15 +23,28 @@ typedef struct HaulTarget
 	 * it, and for that apply the defaults, before the rows go to the statement.
 	 */
 	bool checks_bound;
+
+	/* The B-trees whose keys builders can make: all that need any, or none. */
+	int nshapes;
+	HaulKeyShape *shapes;
 } HaulTarget;
 
-/* Checks that the user may load the relation at all, and then locks it. */
-extern void haul_target_lock(Oid relid, bool replace);
+/* Checks that the user may load the relation at all. */
+extern void haul_target_check(Oid relid, bool replace, HaulIndexMode index_mode);
 
-extern HaulTarget *haul_target_open(Oid relid);
+/* Locks it, and if exclusively, then all its partitions too. */
+extern void haul_target_lock(Oid relid, LOCKMODE lock);
+
+extern HaulTarget *haul_target_open(Oid relid, HaulIndexMode index_mode,
+									bool allows_rejects);
+
+/* While it is closed it can be emptied.  Locks are kept. */
 extern void haul_target_close(HaulTarget *target);
+extern void haul_target_reopen(HaulTarget *target, Oid relid);
 
-extern char *haul_target_name(Oid relid);
+/* Does nothing unless checks_bound. */
+extern void haul_target_check_bound(const HaulTarget *target, TupleTableSlot *row,
+									ExprContext *context);
 
 /* Would the table, or partitions like it, shrink rows as a builder does? */
 extern bool haul_target_has_usual_toast(Relation rel);

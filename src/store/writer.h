@@ -6,7 +6,7 @@
 #define HAUL_WRITER_H
 
 #include "format/header.h"
-#include "store/builder.h"
+#include "store/packed.h"
 #include "store/position.h"
 #include "store/target.h"
 
@@ -18,18 +18,23 @@ struct HaulWriter
 	int64 rows_loaded;
 	int64 rows_filtered; /* dropped by a trigger or a rule */
 
-	bool flush_due; /* does it hold so much that it should take no more first? */
+	const char *note; /* why it was not as fast as it might be, or NULL */
+	bool flush_due;	  /* does it hold so much that it should take no more first? */
 
 	/* Says which columns the rows from now on have fields for. */
 	void (*set_layout)(HaulWriter *writer, const HaulLayout *layout);
 
+	/* If not NULL, told that a user's function may query the table between rows. */
+	void (*expect_queries)(HaulWriter *writer);
+
 	/*
 	 * These take the record or records at the position.  They change nothing
-	 * that a rollback would undo, and so can run under a guard.  add_run takes
-	 * finished rows; if it returns false, they must go through add_row.
+	 * that a rollback would undo, and so can run under a guard.  add_rows, if there
+	 * is one, takes finished rows.  If it returns false, they must come one by one, and
+	 * a single one through add_row.
 	 */
 	void (*add_row)(HaulWriter *writer, TupleTableSlot *row);
-	bool (*add_run)(HaulWriter *writer, const HaulRun *run, char *rows);
+	bool (*add_rows)(HaulWriter *writer, HaulRows *rows);
 
 	/*
 	 * For a writer that can reject rows after taking them, and else NULL.  It takes
@@ -42,10 +47,26 @@ struct HaulWriter
 	void (*finish)(HaulWriter *writer);
 };
 
-extern HaulWriter *haul_bulk_writer_create(const HaulTarget *target, int batch_pages,
-										   HaulPosition *position);
-extern HaulWriter *haul_sql_writer_create(const HaulTarget *target, int batch_pages,
-										  HaulPosition *position,
-										  HaulRejectHandler *rejects);
+typedef struct HaulWriterConfig
+{
+	const HaulTarget *target;
+	HaulPosition *position;
+	HaulRejectHandler *rejects;
+	int64 run_id;
+	int batch_pages;
+	int workers;
+	bool in_order; /* must rows be stored just as they come? */
+	bool screened; /* have their keys been checked already? */
+} HaulWriterConfig;
+
+extern HaulWriter *haul_bulk_writer_create(const HaulWriterConfig *config);
+extern HaulWriter *haul_sql_writer_create(const HaulWriterConfig *config);
+
+static inline HaulWriter *
+haul_writer_create(const HaulWriterConfig *config)
+{
+	return config->target->sql_reason == NULL ? haul_bulk_writer_create(config) :
+												haul_sql_writer_create(config);
+}
 
 #endif /* HAUL_WRITER_H */

@@ -109,3 +109,38 @@ CREATE PROCEDURE use_helpers() LANGUAGE sql AS $$
     SET pg_haul.min_parallel_input = 0;
     SET pg_haul.chunk_size = '4kB';
 $$;
+
+-- The rows that a B-tree's leaves point to.
+CREATE FUNCTION entries_of(i regclass) RETURNS bigint LANGUAGE sql
+RETURN (SELECT coalesce(sum(coalesce(cardinality(tids), 1)), 0)
+        FROM generate_series(1, (pg_relation_size(i) / current_setting('block_size')::int)::int - 1) block,
+             bt_page_items(get_raw_page(i::text, block))
+        WHERE (SELECT type IN ('l', 'r') AND btpo_level = 0 FROM bt_page_stats(i::text, block))
+          AND dead IS NOT NULL);
+
+-- Has amcheck go through a table's B-trees, and counts the indexes that are in use.
+CREATE FUNCTION checked(t regclass) RETURNS text LANGUAGE sql
+RETURN (SELECT format('%s of %s indexes in use', count(*) FILTER (WHERE indisvalid), count(*))
+               || coalesce(string_agg(CASE WHEN indisvalid AND amname = 'btree'
+                                           THEN bt_index_parent_check(indexrelid, true)::text END, ''), '')
+        FROM pg_index JOIN pg_class c ON c.oid = indexrelid JOIN pg_am a ON a.oid = relam
+        WHERE relkind = 'i' AND (indrelid = t OR indrelid IN (SELECT relid FROM pg_partition_tree(t))));
+
+-- A failure's detail, and the line that it is blamed on.
+CREATE FUNCTION failure_detail(statement text) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    context text;
+    detail text;
+BEGIN
+    EXECUTE statement;
+    RETURN 'no error';
+EXCEPTION WHEN OTHERS THEN
+    GET STACKED DIAGNOSTICS context = PG_EXCEPTION_CONTEXT, detail = PG_EXCEPTION_DETAIL;
+    RETURN SQLSTATE || ' ' || detail || coalesce(' @ ' || substring(context FROM 'pg_haul load of [^\n]*(line \d+)'), '');
+END $$;
+
+-- A seeded number below a limit.
+CREATE FUNCTION pick(i int, salt int, choices int) RETURNS int LANGUAGE sql IMMUTABLE
+RETURN (hashint4extended(i, salt) & 2147483647) % choices;
+
+CREATE FUNCTION keep_row() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END';

@@ -98,8 +98,8 @@ CREATE TABLE broken (id known);
 SELECT failure($$SELECT haul.load('broken', program => 'seq 3', max_rejects => -1)$$);
 DROP TABLE broken;
 
--- A duplicate key fails the load, and comes before a fault in a later record.
-SELECT haul.load('t', put(E'30,2026-01-01,1,A\n1,2026-01-01,1,A\nx,,,\n'));
+-- Where keys are added as rows are stored, a duplicate comes before a later fault.
+SELECT haul.load('t', put(E'30,2026-01-01,1,A\n1,2026-01-01,1,A\nx,,,\n'), index_mode => 'update');
 
 -- Rejects, their order and the rows do not depend on the number of processes.
 CALL use_helpers();

@@ -1,0 +1,40 @@
+/*
+ * statement.c
+ *		Run utility statements, and act as another role.
+ */
+#include "postgres.h"
+
+#include "executor/spi.h"
+#include "miscadmin.h"
+#include "utils/guc.h"
+
+#include "common/statement.h"
+
+void
+haul_statement_run(const char *statement)
+{
+	SPI_connect();
+	if (SPI_execute(statement, false, 0) != SPI_OK_UTILITY)
+		elog(ERROR, "could not run \"%s\"", statement);
+	SPI_finish();
+}
+
+HaulSavedRole
+haul_statement_become(Oid role)
+{
+	HaulSavedRole saved;
+
+	GetUserIdAndSecContext(&saved.user, &saved.security);
+	SetUserIdAndSecContext(role, saved.security | SECURITY_LOCAL_USERID_CHANGE |
+									 SECURITY_RESTRICTED_OPERATION |
+									 SECURITY_NOFORCE_RLS);
+	saved.settings = NewGUCNestLevel();
+	return saved;
+}
+
+void
+haul_statement_revert(HaulSavedRole saved)
+{
+	AtEOXact_GUC(false, saved.settings);
+	SetUserIdAndSecContext(saved.user, saved.security);
+}

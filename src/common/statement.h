@@ -1,0 +1,21 @@
+/*
+ * statement.h
+ *		Run utility statements, and act as another role.
+ */
+#ifndef HAUL_STATEMENT_H
+#define HAUL_STATEMENT_H
+
+extern void haul_statement_run(const char *statement);
+
+typedef struct HaulSavedRole
+{
+	Oid user;
+	int security;
+	int settings;
+} HaulSavedRole;
+
+/* Restricted, and with any change of a setting undone on reverting. */
+extern HaulSavedRole haul_statement_become(Oid role);
+extern void haul_statement_revert(HaulSavedRole saved);
+
+#endif /* HAUL_STATEMENT_H */

@@ -1,0 +1,295 @@
+/*
+ * gather.c
+ *		Get the keys of a whole table, from information files and by scanning.
+ *
+ * A file is trusted page by page: if a page holds just the rows that the load put
+ * there, and none has been deleted or updated, the file has its keys.  Line pointers
+ * are reused only after the load has ended, so the same transaction ID in the same
+ * place means the same row.  All other pages are scanned, once for all the indexes.
+ */
+#include "postgres.h"
+
+#include "access/heapam.h"
+#include "optimizer/optimizer.h"
+#include "port/pg_bitutils.h"
+
+#include "common/compat.h"
+#include "index/gather.h"
+#include "index/info.h"
+
+/* The pages that still are as one load left them. */
+typedef struct LoadedPages
+{
+	TransactionId xid;
+	int64 extents_size;
+	char *extents;
+	uint8 *blocks;
+} LoadedPages;
+
+typedef struct Gathering
+{
+	Relation table;
+	BlockNumber nblocks;
+	BufferAccessStrategy strategy;
+	List *loads; /* LoadedPages */
+
+	/* For a scan. */
+	List *indexes;
+	List *covered; /* for each, a bitmap of the blocks that its files have */
+	IndexInfo *columns;
+	EState *estate;
+	TupleTableSlot *row;
+	StringInfoData key;
+} Gathering;
+
+static inline bool
+has_block(const uint8 *blocks, BlockNumber block)
+{
+	return blocks[block / BITS_PER_BYTE] >> block % BITS_PER_BYTE & 1;
+}
+
+static Size
+bitmap_size(BlockNumber nblocks)
+{
+	return nblocks / BITS_PER_BYTE + 1;
+}
+
+static bool
+is_as_loaded(const Gathering *gathering, const HaulExtent *extent, TransactionId xid)
+{
+	Buffer buffer = ReadBufferExtended(gathering->table, MAIN_FORKNUM, extent->block,
+									   RBM_NORMAL, gathering->strategy);
+	Page page = BufferGetPage(buffer);
+	bool same;
+
+	LockBuffer(buffer, BUFFER_LOCK_SHARE);
+	same = PageGetMaxOffsetNumber(page) == extent->count;
+	for (int offset = FirstOffsetNumber; same && offset <= extent->count; offset++)
+	{
+		ItemId item = PageGetItemId(page, offset);
+		HeapTupleHeader tuple = (HeapTupleHeader) (page + ItemIdGetOffset(item));
+
+		same = ItemIdIsNormal(item) && HeapTupleHeaderGetRawXmin(tuple) == xid &&
+			   !HeapTupleHeaderIsHeapOnly(tuple) &&
+			   ((tuple->t_infomask & HEAP_XMAX_INVALID) ||
+				HEAP_XMAX_IS_LOCKED_ONLY(tuple->t_infomask));
+	}
+	UnlockReleaseBuffer(buffer);
+	return same;
+}
+
+/* The files of one load have the same extents, so its pages are read only once. */
+static const uint8 *
+find_loaded_pages(Gathering *gathering, const HaulInfo *info)
+{
+	LoadedPages *load = palloc(sizeof(LoadedPages));
+	const HaulExtent *extents;
+	int64 count;
+	BlockNumber nblocks = gathering->nblocks;
+	ListCell *cell;
+
+	load->xid = info->xid;
+	load->extents_size = info->extents.end - info->extents.start;
+	load->extents = palloc(load->extents_size);
+	haul_spool_read(info->spool, info->extents.start, load->extents,
+					load->extents_size);
+	foreach(cell, gathering->loads)
+	{
+		const LoadedPages *known = lfirst(cell);
+
+		if (known->xid == load->xid && known->extents_size == load->extents_size &&
+			memcmp(known->extents, load->extents, load->extents_size) == 0)
+		{
+			pfree(load->extents);
+			return known->blocks;
+		}
+	}
+
+	/* VACUUM may have cut off blocks that the keys still name. */
+	extents = (HaulExtent *) load->extents;
+	count = load->extents_size / (int64) sizeof(HaulExtent);
+	for (int64 i = 0; i < count; i++)
+		nblocks = Max(nblocks, extents[i].block);
+	load->blocks = palloc0(bitmap_size(nblocks));
+
+	for (const HaulExtent *extent = extents; extent < extents + count; extent++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (extent->first == FirstOffsetNumber && extent->block < gathering->nblocks &&
+			is_as_loaded(gathering, extent, info->xid))
+			load->blocks[extent->block / BITS_PER_BYTE] |=
+				1 << extent->block % BITS_PER_BYTE;
+	}
+	gathering->loads = lappend(gathering->loads, load);
+	return load->blocks;
+}
+
+/* Returns the blocks that need no scan for this index. */
+static uint8 *
+take_files(Gathering *gathering, HaulGathered *index)
+{
+	Size size = bitmap_size(gathering->nblocks);
+	uint8 *covered = palloc0(size);
+	ListCell *cell;
+
+	foreach(cell, index->files)
+	{
+		HaulInfo info;
+		const char *problem = haul_info_open(lfirst(cell), index->btree, &info);
+		const uint8 *blocks;
+
+		if (problem != NULL)
+		{
+			index->problem = problem;
+			continue;
+		}
+
+		index->spools = lappend(index->spools, info.spool);
+		blocks = find_loaded_pages(gathering, &info);
+		if (pg_popcount((const char *) blocks, (int) size) == 0)
+			continue;
+		haul_sorter_add_run(index->sorter, (HaulRunOfKeys){info.keys, blocks});
+		for (Size i = 0; i < size; i++)
+			covered[i] |= blocks[i];
+	}
+
+	index->blocks_from_files = pg_popcount((const char *) covered, (int) size);
+	index->blocks_scanned = gathering->nblocks - index->blocks_from_files;
+	return covered;
+}
+
+/* As pull_varattnos() counts them. */
+static Bitmapset *
+columns_read(Relation index)
+{
+	Bitmapset *columns = NULL;
+
+	for (int i = 0; i < IndexRelationGetNumberOfAttributes(index); i++)
+	{
+		if (index->rd_index->indkey.values[i] != 0)
+			columns = bms_add_member(columns, index->rd_index->indkey.values[i] -
+												  FirstLowInvalidHeapAttributeNumber);
+	}
+	pull_varattnos((Node *) RelationGetIndexExpressions(index), 1, &columns);
+	pull_varattnos((Node *) RelationGetIndexPredicate(index), 1, &columns);
+	return columns;
+}
+
+bool
+haul_gather_suits(Relation table, Relation index)
+{
+	Bitmapset *columns = columns_read(index);
+
+	return (table->rd_tableam == GetHeapamTableAmRoutine() ||
+			table->rd_rel->relkind == RELKIND_PARTITIONED_TABLE) &&
+		   haul_btree_suits(index) && bms_num_members(columns) <= INDEX_MAX_KEYS &&
+		   bms_next_member(columns, -1) > -FirstLowInvalidHeapAttributeNumber;
+}
+
+static void
+add_row(Relation unused, ItemPointer tid, Datum *values, bool *isnull, bool alive,
+		void *argument)
+{
+	Gathering *gathering = argument;
+	TupleTableSlot *row = gathering->row;
+	ListCell *index_cell;
+	ListCell *covered;
+
+	for (int i = 0; i < gathering->columns->ii_NumIndexAttrs; i++)
+	{
+		row->tts_values[gathering->columns->ii_IndexAttrNumbers[i] - 1] = values[i];
+		row->tts_isnull[gathering->columns->ii_IndexAttrNumbers[i] - 1] = isnull[i];
+	}
+
+	forboth(index_cell, gathering->indexes, covered, gathering->covered)
+	{
+		HaulGathered *index = lfirst(index_cell);
+
+		if (has_block(lfirst(covered), ItemPointerGetBlockNumber(tid)))
+			continue;
+		gathering->key.len = 0;
+		haul_btree_form_key(index->btree, row, gathering->estate, &gathering->key);
+		haul_sorter_add(index->sorter, (IndexTuple) gathering->key.data, *tid);
+	}
+	ResetPerTupleExprContext(gathering->estate);
+}
+
+static bool
+needs_scan(const Gathering *gathering, BlockNumber block)
+{
+	ListCell *cell;
+
+	foreach(cell, gathering->covered)
+	{
+		if (!has_block(lfirst(cell), block))
+			return true;
+	}
+	return false;
+}
+
+/* The server decides which rows to index, as if for one index on all the columns. */
+static void
+scan_the_rest(Gathering *gathering, const Bitmapset *columns)
+{
+	int ncolumns = bms_num_members(columns);
+	IndexInfo *info = gathering->columns = makeNode(IndexInfo);
+	ListCell *cell;
+
+	info->ii_NumIndexAttrs = info->ii_NumIndexKeyAttrs = ncolumns;
+	for (int i = 0, member = -1; (member = bms_next_member(columns, member)) >= 0;)
+		info->ii_IndexAttrNumbers[i++] =
+			(AttrNumber) (member + FirstLowInvalidHeapAttributeNumber);
+
+	for (BlockNumber start = 0, end = 0; start < gathering->nblocks; start = ++end)
+	{
+		while (end < gathering->nblocks && needs_scan(gathering, end))
+			end++;
+		if (end > start)
+			table_index_build_range_scan(
+				gathering->table,
+				((HaulGathered *) linitial(gathering->indexes))->btree->index, info,
+				false, false, false, start, end - start, add_row, gathering, NULL);
+	}
+
+	foreach(cell, gathering->indexes)
+		((HaulGathered *) lfirst(cell))->broken_hot_chains = info->ii_BrokenHotChain;
+	gathering->indexes = gathering->covered = NIL;
+}
+
+void
+haul_gather_keys(Relation table, List *indexes, HaulSortBudget *budget)
+{
+	Gathering gathering = {
+		.table = table,
+		.nblocks = RelationGetNumberOfBlocks(table),
+		.strategy = GetAccessStrategy(BAS_BULKREAD),
+		.estate = CreateExecutorState(),
+		.row = MakeSingleTupleTableSlot(RelationGetDescr(table), &TTSOpsVirtual)};
+	Bitmapset *columns = NULL;
+	ListCell *cell;
+
+	initStringInfo(&gathering.key);
+	ExecStoreAllNullTuple(gathering.row);
+
+	foreach(cell, indexes)
+	{
+		HaulGathered *index = lfirst(cell);
+		Bitmapset *own = columns_read(index->btree->index);
+
+		if (bms_num_members(bms_union(columns, own)) > INDEX_MAX_KEYS)
+		{
+			scan_the_rest(&gathering, columns);
+			columns = NULL;
+		}
+		columns = bms_add_members(columns, own);
+
+		index->sorter = haul_sorter_create(budget, index->btree);
+		gathering.covered = lappend(gathering.covered, take_files(&gathering, index));
+		gathering.indexes = lappend(gathering.indexes, index);
+	}
+	if (indexes != NIL)
+		scan_the_rest(&gathering, columns);
+
+	ExecDropSingleTupleTableSlot(gathering.row);
+	FreeExecutorState(gathering.estate);
+}

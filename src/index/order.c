@@ -1,0 +1,464 @@
+/*
+ * order.c
+ *		The order of a B-tree's keys: comparing two, and numbers that sort as they do.
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "access/genam.h"
+#include "access/nbtree.h"
+#include "common/hashfn.h"
+#include "port/pg_bswap.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/uuid.h"
+
+#include "common/compat.h"
+#include "index/order.h"
+
+#define SIGN_BIT (UINT64CONST(1) << 63)
+
+/* A string's word is seven bytes, and then how many there are, or 8 if it goes on. */
+#define BYTES_PER_WORD 7
+
+#define PREFETCH_DISTANCE 8
+
+/* It goes by the comparison function, which is what defines an operator class. */
+static HaulOrderKind
+choose_kind(Oid comparison, Oid collation)
+{
+	switch (comparison)
+	{
+		case F_BTINT2CMP:
+			return HAUL_ORDER_INT16;
+		case F_BTINT4CMP:
+		case F_DATE_CMP:
+			return HAUL_ORDER_INT32;
+		case F_BTINT8CMP:
+		case F_TIME_CMP:
+		case F_TIMESTAMP_CMP:
+		case F_TIMESTAMPTZ_CMP:
+		case F_CASH_CMP:
+			return HAUL_ORDER_INT64;
+		case F_BTBOOLCMP:
+			return HAUL_ORDER_BOOL;
+		case F_BTOIDCMP:
+			return HAUL_ORDER_OID;
+		case F_BTFLOAT4CMP:
+			return HAUL_ORDER_FLOAT4;
+		case F_BTFLOAT8CMP:
+			return HAUL_ORDER_FLOAT8;
+		case F_UUID_CMP:
+			return HAUL_ORDER_UUID;
+		case F_BYTEACMP:
+		case F_BTTEXT_PATTERN_CMP:
+			return HAUL_ORDER_BYTES;
+		case F_BTBPCHAR_PATTERN_CMP:
+			return HAUL_ORDER_PADDED_BYTES;
+		case F_BTTEXTCMP:
+			return haul_compat_collates_as_bytes(collation) ? HAUL_ORDER_BYTES :
+															  HAUL_ORDER_ABBREVIATED;
+		case F_BPCHARCMP:
+			return haul_compat_collates_as_bytes(collation) ? HAUL_ORDER_PADDED_BYTES :
+															  HAUL_ORDER_ABBREVIATED;
+		case F_NUMERIC_CMP:
+			return HAUL_ORDER_NUMERIC;
+		default:
+			return HAUL_ORDER_ABBREVIATED;
+	}
+}
+
+static SortSupport
+prepare_support(Relation index, int column, bool abbreviate)
+{
+	SortSupport support = palloc0(sizeof(SortSupportData));
+
+	support->ssup_cxt = CurrentMemoryContext;
+	support->ssup_collation = index->rd_indcollation[column];
+	support->ssup_attno = (AttrNumber) (column + 1);
+	support->abbreviate = abbreviate;
+	haul_compat_prepare_ascending(index, support);
+	return support;
+}
+
+static FmgrInfo *
+find_hash_function(Relation index, int column)
+{
+	Oid type = index->rd_opcintype[column];
+	Oid equality = get_opfamily_member(index->rd_opfamily[column], type, type,
+									   BTEqualStrategyNumber);
+	RegProcedure function;
+	FmgrInfo *hash;
+
+	if (!op_hashjoinable(equality,
+						 TupleDescAttr(RelationGetDescr(index), column)->atttypid) ||
+		!get_op_hash_functions(equality, &function, NULL))
+		return NULL;
+	hash = palloc(sizeof(FmgrInfo));
+	fmgr_info(function, hash);
+	return hash;
+}
+
+static void
+prepare_column(HaulOrderColumn *column, Relation index, int number)
+{
+	column->kind =
+		choose_kind(index_getprocid(index, (AttrNumber) (number + 1), BTORDER_PROC),
+					index->rd_indcollation[number]);
+	column->reverse = index->rd_indoption[number] & INDOPTION_DESC ? PG_UINT64_MAX : 0;
+	column->nulls_first = index->rd_indoption[number] & INDOPTION_NULLS_FIRST;
+
+	if (column->kind > HAUL_ORDER_UUID)
+		column->support = prepare_support(index, number, false);
+	if (column->kind >= HAUL_ORDER_ABBREVIATED)
+	{
+		column->hash = find_hash_function(index, number);
+		column->abbreviation = prepare_support(index, number, true);
+		if (column->abbreviation->abbrev_converter == NULL || SIZEOF_DATUM != 8 ||
+			(column->kind == HAUL_ORDER_ABBREVIATED &&
+			 column->abbreviation->comparator != ssup_datum_unsigned_cmp))
+			column->kind = HAUL_ORDER_OPAQUE;
+	}
+}
+
+HaulOrder *
+haul_order_create(Relation index)
+{
+	int ncolumns = IndexRelationGetNumberOfKeyAttributes(index);
+	HaulOrder *order =
+		palloc0(offsetof(HaulOrder, columns) + ncolumns * sizeof(HaulOrderColumn));
+	int offset = MAXALIGN(sizeof(IndexTupleData));
+
+	order->desc = CreateTupleDescCopy(RelationGetDescr(index));
+	order->ncolumns = ncolumns;
+	for (int i = 0; i < ncolumns; i++)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(order->desc, i);
+
+		/* A value of varying length is aligned only if it is long. */
+		int aligned = (int) att_align_nominal(offset, attribute->attalign);
+
+		order->columns[i].offset =
+			offset < 0 || (attribute->attlen < 0 && aligned != offset) ? -1 : aligned;
+		offset = offset < 0 || attribute->attlen < 0 ? -1 : aligned + attribute->attlen;
+		prepare_column(&order->columns[i], index, i);
+	}
+	return order;
+}
+
+static pg_noinline Datum
+find_value(const HaulOrder *order, int column, IndexTuple key)
+{
+	bool isnull;
+
+	return index_getattr(key, column + 1, order->desc, &isnull);
+}
+
+static pg_attribute_always_inline Datum
+value_of(const HaulOrder *order, int column, HaulOrderKind kind, IndexTuple key)
+{
+	int offset = order->columns[column].offset;
+	const char *at = (char *) key + offset;
+
+	if (unlikely(offset < 0 || IndexTupleHasNulls(key)))
+		return find_value(order, column, key);
+
+	switch (kind)
+	{
+		case HAUL_ORDER_INT32:
+			return Int32GetDatum(*(const int32 *) at);
+		case HAUL_ORDER_INT64:
+			return Int64GetDatumFast(*(const int64 *) at);
+		case HAUL_ORDER_UUID:
+		case HAUL_ORDER_BYTES:
+		case HAUL_ORDER_PADDED_BYTES:
+		case HAUL_ORDER_NUMERIC:
+			return PointerGetDatum(at);
+		default:
+			return find_value(order, column, key);
+	}
+}
+
+/* All NaNs are equal and come last, and the two zeros are equal. */
+static inline uint64
+float_word(double value)
+{
+	uint64 bits;
+
+	if (unlikely(isnan(value)))
+		return PG_UINT64_MAX;
+	value += 0.0;
+	memcpy(&bits, &value, sizeof(bits));
+	return bits & SIGN_BIT ? ~bits : bits | SIGN_BIT;
+}
+
+static inline uint64
+big_endian_word(const char *bytes)
+{
+	uint64 word;
+
+	memcpy(&word, bytes, sizeof(word));
+	return pg_ntoh64(word);
+}
+
+static inline int
+string_length(HaulOrderKind kind, char *string)
+{
+	int length = (int) VARSIZE_ANY_EXHDR(string);
+
+	return kind == HAUL_ORDER_BYTES ? length :
+									  bpchartruelen(VARDATA_ANY(string), length);
+}
+
+static inline uint64
+string_word(HaulOrderKind kind, char *string, int depth)
+{
+	const char *bytes = VARDATA_ANY(string) + (Size) depth * BYTES_PER_WORD;
+	int left = string_length(kind, string) - depth * BYTES_PER_WORD;
+
+	if (left > BYTES_PER_WORD)
+		return (big_endian_word(bytes) & ~UINT64CONST(0xFF)) | (BYTES_PER_WORD + 1);
+
+	/* Reading up to the end is safe, as at least the key's header comes before. */
+	return left == 0 ? 0 :
+					   big_endian_word(bytes + left - sizeof(uint64))
+							   << (sizeof(uint64) - left) * BITS_PER_BYTE |
+						   left;
+}
+
+static inline bool
+is_compressed(HaulOrderKind kind, Datum value)
+{
+	return (kind == HAUL_ORDER_BYTES || kind == HAUL_ORDER_PADDED_BYTES) &&
+		   VARATT_IS_COMPRESSED(DatumGetPointer(value));
+}
+
+/* As if the column were ascending. */
+static pg_attribute_always_inline uint64
+word_of(const HaulOrderColumn *column, HaulOrderKind kind, Datum value, int depth)
+{
+	switch (kind)
+	{
+		case HAUL_ORDER_INT16:
+			return (uint64) DatumGetInt16(value) ^ SIGN_BIT;
+		case HAUL_ORDER_INT32:
+			return (uint64) DatumGetInt32(value) ^ SIGN_BIT;
+		case HAUL_ORDER_INT64:
+			return (uint64) DatumGetInt64(value) ^ SIGN_BIT;
+		case HAUL_ORDER_BOOL:
+			return DatumGetBool(value);
+		case HAUL_ORDER_OID:
+			return DatumGetObjectId(value);
+		case HAUL_ORDER_FLOAT4:
+			return float_word(DatumGetFloat4(value));
+		case HAUL_ORDER_FLOAT8:
+			return float_word(DatumGetFloat8(value));
+		case HAUL_ORDER_UUID:
+			return big_endian_word(DatumGetPointer(value) + depth * sizeof(uint64));
+		case HAUL_ORDER_BYTES:
+		case HAUL_ORDER_PADDED_BYTES:
+			return string_word(kind, DatumGetPointer(value), depth);
+		case HAUL_ORDER_ABBREVIATED:
+			return column->abbreviation->abbrev_converter(value, column->abbreviation);
+		case HAUL_ORDER_NUMERIC:
+			/* These are signed, and negated. */
+			return column->abbreviation->abbrev_converter(value, column->abbreviation) ^
+				   ~SIGN_BIT;
+		default:
+			return 0;
+	}
+}
+
+static inline int
+compare_strings(HaulOrderKind kind, char *a, char *b)
+{
+	int a_length = string_length(kind, a);
+	int b_length = string_length(kind, b);
+	int result = memcmp(VARDATA_ANY(a), VARDATA_ANY(b), Min(a_length, b_length));
+
+	return result != 0 ? result : a_length - b_length;
+}
+
+static pg_attribute_always_inline int
+compare_values(const HaulOrder *order, int number, HaulOrderKind kind, IndexTuple a_key,
+			   IndexTuple b_key)
+{
+	const HaulOrderColumn *column = &order->columns[number];
+	Datum a = value_of(order, number, kind, a_key);
+	Datum b = value_of(order, number, kind, b_key);
+
+	if (kind < HAUL_ORDER_UUID)
+	{
+		uint64 a_word = word_of(column, kind, a, 0);
+		uint64 b_word = word_of(column, kind, b, 0);
+
+		return (a_word > b_word) - (a_word < b_word);
+	}
+	if (kind == HAUL_ORDER_UUID)
+		return memcmp(DatumGetPointer(a), DatumGetPointer(b), UUID_LEN);
+	if (kind < HAUL_ORDER_ABBREVIATED && !is_compressed(kind, a) &&
+		!is_compressed(kind, b))
+		return compare_strings(kind, DatumGetPointer(a), DatumGetPointer(b));
+	return column->support->comparator(a, b, column->support);
+}
+
+int
+haul_order_compare_columns(const HaulOrder *order, IndexTuple a, IndexTuple b,
+						   int first, int end)
+{
+	bool has_nulls = IndexTupleHasNulls(a) || IndexTupleHasNulls(b);
+
+	for (int i = first; i < end; i++)
+	{
+		const HaulOrderColumn *column = &order->columns[i];
+		int result;
+
+		if (unlikely(has_nulls) &&
+			(haul_order_is_null(a, i) || haul_order_is_null(b, i)))
+		{
+			result = haul_order_is_null(a, i) - haul_order_is_null(b, i);
+			if (result != 0)
+				return column->nulls_first ? -result : result;
+			continue;
+		}
+
+		if (column->kind == HAUL_ORDER_INT32)
+			result = compare_values(order, i, HAUL_ORDER_INT32, a, b);
+		else if (column->kind == HAUL_ORDER_INT64)
+			result = compare_values(order, i, HAUL_ORDER_INT64, a, b);
+		else
+			result = compare_values(order, i, column->kind, a, b);
+		if (result != 0)
+			return (result < 0) == (column->reverse == 0) ? -1 : 1;
+	}
+	return 0;
+}
+
+static pg_noinline uint64
+compressed_word(const HaulOrderColumn *column, Datum value)
+{
+	struct varlena *plain = PG_DETOAST_DATUM(value);
+	uint64 word = string_word(column->kind, (char *) plain, 0);
+
+	pfree(plain);
+	return word;
+}
+
+uint64
+haul_order_summary(const HaulOrder *order, IndexTuple key)
+{
+	const HaulOrderColumn *column = &order->columns[0];
+	Datum value;
+
+	if (unlikely(haul_order_is_null(key, 0)))
+		return column->nulls_first ? 0 : PG_UINT64_MAX;
+	value = value_of(order, 0, column->kind, key);
+	return column->reverse ^ (unlikely(is_compressed(column->kind, value)) ?
+								  compressed_word(column, value) :
+								  word_of(column, column->kind, value, 0));
+}
+
+static pg_attribute_always_inline bool
+get_words(const HaulOrder *order, int number, HaulOrderKind kind, int depth, char *keys,
+		  const uint64 *entries, Size count, uint64 *words)
+{
+	const HaulOrderColumn *column = &order->columns[number];
+
+	for (Size i = 0; i < count; i++)
+	{
+		Datum value =
+			value_of(order, number, kind, haul_order_key_at(keys, entries[i]));
+
+		if (i + PREFETCH_DISTANCE < count)
+			__builtin_prefetch(haul_order_key_at(keys, entries[i + PREFETCH_DISTANCE]));
+		if (unlikely(is_compressed(kind, value)))
+			return false;
+		words[i] = word_of(column, kind, value, depth) ^ column->reverse;
+	}
+	return true;
+}
+
+bool
+haul_order_words(const HaulOrder *order, int column, int depth, char *keys,
+				 const uint64 *entries, Size count, uint64 *words)
+{
+	HaulOrderKind kind = order->columns[column].kind;
+
+	if (kind == HAUL_ORDER_OPAQUE || (kind >= HAUL_ORDER_ABBREVIATED && depth > 0))
+		return false;
+	if (kind == HAUL_ORDER_INT32)
+		return get_words(order, column, HAUL_ORDER_INT32, 0, keys, entries, count,
+						 words);
+	if (kind == HAUL_ORDER_INT64)
+		return get_words(order, column, HAUL_ORDER_INT64, 0, keys, entries, count,
+						 words);
+	return get_words(order, column, kind, depth, keys, entries, count, words);
+}
+
+bool
+haul_order_word_is_last(const HaulOrder *order, int column, int depth, uint64 word)
+{
+	HaulOrderKind kind = order->columns[column].kind;
+
+	if (kind == HAUL_ORDER_BYTES || kind == HAUL_ORDER_PADDED_BYTES)
+		return ((word ^ order->columns[column].reverse) & 0xFF) <= BYTES_PER_WORD;
+	return kind < HAUL_ORDER_UUID || (kind == HAUL_ORDER_UUID && depth > 0);
+}
+
+bool
+haul_order_can_hash(const HaulOrder *order)
+{
+	for (int i = 0; i < order->ncolumns; i++)
+	{
+		if (order->columns[i].kind >= HAUL_ORDER_ABBREVIATED &&
+			order->columns[i].hash == NULL)
+			return false;
+	}
+	return true;
+}
+
+/* Each bit of the result depends on each bit of the argument. */
+static inline uint64
+mix(uint64 bits)
+{
+	bits = (bits ^ bits >> 32) * UINT64CONST(0x9E3779B97F4A7C15);
+	bits = (bits ^ bits >> 29) * UINT64CONST(0xBF58476D1CE4E5B9);
+	return bits ^ bits >> 32;
+}
+
+static inline uint64
+hash_value(const HaulOrderColumn *column, Datum value)
+{
+	struct varlena *string;
+
+	if (column->kind < HAUL_ORDER_UUID)
+		return word_of(column, column->kind, value, 0);
+	if (column->kind == HAUL_ORDER_UUID)
+		return mix(word_of(column, HAUL_ORDER_UUID, value, 0)) +
+			   word_of(column, HAUL_ORDER_UUID, value, 1);
+	if (column->kind >= HAUL_ORDER_ABBREVIATED)
+		return DatumGetUInt32(
+			FunctionCall1Coll(column->hash, column->support->ssup_collation, value));
+
+	string = PG_DETOAST_DATUM_PACKED(value);
+	return hash_bytes_extended((unsigned char *) VARDATA_ANY(string),
+							   string_length(column->kind, (char *) string), 0);
+}
+
+uint64
+haul_order_hash(const HaulOrder *order, IndexTuple key, uint64 seed)
+{
+	uint64 hash = mix(seed);
+
+	for (int i = 0; i < order->ncolumns; i++)
+	{
+		const HaulOrderColumn *column = &order->columns[i];
+
+		if (!haul_order_is_null(key, i))
+			hash += hash_value(column, value_of(order, i, column->kind, key));
+		hash = mix(hash);
+	}
+	return hash;
+}

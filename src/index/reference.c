@@ -1,0 +1,301 @@
+/*
+ * reference.c
+ *		The SQL type haul.index_reference, by which a pending index is remembered.
+ *
+ * pg_dump leaves out an index that is not valid, so its definition has to travel
+ * as data.  A reference holds the index's OID, and its text form is a JSON object
+ * that describes the index as it is at that moment, whatever has been renamed since.
+ * One that is read from text has only the description.  That is how an index that a
+ * restore left out is told from one that the user has dropped.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/table.h"
+#include "access/xlog.h"
+#include "catalog/namespace.h"
+#include "catalog/partition.h"
+#include "commands/comment.h"
+#include "funcapi.h"
+#include "libpq/pqformat.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/guc.h"
+#include "utils/json.h"
+#include "utils/jsonb.h"
+#include "utils/lsyscache.h"
+#include "utils/ruleutils.h"
+#include "utils/snapmgr.h"
+
+#include "common/catalog.h"
+#include "common/compat.h"
+#include "index/reference.h"
+
+/* This is a stored format. */
+typedef struct Reference
+{
+	int32 varlena_header;
+	Oid index;
+	uint64 system; /* pg_upgrade keeps the bytes, but not the index */
+	char description[FLEXIBLE_ARRAY_MEMBER];
+} Reference;
+
+static const char *const fixed_settings[][2] = {
+	{"search_path", "pg_catalog, pg_temp"}, {"DateStyle", "ISO"},
+	{"IntervalStyle", "postgres"},			{"extra_float_digits", "3"},
+	{"standard_conforming_strings", "on"},	{"default_tablespace", ""}};
+
+int
+haul_reference_fix_settings(void)
+{
+	int nesting = NewGUCNestLevel();
+
+	for (size_t i = 0; i < lengthof(fixed_settings); i++)
+		set_config_option(fixed_settings[i][0], fixed_settings[i][1], PGC_USERSET,
+						  PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+	return nesting;
+}
+
+static char *
+make_script(Oid index, Oid table)
+{
+	int nesting = haul_reference_fix_settings();
+	char *script = pg_get_indexdef_string(index);
+	char *comment = GetComment(index, RelationRelationId, 0);
+
+	for (int column = 1; column <= INDEX_MAX_KEYS; column++)
+	{
+		int target = haul_compat_statistics_target(index, (AttrNumber) column);
+
+		if (target >= 0)
+			script = psprintf("%s; ALTER INDEX %s ALTER %d SET STATISTICS %d", script,
+							  haul_catalog_relation_name(index), column, target);
+	}
+	if (comment != NULL)
+		script =
+			psprintf("%s; COMMENT ON INDEX %s IS %s", script,
+					 haul_catalog_relation_name(index), quote_literal_cstr(comment));
+	if (get_index_isclustered(index))
+		script = psprintf("%s; ALTER TABLE %s CLUSTER ON %s", script,
+						  haul_catalog_relation_name(table),
+						  quote_identifier(get_rel_name(index)));
+
+	AtEOXact_GUC(false, nesting);
+	return script;
+}
+
+static void
+append_member(StringInfo json, const char *name, const char *value)
+{
+	appendStringInfo(json, "%s\"%s\": ", json->len == 0 ? "{" : ", ", name);
+	escape_json(json, value);
+}
+
+/* Returns NULL if the index is gone. */
+static char *
+describe(Oid index)
+{
+	Oid table = IndexGetRelation(index, true);
+	Relation rel = OidIsValid(table) ? try_table_open(table, AccessShareLock) : NULL;
+	StringInfoData json;
+
+	if (rel == NULL)
+		return NULL;
+
+	initStringInfo(&json);
+	if (get_rel_name(index) != NULL)
+	{
+		append_member(&json, "schema", get_namespace_name(RelationGetNamespace(rel)));
+		append_member(&json, "table", RelationGetRelationName(rel));
+		append_member(&json, "index", get_rel_name(index));
+		append_member(&json, "script", make_script(index, table));
+		if (get_rel_relispartition(index))
+		{
+			Oid parent = get_partition_parent(index, true);
+
+			append_member(&json, "parent_schema",
+						  get_namespace_name(get_rel_namespace(parent)));
+			append_member(&json, "parent", get_rel_name(parent));
+		}
+		appendStringInfoChar(&json, '}');
+	}
+	table_close(rel, AccessShareLock);
+	return json.len > 0 ? json.data : NULL;
+}
+
+static Datum
+make_reference(Oid index, const char *description)
+{
+	Size size = offsetof(Reference, description) + strlen(description) + 1;
+	Reference *reference = palloc(size);
+
+	SET_VARSIZE(reference, size);
+	reference->index = index;
+	reference->system = OidIsValid(index) ? GetSystemIdentifier() : 0;
+	memcpy(reference->description, description, strlen(description) + 1);
+	return PointerGetDatum(reference);
+}
+
+Datum
+haul_reference_create(Oid index)
+{
+	return make_reference(index, describe(index));
+}
+
+static bool
+is_from_here(const Reference *reference)
+{
+	return OidIsValid(reference->index) && reference->system == GetSystemIdentifier();
+}
+
+static Jsonb *
+parse(const char *description)
+{
+	Jsonb *json =
+		DatumGetJsonbP(DirectFunctionCall1(jsonb_in, CStringGetDatum(description)));
+
+	if (!JB_ROOT_IS_OBJECT(json))
+		ereport(ERROR, (errcode(ERRCODE_INVALID_TEXT_REPRESENTATION),
+						errmsg("an index reference must be a JSON object")));
+	return json;
+}
+
+/* Returns "" if there is none. */
+static char *
+member(Jsonb *json, const char *name)
+{
+	JsonbValue *value =
+		getKeyJsonValueFromContainer(&json->root, name, (int) strlen(name), NULL);
+
+	return value != NULL && value->type == jbvString ?
+			   pnstrdup(value->val.string.val, value->val.string.len) :
+			   "";
+}
+
+static Oid
+find_relation(Jsonb *json, const char *schema, const char *name)
+{
+	return get_relname_relid(member(json, name),
+							 get_namespace_oid(member(json, schema), true));
+}
+
+/* Not through the cache: a dump must go by its own snapshot. */
+static bool
+find_if_pending(Oid index, Snapshot snapshot, HaulReferent *referent)
+{
+	Relation catalog = table_open(IndexRelationId, AccessShareLock);
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple row;
+
+	ScanKeyInit(&key, Anum_pg_index_indexrelid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(index));
+	scan = systable_beginscan(catalog, IndexRelidIndexId, true, snapshot, 1, &key);
+	row = systable_getnext(scan);
+
+	*referent = (HaulReferent){.index = index};
+	if (HeapTupleIsValid(row))
+	{
+		Form_pg_index form = (Form_pg_index) GETSTRUCT(row);
+
+		if (form->indislive && !form->indisready && !form->indisvalid &&
+			!form->indisunique)
+			referent->table = form->indrelid;
+	}
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+
+	/* The cache can lag behind the snapshot, or be ahead of it. */
+	referent->name = get_rel_name(index);
+	if (referent->name == NULL)
+		referent->name = psprintf("%u", index);
+	return OidIsValid(referent->table);
+}
+
+bool
+haul_reference_resolve(Datum datum, Snapshot snapshot, HaulReferent *referent)
+{
+	const Reference *reference = (Reference *) PG_DETOAST_DATUM(datum);
+	Jsonb *json;
+	Oid namesake;
+
+	if (is_from_here(reference))
+		return find_if_pending(reference->index, snapshot, referent);
+
+	json = parse(reference->description);
+	namesake = find_relation(json, "schema", "index");
+	if (OidIsValid(namesake))
+		return find_if_pending(namesake, snapshot, referent);
+
+	*referent =
+		(HaulReferent){.table = find_relation(json, "schema", "table"),
+					   .name = member(json, "index"),
+					   .script = member(json, "script"),
+					   .parent = find_relation(json, "parent_schema", "parent")};
+	return OidIsValid(referent->table) &&
+		   (OidIsValid(referent->parent) || member(json, "parent")[0] == '\0');
+}
+
+static Datum
+from_text(const char *description)
+{
+	parse(description);
+	return make_reference(InvalidOid, description);
+}
+
+static char *
+to_text(Datum datum)
+{
+	const Reference *reference = (Reference *) PG_DETOAST_DATUM(datum);
+	char *current = is_from_here(reference) ? describe(reference->index) : NULL;
+
+	return current != NULL ? current : pstrdup(reference->description);
+}
+
+PG_FUNCTION_INFO_V1(haul_reference_in);
+PG_FUNCTION_INFO_V1(haul_reference_out);
+PG_FUNCTION_INFO_V1(haul_reference_recv);
+PG_FUNCTION_INFO_V1(haul_reference_send);
+PG_FUNCTION_INFO_V1(haul_find_pending);
+
+Datum
+haul_reference_in(PG_FUNCTION_ARGS)
+{
+	return from_text(PG_GETARG_CSTRING(0));
+}
+
+Datum
+haul_reference_out(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_CSTRING(to_text(PG_GETARG_DATUM(0)));
+}
+
+Datum
+haul_reference_recv(PG_FUNCTION_ARGS)
+{
+	return from_text(TextDatumGetCString(textrecv(fcinfo)));
+}
+
+Datum
+haul_reference_send(PG_FUNCTION_ARGS)
+{
+	return DirectFunctionCall1(textsend,
+							   CStringGetTextDatum(to_text(PG_GETARG_DATUM(0))));
+}
+
+Datum
+haul_find_pending(PG_FUNCTION_ARGS)
+{
+	HaulReferent referent;
+	TupleDesc desc;
+	Datum values[2];
+	bool isnull[2] = {false, false};
+
+	if (!haul_reference_resolve(PG_GETARG_DATUM(0), GetActiveSnapshot(), &referent))
+		PG_RETURN_NULL();
+
+	get_call_result_type(fcinfo, NULL, &desc);
+	values[0] = ObjectIdGetDatum(referent.table);
+	values[1] = DirectFunctionCall1(namein, CStringGetDatum(referent.name));
+	return HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(desc), values, isnull));
+}

@@ -1,0 +1,201 @@
+/*
+ * sorter.c
+ *		Collect the keys of any number of indexes within one memory budget.
+ *
+ * A key is never smaller than the space that sorting it takes.  So the budget must
+ * hold all the sorters' keys, and those of the largest once more.
+ */
+#include "postgres.h"
+
+#include "utils/memutils.h"
+
+#include "index/radix.h"
+#include "index/sorter.h"
+
+#define FIRST_CAPACITY 1024
+
+/* Longer runs sort no faster than they merge, as they leave the processor's cache. */
+#define MAX_CAPACITY ((Size) 256 * 1024 * 1024)
+
+/* The part of the budget that is for reading runs. */
+#define MERGE_SHARE 8
+
+struct HaulSortBudget
+{
+	MemoryContext memory;
+	Size limit;
+	Size held;
+	int max_merged_runs;
+	List *sorters;
+	HaulSpool *spool;
+
+	uint64 *space;
+	Size space_size;
+};
+
+HaulSortBudget *
+haul_sort_budget_create(Size bytes)
+{
+	HaulSortBudget *budget = palloc0(sizeof(HaulSortBudget));
+
+	budget->memory = AllocSetContextCreate(CurrentMemoryContext, "pg_haul keys",
+										   ALLOCSET_SMALL_SIZES);
+	budget->limit = bytes - bytes / MERGE_SHARE;
+	budget->max_merged_runs = (int) Max(bytes / MERGE_SHARE / HAUL_SPOOL_READ_SIZE, 4);
+	budget->spool = haul_spool_create();
+	return budget;
+}
+
+void
+haul_sort_budget_release(HaulSortBudget *budget)
+{
+	haul_spool_close(budget->spool);
+	MemoryContextDelete(budget->memory);
+	pfree(budget);
+}
+
+HaulSorter *
+haul_sorter_create(HaulSortBudget *budget, const HaulBtree *btree)
+{
+	MemoryContext old_context = MemoryContextSwitchTo(budget->memory);
+	HaulSorter *sorter = palloc0(sizeof(HaulSorter));
+
+	sorter->budget = budget;
+	sorter->btree = btree;
+	budget->sorters = lappend(budget->sorters, sorter);
+	MemoryContextSwitchTo(old_context);
+	return sorter;
+}
+
+void
+haul_sorter_add_run(HaulSorter *sorter, HaulRunOfKeys run)
+{
+	MemoryContext old_context = MemoryContextSwitchTo(sorter->budget->memory);
+
+	sorter->runs =
+		lappend(sorter->runs, memcpy(palloc(sizeof(run)), &run, sizeof(run)));
+	MemoryContextSwitchTo(old_context);
+}
+
+static void
+free_space(HaulSortBudget *budget)
+{
+	if (budget->space != NULL)
+		pfree(budget->space);
+	budget->space = NULL;
+	budget->space_size = 0;
+}
+
+/* Starts a merge of the first few runs and the keys in memory, and forgets them. */
+static HaulMerge *
+begin_merge(HaulSorter *sorter, int nruns)
+{
+	HaulSortBudget *budget = sorter->budget;
+	HaulMerge *merge = haul_merge_begin(sorter->btree, nruns + 1);
+
+	for (int i = 0; i < nruns; i++)
+	{
+		haul_merge_add_run(merge, list_nth(sorter->runs, i));
+		pfree(list_nth(sorter->runs, i));
+	}
+	sorter->runs = list_delete_first_n(sorter->runs, nruns);
+
+	if (sorter->count == 0)
+		return merge;
+
+	if (budget->space_size < sorter->count * HAUL_RADIX_SPACE)
+	{
+		free_space(budget);
+		budget->space_size = sorter->count * HAUL_RADIX_SPACE;
+		budget->space = MemoryContextAllocHuge(budget->memory, budget->space_size);
+	}
+	haul_radix_sort(sorter->btree->order, sorter->keys, sorter->count, budget->space);
+	haul_merge_add_entries(merge, sorter->keys, budget->space, sorter->count);
+	sorter->count = sorter->used = 0;
+	return merge;
+}
+
+static void
+spill(HaulSorter *sorter, int nruns)
+{
+	HaulMerge *merge = begin_merge(sorter, nruns);
+
+	haul_sorter_add_run(sorter, (HaulRunOfKeys){.range = haul_merge_write(
+													merge, sorter->budget->spool)});
+	haul_merge_end(merge);
+}
+
+void
+haul_sorter_shrink(HaulSorter *sorter)
+{
+	Assert(sorter->count == 0);
+	if (sorter->keys != NULL)
+		pfree(sorter->keys);
+	sorter->budget->held -= sorter->capacity;
+	sorter->keys = NULL;
+	sorter->capacity = 0;
+}
+
+static HaulSorter *
+find_largest(const HaulSortBudget *budget)
+{
+	HaulSorter *largest = linitial(budget->sorters);
+	ListCell *cell;
+
+	foreach(cell, budget->sorters)
+	{
+		if (((HaulSorter *) lfirst(cell))->capacity > largest->capacity)
+			largest = lfirst(cell);
+	}
+	return largest;
+}
+
+void
+haul_sorter_make_room(HaulSorter *sorter, Size size)
+{
+	HaulSortBudget *budget = sorter->budget;
+	Size wanted = Max(sorter->capacity + sorter->capacity / 4 + size, FIRST_CAPACITY);
+	Size growth = wanted - sorter->capacity;
+
+	/* No sorter holds more than all do, so up to half there is room for certain. */
+	while (budget->held + growth > Min(budget->limit / 2, MAX_CAPACITY) &&
+		   budget->held > 0)
+	{
+		HaulSorter *largest = find_largest(budget);
+
+		if (budget->space_size > largest->capacity)
+			free_space(budget);
+		if (wanted <= MAX_CAPACITY &&
+			budget->held + growth + Max(largest->capacity, wanted) <= budget->limit)
+			break;
+
+		/* Near a fair share it is cheaper to stay at this size than to take another's.
+		 */
+		if (sorter->capacity >= size && sorter->capacity >= largest->capacity / 2)
+		{
+			spill(sorter, 0);
+			return;
+		}
+		if (largest == sorter)
+			break;
+		if (largest->count > 0)
+			spill(largest, 0);
+		haul_sorter_shrink(largest);
+	}
+
+	sorter->keys = sorter->keys == NULL ?
+					   MemoryContextAllocHuge(budget->memory, wanted) :
+					   repalloc_huge(sorter->keys, wanted);
+	sorter->capacity = wanted;
+	budget->held += growth;
+}
+
+HaulMerge *
+haul_sorter_drain(HaulSorter *sorter)
+{
+	int max_runs = sorter->budget->max_merged_runs;
+
+	while (list_length(sorter->runs) > max_runs)
+		spill(sorter, Min(max_runs, list_length(sorter->runs) - max_runs + 1));
+	return begin_merge(sorter, list_length(sorter->runs));
+}

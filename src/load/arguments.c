@@ -1,0 +1,83 @@
+/*
+ * arguments.c
+ *		Read and check the arguments of an SQL function.
+ */
+#include "postgres.h"
+
+#include <unistd.h>
+
+#include "catalog/pg_type.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+
+#include "common/names.h"
+#include "load/arguments.h"
+
+/* One process writes, and seldom keeps up with more than three that parse. */
+#define MAX_DEFAULT_WORKERS 4
+#define MAX_WORKERS 32
+
+void
+haul_argument_refuse(const char *message)
+{
+	ereport(ERROR,
+			(errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg_internal("%s", message)));
+}
+
+char *
+haul_argument_string(FunctionCallInfo fcinfo, int number)
+{
+	return PG_ARGISNULL(number) ? NULL : text_to_cstring(PG_GETARG_TEXT_PP(number));
+}
+
+int
+haul_argument_choice(FunctionCallInfo fcinfo, int number, const char *name,
+					 const char *const *choices)
+{
+	char *value = haul_argument_string(fcinfo, number);
+
+	return value == NULL ? 0 : haul_names_choose(name, value, choices);
+}
+
+int
+haul_argument_count(FunctionCallInfo fcinfo, int number, const char *name, int usual,
+					int max)
+{
+	int value = PG_ARGISNULL(number) ? usual : PG_GETARG_INT32(number);
+
+	if (value < 1 || value > max)
+		haul_argument_refuse(psprintf("\"%s\" must be between 1 and %d", name, max));
+	return value;
+}
+
+List *
+haul_argument_strings(FunctionCallInfo fcinfo, int number)
+{
+	List *strings = NIL;
+	Datum *elements;
+	bool *isnull;
+	int count;
+
+	deconstruct_array(PG_GETARG_ARRAYTYPE_P(number), TEXTOID, -1, false, TYPALIGN_INT,
+					  &elements, &isnull, &count);
+	for (int i = 0; i < count; i++)
+		strings = lappend(strings, isnull[i] ? NULL : TextDatumGetCString(elements[i]));
+	return strings;
+}
+
+Oid
+haul_argument_target(FunctionCallInfo fcinfo, int number)
+{
+	if (PG_ARGISNULL(number))
+		haul_argument_refuse("\"target\" cannot be null");
+	return PG_GETARG_OID(number);
+}
+
+int
+haul_argument_workers(FunctionCallInfo fcinfo, int number)
+{
+	int processors = (int) Max(sysconf(_SC_NPROCESSORS_ONLN), 1);
+
+	return haul_argument_count(fcinfo, number, "workers",
+							   Min(processors, MAX_DEFAULT_WORKERS), MAX_WORKERS);
+}

@@ -1,0 +1,29 @@
+/*
+ * arguments.h
+ *		Read and check the arguments of an SQL function.
+ */
+#ifndef HAUL_ARGUMENTS_H
+#define HAUL_ARGUMENTS_H
+
+#include "fmgr.h"
+#include "nodes/pg_list.h"
+
+extern void haul_argument_refuse(const char *message);
+
+extern Oid haul_argument_target(FunctionCallInfo fcinfo, int number);
+
+/* NULL for a null. */
+extern char *haul_argument_string(FunctionCallInfo fcinfo, int number);
+
+/* A list of C strings, with NULL for each null element. */
+extern List *haul_argument_strings(FunctionCallInfo fcinfo, int number);
+
+/* Which of the choices, whose first is the default. */
+extern int haul_argument_choice(FunctionCallInfo fcinfo, int number, const char *name,
+								const char *const *choices);
+
+extern int haul_argument_count(FunctionCallInfo fcinfo, int number, const char *name,
+							   int usual, int max);
+extern int haul_argument_workers(FunctionCallInfo fcinfo, int number);
+
+#endif /* HAUL_ARGUMENTS_H */

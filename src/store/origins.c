@@ -1,0 +1,57 @@
+/*
+ * origins.c
+ *		Remember which line each stored row came from, in case two turn out to clash.
+ */
+#include "postgres.h"
+
+#include "utils/rel.h"
+
+#include "store/origins.h"
+
+static bool
+holds(const HaulStretch *stretch, Oid table, const ItemPointerData *address)
+{
+	int number = address->ip_posid - stretch->extent.first;
+
+	return stretch->table == table &&
+		   stretch->extent.block == BlockIdGetBlockNumber(&address->ip_blkid) &&
+		   number >= 0 && number < stretch->extent.count;
+}
+
+HaulPlace
+haul_origins_find(const HaulOrigins *origins, Oid table, ItemPointerData address)
+{
+	HaulPlace place = {.address = address};
+	const HaulStretch *stretch = &origins->last;
+	HaulSpoolReader reader;
+
+	haul_spool_begin_read(&reader, haul_spool_from(origins->spool, 0));
+	while (stretch != NULL && !holds(stretch, table, &address))
+		stretch = haul_spool_take(&reader, sizeof(HaulStretch));
+	if (stretch != NULL)
+		place.origin = (HaulOrigin){stretch->source, stretch->line + address.ip_posid -
+														 stretch->extent.first};
+	haul_spool_end_read(&reader);
+	return place;
+}
+
+static char *
+name_line(const HaulSources *sources, HaulOrigin origin)
+{
+	return psprintf("line " INT64_FORMAT " of \"%s\"", origin.line,
+					sources->items[origin.source].label);
+}
+
+char *
+haul_origins_describe(Relation table, const HaulSources *sources, HaulPlace earlier,
+					  HaulPlace later)
+{
+	return psprintf("%s, and again on %s",
+					earlier.origin.line > 0 ?
+						psprintf("on %s", name_line(sources, earlier.origin)) :
+						psprintf("in the row of table \"%s\" with ctid (%u,%u)",
+								 RelationGetRelationName(table),
+								 ItemPointerGetBlockNumber(&earlier.address),
+								 ItemPointerGetOffsetNumber(&earlier.address)),
+					name_line(sources, later.origin));
+}
