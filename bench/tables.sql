@@ -106,9 +106,52 @@ SELECT i, string_to_array(trim(short), ' '),
        ARRAY(SELECT fraction(i, k)::real FROM generate_series(1, 16) k)
 FROM numbers;
 
--- In the rest, most of the work is the server's own.
+-- Each of these has a primary key and two more B-trees.
 
 CREATE TABLE lineitem_keyed (LIKE lineitem, PRIMARY KEY (l_orderkey, l_linenumber));
+CREATE INDEX ON lineitem_keyed (l_partkey);
+CREATE INDEX ON lineitem_keyed (l_shipdate);
+
+CREATE VIEW shuffled_rows AS
+SELECT * FROM lineitem_rows ORDER BY hashint8extended(a * 4::bigint + d, 0);
+
+CREATE TABLE accounts (id uuid PRIMARY KEY, email text, owner uuid, opened timestamptz,
+                       remark text);
+CREATE INDEX ON accounts (email);
+CREATE INDEX ON accounts (owner);
+CREATE VIEW accounts_rows (a, b, c, d, e) AS
+SELECT md5(i::text)::uuid, 'user.' || left(md5((-i)::text), 4 + pick(i, 1, 12)) || '@example.org',
+       md5(pick(i, 2, 500000)::text)::uuid,
+       timestamptz '2020-01-01 00:00+00' + pick(i, 3, 200000000) * interval '1 s', short
+FROM numbers;
+
+CREATE TABLE accounts_collated (LIKE accounts, PRIMARY KEY (id));
+CREATE COLLATION english (locale = 'en_US.utf8');
+ALTER TABLE accounts_collated ALTER email TYPE text COLLATE english;
+CREATE INDEX ON accounts_collated (email);
+CREATE INDEX ON accounts_collated (owner);
+
+-- Statements that create a table's indexes, with or without its primary key.
+CREATE FUNCTION index_definitions(t regclass, with_key bool) RETURNS text LANGUAGE sql
+RETURN (SELECT string_agg(coalesce('ALTER TABLE ' || t || ' ADD ' || pg_get_constraintdef(c.oid),
+                                   pg_get_indexdef(indexrelid)), '; ')
+        FROM pg_index LEFT JOIN pg_constraint c ON conindid = indexrelid
+        WHERE indrelid = t AND (with_key OR NOT indisprimary));
+
+CREATE PROCEDURE drop_indexes(t regclass, with_key bool) LANGUAGE plpgsql AS $$
+BEGIN
+    EXECUTE (SELECT string_agg(CASE WHEN indisprimary THEN 'ALTER TABLE ' || t || ' DROP CONSTRAINT '
+                                    ELSE 'DROP INDEX ' END || indexrelid::regclass, '; ')
+             FROM pg_index WHERE indrelid = t AND (with_key OR NOT indisprimary));
+END $$;
+
+CREATE UNLOGGED TABLE landing (LIKE lineitem);
+
+CREATE TABLE days (day date PRIMARY KEY);
+INSERT INTO days SELECT date '2020-01-01' + i FROM generate_series(0, 1999) i;
+CREATE TABLE tickets_checked (id bigserial, customer int, opened date REFERENCES days, subject text);
+
+-- In the rest, most of the work is the server's own.
 
 CREATE TABLE documents (id int, body text);
 CREATE VIEW documents_rows AS

@@ -223,13 +223,13 @@ build_inner_level(Build *build)
 {
 	HaulSpool *children = build->downlinks;
 	HaulSpoolReader reader;
-	IndexTuple header;
+	IndexTuple downlink;
 
 	start_level(build, build->level + 1,
 				BLCKSZ * (100 - BTREE_NONLEAF_FILLFACTOR) / 100);
 	haul_spool_begin_read(&reader, haul_spool_from(children, 0));
-	while ((header = haul_spool_peek(&reader, sizeof(IndexTupleData))) != NULL)
-		add_tuple(build, haul_spool_take(&reader, IndexTupleSize(header)));
+	while ((downlink = haul_run_next(&reader)) != NULL)
+		add_tuple(build, downlink);
 	haul_spool_end_read(&reader);
 	haul_spool_close(children);
 }

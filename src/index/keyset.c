@@ -43,6 +43,8 @@ struct HaulKeySet
 {
 	MemoryContext memory;
 	HaulSpool *records;
+	HaulSpool
+		*backlog; /* all the entries until the first search, which may never come */
 
 	Entry *table;
 	int bits; /* that choose a slot: the leading ones of the hash */
@@ -81,6 +83,7 @@ haul_keyset_create(Size budget)
 	set->memory = AllocSetContextCreate(CurrentMemoryContext, "pg_haul key set",
 										ALLOCSET_SMALL_SIZES);
 	set->records = haul_spool_create();
+	set->backlog = haul_spool_create();
 	set->bits = FIRST_TABLE_BITS;
 	set->table = allocate(set, sizeof(Entry) * slot_count(set->bits));
 
@@ -97,6 +100,8 @@ haul_keyset_release(HaulKeySet *set)
 		if (set->files[i] != NULL)
 			haul_spool_close(set->files[i]);
 	}
+	if (set->backlog != NULL)
+		haul_spool_close(set->backlog);
 	haul_spool_close(set->records);
 	MemoryContextDelete(set->memory);
 }
@@ -220,6 +225,20 @@ empty_table(HaulKeySet *set)
 	set->nfiles = Max(set->nfiles, size + 1);
 }
 
+static inline void
+add_entry(HaulKeySet *set, Entry entry)
+{
+	while (unlikely(set->count >= ((Size) 3 << set->bits) / 4 ||
+					!put_in_table(set, entry)))
+	{
+		if (set->bits < set->max_bits)
+			grow_table(set);
+		else
+			empty_table(set);
+	}
+	set->count++;
+}
+
 void
 haul_keyset_add(HaulKeySet *set, const HaulSetKey *key, int64 label)
 {
@@ -230,15 +249,24 @@ haul_keyset_add(HaulKeySet *set, const HaulSetKey *key, int64 label)
 	*record = (Record){label, key->group, size};
 	haul_key_copy(record + 1, key->key, size);
 
-	while (unlikely(set->count >= ((Size) 3 << set->bits) / 4 ||
-					!put_in_table(set, entry)))
-	{
-		if (set->bits < set->max_bits)
-			grow_table(set);
-		else
-			empty_table(set);
-	}
-	set->count++;
+	if (set->backlog != NULL)
+		haul_spool_append(set->backlog, &entry, sizeof(entry));
+	else
+		add_entry(set, entry);
+}
+
+static pg_noinline void
+clear_backlog(HaulKeySet *set)
+{
+	HaulSpoolReader reader;
+	const Entry *entry;
+
+	haul_spool_begin_read(&reader, haul_spool_from(set->backlog, 0));
+	while ((entry = haul_spool_take(&reader, sizeof(Entry))) != NULL)
+		add_entry(set, *entry);
+	haul_spool_end_read(&reader);
+	haul_spool_close(set->backlog);
+	set->backlog = NULL;
 }
 
 /* Returns the entry's label if it is for this key, and else -1. */
@@ -304,13 +332,16 @@ search_file(const HaulKeySet *set, const HaulSpool *file, const HaulSetKey *key)
 }
 
 int64
-haul_keyset_find(const HaulKeySet *set, const HaulSetKey *key)
+haul_keyset_find(HaulKeySet *set, const HaulSetKey *key)
 {
 	uint64 bits = filter_bits(key->hash);
-	bool may_be_filed =
-		set->filter != NULL && (*filter_word(set, key->hash) & bits) == bits;
+	bool may_be_filed;
 	int64 label = -1;
 
+	if (unlikely(set->backlog != NULL))
+		clear_backlog(set);
+
+	may_be_filed = set->filter != NULL && (*filter_word(set, key->hash) & bits) == bits;
 	for (const Entry *slot = &set->table[home_slot(key->hash, set->bits)];
 		 label < 0 && slot->record_end != 0; slot++)
 	{

@@ -32,6 +32,6 @@ extern void haul_keyset_release(HaulKeySet *set);
 extern void haul_keyset_add(HaulKeySet *set, const HaulSetKey *key, int64 label);
 
 /* Returns the key's label, or -1. */
-extern int64 haul_keyset_find(const HaulKeySet *set, const HaulSetKey *key);
+extern int64 haul_keyset_find(HaulKeySet *set, const HaulSetKey *key);
 
 #endif /* HAUL_KEYSET_H */

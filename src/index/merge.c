@@ -30,6 +30,7 @@ typedef struct Cursor
 struct HaulMerge
 {
 	const HaulBtree *btree;
+	const HaulOrder *order;
 	int ncursors;
 	Cursor *cursors;
 
@@ -60,12 +61,11 @@ read_next(Cursor *cursor)
 {
 	do
 	{
-		IndexTuple header = haul_spool_peek(&cursor->reader, sizeof(IndexTupleData));
+		IndexTuple tuple = haul_run_next(&cursor->reader);
 
-		if (header == NULL)
+		if (tuple == NULL)
 			return false;
-		cursor->current =
-			haul_posting_of(haul_spool_take(&cursor->reader, IndexTupleSize(header)));
+		cursor->current = haul_posting_of(tuple);
 		if (cursor->blocks != NULL)
 			keep_wanted_blocks(&cursor->current, cursor->blocks);
 	} while (cursor->current.ntids == 0);
@@ -96,7 +96,7 @@ compare_keys(const HaulMerge *merge, const Cursor *a, const Cursor *b)
 {
 	if (a->summary != b->summary)
 		return a->summary < b->summary ? -1 : 1;
-	return haul_order_compare(merge->btree->order, a->current.key, b->current.key);
+	return haul_order_compare(merge->order, a->current.key, b->current.key);
 }
 
 static inline bool
@@ -140,11 +140,12 @@ sift_down(HaulMerge *merge)
 }
 
 HaulMerge *
-haul_merge_begin(const HaulBtree *btree, int max_runs)
+haul_merge_begin(const HaulBtree *btree, const HaulOrder *order, int max_runs)
 {
 	HaulMerge *merge = palloc(sizeof(HaulMerge));
 
 	merge->btree = btree;
+	merge->order = order;
 	merge->ncursors = merge->nactive = 0;
 	merge->cursors = palloc0(sizeof(Cursor) * max_runs);
 	merge->heap = palloc(sizeof(Cursor *) * max_runs);
@@ -159,7 +160,7 @@ activate(HaulMerge *merge, Cursor *cursor)
 	if (!advance(cursor))
 		return;
 
-	cursor->summary = haul_order_summary(merge->btree->order, cursor->current.key);
+	cursor->summary = haul_order_summary(merge->order, cursor->current.key);
 	for (place = merge->nactive++;
 		 place > 0 && comes_first(merge, cursor, merge->heap[(place - 1) / 2]);
 		 place = (place - 1) / 2)
@@ -229,7 +230,7 @@ take_addresses(HaulMerge *merge, ItemPointer out, int wanted)
 		if (!advance(top))
 			merge->heap[0] = merge->heap[--merge->nactive];
 		else if (merge->nactive > 1)
-			top->summary = haul_order_summary(merge->btree->order, top->current.key);
+			top->summary = haul_order_summary(merge->order, top->current.key);
 	}
 	if (merge->nactive > 1)
 		sift_down(merge);
@@ -256,7 +257,7 @@ check_next_differs(const HaulMerge *merge, IndexTuple key)
 	const HaulBtree *btree = merge->btree;
 	const HaulPosting *next = &merge->heap[0]->current;
 
-	if (unlikely(haul_order_compare(btree->order, key, next->key) == 0) &&
+	if (unlikely(haul_order_compare(merge->order, key, next->key) == 0) &&
 		haul_btree_key_is_unique(btree, key))
 		btree->report_duplicate(btree, key, key->t_tid, *next->tids);
 }

@@ -18,9 +18,20 @@ typedef struct HaulRunOfKeys
 	const uint8 *blocks; /* a bitmap of the blocks whose rows count; NULL for all */
 } HaulRunOfKeys;
 
+/* Returns NULL at the end. */
+static inline IndexTuple
+haul_run_next(HaulSpoolReader *reader)
+{
+	IndexTuple header = haul_spool_peek(reader, sizeof(IndexTupleData));
+
+	return header != NULL ? haul_spool_take(reader, IndexTupleSize(header)) : NULL;
+}
+
 typedef struct HaulMerge HaulMerge;
 
-extern HaulMerge *haul_merge_begin(const HaulBtree *btree, int max_runs);
+/* The order is the B-tree's own, or a guess at it. */
+extern HaulMerge *haul_merge_begin(const HaulBtree *btree, const HaulOrder *order,
+								   int max_runs);
 extern void haul_merge_add_run(HaulMerge *merge, const HaulRunOfKeys *run);
 
 /* A run in memory, as haul_radix_sort() leaves it. */

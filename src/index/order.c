@@ -9,6 +9,7 @@
 #include "access/genam.h"
 #include "access/nbtree.h"
 #include "common/hashfn.h"
+#include "parser/parse_coerce.h"
 #include "port/pg_bswap.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
@@ -17,6 +18,7 @@
 
 #include "common/compat.h"
 #include "index/order.h"
+#include "index/weights.h"
 
 #define SIGN_BIT (UINT64CONST(1) << 63)
 
@@ -54,14 +56,11 @@ choose_kind(Oid comparison, Oid collation)
 			return HAUL_ORDER_UUID;
 		case F_BYTEACMP:
 		case F_BTTEXT_PATTERN_CMP:
-			return HAUL_ORDER_BYTES;
 		case F_BTBPCHAR_PATTERN_CMP:
-			return HAUL_ORDER_PADDED_BYTES;
+			return HAUL_ORDER_BYTES;
 		case F_BTTEXTCMP:
-			return haul_compat_collates_as_bytes(collation) ? HAUL_ORDER_BYTES :
-															  HAUL_ORDER_ABBREVIATED;
 		case F_BPCHARCMP:
-			return haul_compat_collates_as_bytes(collation) ? HAUL_ORDER_PADDED_BYTES :
+			return haul_compat_collates_as_bytes(collation) ? HAUL_ORDER_BYTES :
 															  HAUL_ORDER_ABBREVIATED;
 		case F_NUMERIC_CMP:
 			return HAUL_ORDER_NUMERIC;
@@ -104,9 +103,15 @@ find_hash_function(Relation index, int column)
 static void
 prepare_column(HaulOrderColumn *column, Relation index, int number)
 {
-	column->kind =
-		choose_kind(index_getprocid(index, (AttrNumber) (number + 1), BTORDER_PROC),
-					index->rd_indcollation[number]);
+	Oid comparison = index_getprocid(index, (AttrNumber) (number + 1), BTORDER_PROC);
+
+	column->kind = choose_kind(comparison, index->rd_indcollation[number]);
+	column->is_padded =
+		comparison == F_BPCHARCMP || comparison == F_BTBPCHAR_PATTERN_CMP;
+	column->is_collated = column->kind == HAUL_ORDER_ABBREVIATED &&
+						  (column->is_padded ||
+						   (IsBinaryCoercible(index->rd_opcintype[number], TEXTOID) &&
+							OidIsValid(index->rd_indcollation[number])));
 	column->reverse = index->rd_indoption[number] & INDOPTION_DESC ? PG_UINT64_MAX : 0;
 	column->nulls_first = index->rd_indoption[number] & INDOPTION_NULLS_FIRST;
 
@@ -148,6 +153,25 @@ haul_order_create(Relation index)
 	return order;
 }
 
+HaulOrder *
+haul_order_guess(const HaulOrder *order)
+{
+	Size size =
+		offsetof(HaulOrder, columns) + order->ncolumns * sizeof(HaulOrderColumn);
+	HaulOrder *guess = NULL;
+
+	for (int i = 0; i < order->ncolumns; i++)
+	{
+		if (!order->columns[i].is_collated)
+			continue;
+		if (guess == NULL)
+			guess = memcpy(palloc(size), order, size);
+		guess->columns[i].kind = HAUL_ORDER_WEIGHTED;
+		guess->columns[i].weights = haul_weights_learn(order->columns[i].support);
+	}
+	return guess;
+}
+
 static pg_noinline Datum
 find_value(const HaulOrder *order, int column, IndexTuple key)
 {
@@ -173,7 +197,7 @@ value_of(const HaulOrder *order, int column, HaulOrderKind kind, IndexTuple key)
 			return Int64GetDatumFast(*(const int64 *) at);
 		case HAUL_ORDER_UUID:
 		case HAUL_ORDER_BYTES:
-		case HAUL_ORDER_PADDED_BYTES:
+		case HAUL_ORDER_WEIGHTED:
 		case HAUL_ORDER_NUMERIC:
 			return PointerGetDatum(at);
 		default:
@@ -204,19 +228,18 @@ big_endian_word(const char *bytes)
 }
 
 static inline int
-string_length(HaulOrderKind kind, char *string)
+string_length(const HaulOrderColumn *column, char *string)
 {
 	int length = (int) VARSIZE_ANY_EXHDR(string);
 
-	return kind == HAUL_ORDER_BYTES ? length :
-									  bpchartruelen(VARDATA_ANY(string), length);
+	return column->is_padded ? bpchartruelen(VARDATA_ANY(string), length) : length;
 }
 
 static inline uint64
-string_word(HaulOrderKind kind, char *string, int depth)
+string_word(const HaulOrderColumn *column, char *string, int depth)
 {
 	const char *bytes = VARDATA_ANY(string) + (Size) depth * BYTES_PER_WORD;
-	int left = string_length(kind, string) - depth * BYTES_PER_WORD;
+	int left = string_length(column, string) - depth * BYTES_PER_WORD;
 
 	if (left > BYTES_PER_WORD)
 		return (big_endian_word(bytes) & ~UINT64CONST(0xFF)) | (BYTES_PER_WORD + 1);
@@ -231,7 +254,7 @@ string_word(HaulOrderKind kind, char *string, int depth)
 static inline bool
 is_compressed(HaulOrderKind kind, Datum value)
 {
-	return (kind == HAUL_ORDER_BYTES || kind == HAUL_ORDER_PADDED_BYTES) &&
+	return (kind == HAUL_ORDER_BYTES || kind == HAUL_ORDER_WEIGHTED) &&
 		   VARATT_IS_COMPRESSED(DatumGetPointer(value));
 }
 
@@ -258,8 +281,7 @@ word_of(const HaulOrderColumn *column, HaulOrderKind kind, Datum value, int dept
 		case HAUL_ORDER_UUID:
 			return big_endian_word(DatumGetPointer(value) + depth * sizeof(uint64));
 		case HAUL_ORDER_BYTES:
-		case HAUL_ORDER_PADDED_BYTES:
-			return string_word(kind, DatumGetPointer(value), depth);
+			return string_word(column, DatumGetPointer(value), depth);
 		case HAUL_ORDER_ABBREVIATED:
 			return column->abbreviation->abbrev_converter(value, column->abbreviation);
 		case HAUL_ORDER_NUMERIC:
@@ -272,10 +294,10 @@ word_of(const HaulOrderColumn *column, HaulOrderKind kind, Datum value, int dept
 }
 
 static inline int
-compare_strings(HaulOrderKind kind, char *a, char *b)
+compare_strings(const HaulOrderColumn *column, char *a, char *b)
 {
-	int a_length = string_length(kind, a);
-	int b_length = string_length(kind, b);
+	int a_length = string_length(column, a);
+	int b_length = string_length(column, b);
 	int result = memcmp(VARDATA_ANY(a), VARDATA_ANY(b), Min(a_length, b_length));
 
 	return result != 0 ? result : a_length - b_length;
@@ -298,9 +320,21 @@ compare_values(const HaulOrder *order, int number, HaulOrderKind kind, IndexTupl
 	}
 	if (kind == HAUL_ORDER_UUID)
 		return memcmp(DatumGetPointer(a), DatumGetPointer(b), UUID_LEN);
-	if (kind < HAUL_ORDER_ABBREVIATED && !is_compressed(kind, a) &&
-		!is_compressed(kind, b))
-		return compare_strings(kind, DatumGetPointer(a), DatumGetPointer(b));
+	if (is_compressed(kind, a) || is_compressed(kind, b))
+		return column->support->comparator(a, b, column->support);
+	if (kind == HAUL_ORDER_BYTES)
+		return compare_strings(column, DatumGetPointer(a), DatumGetPointer(b));
+	if (kind == HAUL_ORDER_WEIGHTED)
+	{
+		char *first = DatumGetPointer(a);
+		char *second = DatumGetPointer(b);
+		int result = haul_weights_compare(
+			column->weights, VARDATA_ANY(first), string_length(column, first),
+			VARDATA_ANY(second), string_length(column, second));
+
+		if (result != 0)
+			return result;
+	}
 	return column->support->comparator(a, b, column->support);
 }
 
@@ -340,7 +374,7 @@ static pg_noinline uint64
 compressed_word(const HaulOrderColumn *column, Datum value)
 {
 	struct varlena *plain = PG_DETOAST_DATUM(value);
-	uint64 word = string_word(column->kind, (char *) plain, 0);
+	uint64 word = string_word(column, (char *) plain, 0);
 
 	pfree(plain);
 	return word;
@@ -352,6 +386,8 @@ haul_order_summary(const HaulOrder *order, IndexTuple key)
 	const HaulOrderColumn *column = &order->columns[0];
 	Datum value;
 
+	if (column->kind == HAUL_ORDER_WEIGHTED)
+		return 0;
 	if (unlikely(haul_order_is_null(key, 0)))
 		return column->nulls_first ? 0 : PG_UINT64_MAX;
 	value = value_of(order, 0, column->kind, key);
@@ -375,7 +411,13 @@ get_words(const HaulOrder *order, int number, HaulOrderKind kind, int depth, cha
 			__builtin_prefetch(haul_order_key_at(keys, entries[i + PREFETCH_DISTANCE]));
 		if (unlikely(is_compressed(kind, value)))
 			return false;
-		words[i] = word_of(column, kind, value, depth) ^ column->reverse;
+		if (kind != HAUL_ORDER_WEIGHTED)
+			words[i] = word_of(column, kind, value, depth);
+		else if (!haul_weights_word(
+					 column->weights, VARDATA_ANY(DatumGetPointer(value)),
+					 string_length(column, DatumGetPointer(value)), depth, &words[i]))
+			return false;
+		words[i] ^= column->reverse;
 	}
 	return true;
 }
@@ -386,7 +428,8 @@ haul_order_words(const HaulOrder *order, int column, int depth, char *keys,
 {
 	HaulOrderKind kind = order->columns[column].kind;
 
-	if (kind == HAUL_ORDER_OPAQUE || (kind >= HAUL_ORDER_ABBREVIATED && depth > 0))
+	if (kind == HAUL_ORDER_OPAQUE ||
+		((kind == HAUL_ORDER_ABBREVIATED || kind == HAUL_ORDER_NUMERIC) && depth > 0))
 		return false;
 	if (kind == HAUL_ORDER_INT32)
 		return get_words(order, column, HAUL_ORDER_INT32, 0, keys, entries, count,
@@ -402,7 +445,7 @@ haul_order_word_is_last(const HaulOrder *order, int column, int depth, uint64 wo
 {
 	HaulOrderKind kind = order->columns[column].kind;
 
-	if (kind == HAUL_ORDER_BYTES || kind == HAUL_ORDER_PADDED_BYTES)
+	if (kind == HAUL_ORDER_BYTES)
 		return ((word ^ order->columns[column].reverse) & 0xFF) <= BYTES_PER_WORD;
 	return kind < HAUL_ORDER_UUID || (kind == HAUL_ORDER_UUID && depth > 0);
 }
@@ -444,7 +487,7 @@ hash_value(const HaulOrderColumn *column, Datum value)
 
 	string = PG_DETOAST_DATUM_PACKED(value);
 	return hash_bytes_extended((unsigned char *) VARDATA_ANY(string),
-							   string_length(column->kind, (char *) string), 0);
+							   string_length(column, (char *) string), 0);
 }
 
 uint64

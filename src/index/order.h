@@ -28,13 +28,15 @@ typedef enum HaulOrderKind
 	/* Several words do. */
 	HAUL_ORDER_UUID,
 	HAUL_ORDER_BYTES,
-	HAUL_ORDER_PADDED_BYTES, /* of which trailing spaces do not count */
 
 	/* The server's abbreviated key is the first word. */
 	HAUL_ORDER_ABBREVIATED,
 	HAUL_ORDER_NUMERIC,
 
-	HAUL_ORDER_OPAQUE
+	HAUL_ORDER_OPAQUE,
+
+	/* Only in a guessed order: strings go by weights as far as those tell. */
+	HAUL_ORDER_WEIGHTED
 } HaulOrderKind;
 
 typedef struct HaulOrderColumn
@@ -45,6 +47,9 @@ typedef struct HaulOrderColumn
 	bool nulls_first;
 	SortSupport support;
 	SortSupport abbreviation;
+	bool is_collated; /* is it a string whose order could be guessed? */
+	bool is_padded;	  /* with spaces that do not count? */
+	uint8 *weights;
 	FmgrInfo *hash; /* where words do not say it all, if the type has one */
 } HaulOrderColumn;
 
@@ -57,11 +62,17 @@ typedef struct HaulOrder
 
 extern HaulOrder *haul_order_create(Relation index);
 
+/*
+ * Returns a quicker order that is nearly always the same, or NULL if there is none.
+ * Keys are equal in it only if they are in the true one.
+ */
+extern HaulOrder *haul_order_guess(const HaulOrder *order);
+
 /* Does sorting mostly go by words, and not by calling the operator class? */
 static inline bool
 haul_order_is_quick(const HaulOrder *order)
 {
-	return order->columns[0].kind != HAUL_ORDER_OPAQUE;
+	return order->columns[0].kind != HAUL_ORDER_OPAQUE || order->columns[0].is_collated;
 }
 
 /* Compares the columns from "first" up to "end", and not the rows' addresses. */

@@ -9,13 +9,17 @@
 
 #include "utils/memutils.h"
 
+#include "index/posting.h"
 #include "index/radix.h"
 #include "index/sorter.h"
 
 #define FIRST_CAPACITY 1024
 
-/* Longer runs sort no faster than they merge, as they leave the processor's cache. */
+/* Longer runs would sort outside the processor's cache, and so gain nothing. */
 #define MAX_CAPACITY ((Size) 256 * 1024 * 1024)
+
+/* Fewer keys are sorted sooner than a guess at their order is made. */
+#define MIN_KEYS_TO_GUESS 500
 
 /* The part of the budget that is for reading runs. */
 #define MERGE_SHARE 8
@@ -62,6 +66,7 @@ haul_sorter_create(HaulSortBudget *budget, const HaulBtree *btree)
 
 	sorter->budget = budget;
 	sorter->btree = btree;
+	sorter->order = btree->order;
 	budget->sorters = lappend(budget->sorters, sorter);
 	MemoryContextSwitchTo(old_context);
 	return sorter;
@@ -86,13 +91,33 @@ free_space(HaulSortBudget *budget)
 	budget->space_size = 0;
 }
 
+static void
+guess_order_if_useful(HaulSorter *sorter)
+{
+	MemoryContext old_context;
+	const HaulOrder *guess;
+
+	if (sorter->has_guessed ||
+		(sorter->count < MIN_KEYS_TO_GUESS && list_length(sorter->runs) < 2))
+		return;
+
+	old_context = MemoryContextSwitchTo(sorter->budget->memory);
+	guess = haul_order_guess(sorter->order);
+	MemoryContextSwitchTo(old_context);
+	if (guess != NULL)
+		sorter->order = guess;
+	sorter->has_guessed = true;
+}
+
 /* Starts a merge of the first few runs and the keys in memory, and forgets them. */
 static HaulMerge *
 begin_merge(HaulSorter *sorter, int nruns)
 {
 	HaulSortBudget *budget = sorter->budget;
-	HaulMerge *merge = haul_merge_begin(sorter->btree, nruns + 1);
+	HaulMerge *merge;
 
+	guess_order_if_useful(sorter);
+	merge = haul_merge_begin(sorter->btree, sorter->order, nruns + 1);
 	for (int i = 0; i < nruns; i++)
 	{
 		haul_merge_add_run(merge, list_nth(sorter->runs, i));
@@ -109,7 +134,7 @@ begin_merge(HaulSorter *sorter, int nruns)
 		budget->space_size = sorter->count * HAUL_RADIX_SPACE;
 		budget->space = MemoryContextAllocHuge(budget->memory, budget->space_size);
 	}
-	haul_radix_sort(sorter->btree->order, sorter->keys, sorter->count, budget->space);
+	haul_radix_sort(sorter->order, sorter->keys, sorter->count, budget->space);
 	haul_merge_add_entries(merge, sorter->keys, budget->space, sorter->count);
 	sorter->count = sorter->used = 0;
 	return merge;
@@ -190,12 +215,94 @@ haul_sorter_make_room(HaulSorter *sorter, Size size)
 	budget->held += growth;
 }
 
-HaulMerge *
-haul_sorter_drain(HaulSorter *sorter)
+static void
+reduce_runs(HaulSorter *sorter)
 {
 	int max_runs = sorter->budget->max_merged_runs;
 
 	while (list_length(sorter->runs) > max_runs)
 		spill(sorter, Min(max_runs, list_length(sorter->runs) - max_runs + 1));
+}
+
+/* Each must come after *last, which this advances. */
+static bool
+addresses_ascend(IndexTuple tuple, uint64 *last)
+{
+	HaulPosting posting = haul_posting_of(tuple);
+
+	for (int i = 0; i < posting.ntids; i++)
+	{
+		if (haul_order_address(&posting.tids[i]) <= *last)
+			return false;
+		*last = haul_order_address(&posting.tids[i]);
+	}
+	return true;
+}
+
+static bool
+is_in_order(const HaulOrder *order, HaulSpoolRange run)
+{
+	PGAlignedBlock previous;
+	uint64 last_address = 0;
+	HaulSpoolReader reader;
+	IndexTuple tuple;
+
+	haul_spool_begin_read(&reader, run);
+	while ((tuple = haul_run_next(&reader)) != NULL)
+	{
+		int result = last_address == 0 ?
+						 -1 :
+						 haul_order_compare(order, (IndexTuple) previous.data, tuple);
+
+		if (result < 0)
+			last_address = 0;
+		if (result > 0 || !addresses_ascend(tuple, &last_address))
+			break;
+		memcpy(previous.data, tuple, IndexTupleSize(tuple));
+	}
+	haul_spool_end_read(&reader);
+	return tuple == NULL;
+}
+
+/* Takes the keys of the only run, as if they had just come. */
+static void
+start_over(HaulSorter *sorter)
+{
+	HaulSpoolReader reader;
+	IndexTuple tuple;
+
+	haul_spool_begin_read(&reader, ((HaulRunOfKeys *) linitial(sorter->runs))->range);
+	sorter->runs = NIL;
+	while ((tuple = haul_run_next(&reader)) != NULL)
+	{
+		HaulPosting posting = haul_posting_of(tuple);
+
+		tuple->t_info &= ~(INDEX_SIZE_MASK | INDEX_ALT_TID_MASK);
+		tuple->t_info |= posting.key_size;
+		for (int i = 0; i < posting.ntids; i++)
+			haul_sorter_add(sorter, tuple, posting.tids[i]);
+	}
+	haul_spool_end_read(&reader);
+}
+
+HaulMerge *
+haul_sorter_drain(HaulSorter *sorter)
+{
+	const HaulOrder *true_order = sorter->btree->order;
+
+	guess_order_if_useful(sorter);
+	reduce_runs(sorter);
+
+	/* Nothing that a guess has sorted goes out before the true order has agreed. */
+	if (sorter->order != true_order)
+	{
+		spill(sorter, list_length(sorter->runs));
+		if (!is_in_order(true_order, ((HaulRunOfKeys *) linitial(sorter->runs))->range))
+		{
+			sorter->order = true_order;
+			start_over(sorter);
+			reduce_runs(sorter);
+		}
+	}
 	return begin_merge(sorter, list_length(sorter->runs));
 }

@@ -16,6 +16,8 @@ typedef struct HaulSorter
 {
 	HaulSortBudget *budget;
 	const HaulBtree *btree;
+	const HaulOrder *order; /* the B-tree's own, or a guess at it */
+	bool has_guessed;
 	List *runs; /* HaulRunOfKeys */
 
 	char *keys;

@@ -12,6 +12,13 @@ CREATE FUNCTION compare_backwards(int, int) RETURNS int LANGUAGE sql IMMUTABLE R
 CREATE OPERATOR CLASS backwards FOR TYPE int USING btree AS
     OPERATOR 1 >, OPERATOR 2 >=, OPERATOR 3 =, OPERATOR 4 <=, OPERATOR 5 <, FUNCTION 1 compare_backwards(int, int);
 
+-- Like a language that minds case and punctuation last, and has a letter "12" after "z".
+CREATE FUNCTION compare_spoken(a text, b text) RETURNS int LANGUAGE sql IMMUTABLE
+RETURN coalesce(nullif(bttext_pattern_cmp(replace(translate(a, 'ABZ _/:.', 'abz'), '12', '~'),
+                                          replace(translate(b, 'ABZ _/:.', 'abz'), '12', '~')), 0),
+                bttext_pattern_cmp(a, b));
+CREATE OPERATOR CLASS spoken FOR TYPE text USING btree AS OPERATOR 3 =, FUNCTION 1 compare_spoken(text, text);
+
 -- Some collation that is not the order of the bytes, if the server has one.
 SELECT coalesce(min(quote_ident(collname)) FILTER (WHERE collname = 'und-x-icu'),
                 min(quote_ident(collname)) FILTER (WHERE collname ILIKE '%.utf%8'), '"C"') AS language
@@ -56,10 +63,10 @@ INSERT INTO shapes SELECT unnest(ARRAY[
     'INDEX ON %s (word DESC, big)', 'INDEX ON %s (flag, word text_pattern_ops)',
     'INDEX ON %s (word COLLATE ' || :'language' || ', small)', 'INDEX ON %s (padded) INCLUDE (id)',
     'INDEX ON %s (bytes DESC)', 'INDEX ON %s (address, mood)', 'INDEX ON %s (tags)',
-    'INDEX ON %s (id backwards)']), true;
+    'INDEX ON %s (id backwards)', 'INDEX ON %s (word spoken DESC)']), true;
 INSERT INTO shapes SELECT unnest(ARRAY[
     'INDEX ON %s (url)', 'INDEX ON %s (long)', 'INDEX ON %s (name)', 'INDEX ON %s (lower(word), (id %% 7))',
-    'INDEX ON %s (day) WHERE flag', 'INDEX ON %s (id) WHERE false', 'INDEX ON %s USING hash (word)',
+    'INDEX ON %s ((id / 2 || '''') spoken)', 'INDEX ON %s (day) WHERE flag', 'INDEX ON %s (id) WHERE false', 'INDEX ON %s USING hash (word)',
     'INDEX ON %s USING gin (tags)', 'INDEX ON %s USING gist (span)', 'INDEX ON %s USING brin (day)',
     'INDEX ON %s USING spgist (address)']), false;
 
