@@ -29,7 +29,6 @@
 #include "utils/guc.h"
 #include "utils/pg_locale.h"
 #include "utils/rel.h"
-#include "utils/sortsupport.h"
 #include "utils/syscache.h"
 
 /* 16 moved the varlena macros out of postgres.h. */
@@ -140,17 +139,6 @@ haul_compat_collates_as_bytes(Oid collation)
 	return pg_newlocale_from_collation(collation)->collate_is_c;
 #else
 	return lc_collate_is_c(collation);
-#endif
-}
-
-/* 18 takes a flag in place of the strategy. */
-static inline void
-haul_compat_prepare_ascending(Relation index, SortSupport support)
-{
-#if PG_VERSION_NUM >= 180000
-	PrepareSortSupportFromIndexRel(index, false, support);
-#else
-	PrepareSortSupportFromIndexRel(index, BTLessStrategyNumber, support);
 #endif
 }
 

@@ -37,6 +37,7 @@ typedef struct Gathering
 	List *indexes;
 	List *covered; /* for each, a bitmap of the blocks that its files have */
 	IndexInfo *columns;
+	BlockNumber last_block;
 	EState *estate;
 	TupleTableSlot *row;
 	StringInfoData key;
@@ -154,7 +155,6 @@ take_files(Gathering *gathering, HaulGathered *index)
 	}
 
 	index->blocks_from_files = pg_popcount((const char *) covered, (int) size);
-	index->blocks_scanned = gathering->nblocks - index->blocks_from_files;
 	return covered;
 }
 
@@ -192,6 +192,7 @@ add_row(Relation unused, ItemPointer tid, Datum *values, bool *isnull, bool aliv
 {
 	Gathering *gathering = argument;
 	TupleTableSlot *row = gathering->row;
+	BlockNumber block = ItemPointerGetBlockNumber(tid);
 	ListCell *index_cell;
 	ListCell *covered;
 
@@ -205,12 +206,14 @@ add_row(Relation unused, ItemPointer tid, Datum *values, bool *isnull, bool aliv
 	{
 		HaulGathered *index = lfirst(index_cell);
 
-		if (has_block(lfirst(covered), ItemPointerGetBlockNumber(tid)))
+		if (has_block(lfirst(covered), block))
 			continue;
+		index->blocks_scanned += block != gathering->last_block;
 		gathering->key.len = 0;
 		haul_btree_form_key(index->btree, row, gathering->estate, &gathering->key);
 		haul_sorter_add(index->sorter, (IndexTuple) gathering->key.data, *tid);
 	}
+	gathering->last_block = block;
 	ResetPerTupleExprContext(gathering->estate);
 }
 
@@ -235,6 +238,7 @@ scan_the_rest(Gathering *gathering, const Bitmapset *columns)
 	IndexInfo *info = gathering->columns = makeNode(IndexInfo);
 	ListCell *cell;
 
+	gathering->last_block = InvalidBlockNumber;
 	info->ii_NumIndexAttrs = info->ii_NumIndexKeyAttrs = ncolumns;
 	for (int i = 0, member = -1; (member = bms_next_member(columns, member)) >= 0;)
 		info->ii_IndexAttrNumbers[i++] =
@@ -283,7 +287,7 @@ haul_gather_keys(Relation table, List *indexes, HaulSortBudget *budget)
 		}
 		columns = bms_add_members(columns, own);
 
-		index->sorter = haul_sorter_create(budget, index->btree);
+		index->sorter = haul_sorter_create(budget, index->btree->order, index->btree);
 		gathering.covered = lappend(gathering.covered, take_files(&gathering, index));
 		gathering.indexes = lappend(gathering.indexes, index);
 	}

@@ -16,8 +16,8 @@ typedef struct HaulGathered
 	HaulSorter *sorter;
 	List *spools; /* that the sorter reads; to be closed afterwards */
 	BlockNumber blocks_from_files;
-	BlockNumber blocks_scanned;
-	const char *problem; /* with one of the files, or NULL */
+	BlockNumber blocks_scanned; /* not counting those without rows */
+	const char *problem;		/* with one of the files, or NULL */
 	bool broken_hot_chains;
 } HaulGathered;
 

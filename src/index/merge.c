@@ -29,8 +29,8 @@ typedef struct Cursor
 
 struct HaulMerge
 {
-	const HaulBtree *btree;
 	const HaulOrder *order;
+	const HaulBtree *unique;
 	int ncursors;
 	Cursor *cursors;
 
@@ -140,11 +140,11 @@ sift_down(HaulMerge *merge)
 }
 
 HaulMerge *
-haul_merge_begin(const HaulBtree *btree, const HaulOrder *order, int max_runs)
+haul_merge_begin(const HaulOrder *order, const HaulBtree *unique, int max_runs)
 {
 	HaulMerge *merge = palloc(sizeof(HaulMerge));
 
-	merge->btree = btree;
+	merge->unique = unique;
 	merge->order = order;
 	merge->ncursors = merge->nactive = 0;
 	merge->cursors = palloc0(sizeof(Cursor) * max_runs);
@@ -254,7 +254,7 @@ has_same_bytes(const HaulPosting *posting, IndexTuple key, int key_size)
 static inline void
 check_next_differs(const HaulMerge *merge, IndexTuple key)
 {
-	const HaulBtree *btree = merge->btree;
+	const HaulBtree *btree = merge->unique;
 	const HaulPosting *next = &merge->heap[0]->current;
 
 	if (unlikely(haul_order_compare(merge->order, key, next->key) == 0) &&
@@ -286,7 +286,7 @@ haul_merge_next(HaulMerge *merge, int max_posting_size)
 		   has_same_bytes(&merge->heap[0]->current, tuple, key_size));
 	haul_posting_seal(tuple, key_size, ntids);
 
-	if (merge->btree->info->ii_Unique && merge->nactive > 0)
+	if (merge->unique != NULL && merge->nactive > 0)
 		check_next_differs(merge, tuple);
 	return tuple;
 }
@@ -294,7 +294,7 @@ haul_merge_next(HaulMerge *merge, int max_posting_size)
 HaulSpoolRange
 haul_merge_write(HaulMerge *merge, HaulSpool *spool)
 {
-	int max_posting_size = merge->btree->info->ii_Unique ? 0 : RUN_POSTING_SIZE;
+	int max_posting_size = merge->unique != NULL ? 0 : RUN_POSTING_SIZE;
 	int64 start = haul_spool_size(spool);
 	IndexTuple tuple;
 

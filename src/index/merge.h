@@ -29,8 +29,8 @@ haul_run_next(HaulSpoolReader *reader)
 
 typedef struct HaulMerge HaulMerge;
 
-/* The order is the B-tree's own, or a guess at it. */
-extern HaulMerge *haul_merge_begin(const HaulBtree *btree, const HaulOrder *order,
+/* "unique" is the index in which to look out for duplicates, or NULL. */
+extern HaulMerge *haul_merge_begin(const HaulOrder *order, const HaulBtree *unique,
 								   int max_runs);
 extern void haul_merge_add_run(HaulMerge *merge, const HaulRunOfKeys *run);
 

@@ -14,6 +14,7 @@
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
+#include "utils/typcache.h"
 #include "utils/uuid.h"
 
 #include "common/compat.h"
@@ -69,30 +70,47 @@ choose_kind(Oid comparison, Oid collation)
 	}
 }
 
+/* What decides a column's order. */
+typedef struct OperatorClass
+{
+	Oid family;
+	Oid type;
+	Oid collation;
+} OperatorClass;
+
+static Oid
+support_function(OperatorClass class, int16 number)
+{
+	return get_opfamily_proc(class.family, class.type, class.type, number);
+}
+
+/* The server's calls for this need an index, or an operator that a class may lack. */
 static SortSupport
-prepare_support(Relation index, int column, bool abbreviate)
+prepare_support(OperatorClass class, bool abbreviate)
 {
 	SortSupport support = palloc0(sizeof(SortSupportData));
+	Oid function = support_function(class, BTSORTSUPPORT_PROC);
 
 	support->ssup_cxt = CurrentMemoryContext;
-	support->ssup_collation = index->rd_indcollation[column];
-	support->ssup_attno = (AttrNumber) (column + 1);
+	support->ssup_collation = class.collation;
 	support->abbreviate = abbreviate;
-	haul_compat_prepare_ascending(index, support);
+	if (OidIsValid(function))
+		OidFunctionCall1(function, PointerGetDatum(support));
+	if (support->comparator == NULL)
+		PrepareSortSupportComparisonShim(support_function(class, BTORDER_PROC),
+										 support);
 	return support;
 }
 
 static FmgrInfo *
-find_hash_function(Relation index, int column)
+find_hash_function(OperatorClass class, Oid column_type)
 {
-	Oid type = index->rd_opcintype[column];
-	Oid equality = get_opfamily_member(index->rd_opfamily[column], type, type,
+	Oid equality = get_opfamily_member(class.family, class.type, class.type,
 									   BTEqualStrategyNumber);
 	RegProcedure function;
 	FmgrInfo *hash;
 
-	if (!op_hashjoinable(equality,
-						 TupleDescAttr(RelationGetDescr(index), column)->atttypid) ||
+	if (!op_hashjoinable(equality, column_type) ||
 		!get_op_hash_functions(equality, &function, NULL))
 		return NULL;
 	hash = palloc(sizeof(FmgrInfo));
@@ -101,26 +119,29 @@ find_hash_function(Relation index, int column)
 }
 
 static void
-prepare_column(HaulOrderColumn *column, Relation index, int number)
+prepare_column(HaulOrder *order, int number, OperatorClass class, bool descending,
+			   bool nulls_first)
 {
-	Oid comparison = index_getprocid(index, (AttrNumber) (number + 1), BTORDER_PROC);
+	HaulOrderColumn *column = &order->columns[number];
+	Oid comparison = support_function(class, BTORDER_PROC);
 
-	column->kind = choose_kind(comparison, index->rd_indcollation[number]);
+	column->kind = choose_kind(comparison, class.collation);
+	column->reverse = descending ? PG_UINT64_MAX : 0;
+	column->nulls_first = nulls_first;
 	column->is_padded =
 		comparison == F_BPCHARCMP || comparison == F_BTBPCHAR_PATTERN_CMP;
-	column->is_collated = column->kind == HAUL_ORDER_ABBREVIATED &&
-						  (column->is_padded ||
-						   (IsBinaryCoercible(index->rd_opcintype[number], TEXTOID) &&
-							OidIsValid(index->rd_indcollation[number])));
-	column->reverse = index->rd_indoption[number] & INDOPTION_DESC ? PG_UINT64_MAX : 0;
-	column->nulls_first = index->rd_indoption[number] & INDOPTION_NULLS_FIRST;
+	column->is_collated =
+		column->kind == HAUL_ORDER_ABBREVIATED && OidIsValid(class.collation) &&
+		(column->is_padded || IsBinaryCoercible(class.type, TEXTOID)) &&
+		TupleDescAttr(order->desc, number)->attlen == -1;
 
 	if (column->kind > HAUL_ORDER_UUID)
-		column->support = prepare_support(index, number, false);
+		column->support = prepare_support(class, false);
 	if (column->kind >= HAUL_ORDER_ABBREVIATED)
 	{
-		column->hash = find_hash_function(index, number);
-		column->abbreviation = prepare_support(index, number, true);
+		column->hash =
+			find_hash_function(class, TupleDescAttr(order->desc, number)->atttypid);
+		column->abbreviation = prepare_support(class, true);
 		if (column->abbreviation->abbrev_converter == NULL || SIZEOF_DATUM != 8 ||
 			(column->kind == HAUL_ORDER_ABBREVIATED &&
 			 column->abbreviation->comparator != ssup_datum_unsigned_cmp))
@@ -128,19 +149,18 @@ prepare_column(HaulOrderColumn *column, Relation index, int number)
 	}
 }
 
-HaulOrder *
-haul_order_create(Relation index)
+static HaulOrder *
+begin_order(TupleDesc desc, int ncolumns)
 {
-	int ncolumns = IndexRelationGetNumberOfKeyAttributes(index);
 	HaulOrder *order =
 		palloc0(offsetof(HaulOrder, columns) + ncolumns * sizeof(HaulOrderColumn));
 	int offset = MAXALIGN(sizeof(IndexTupleData));
 
-	order->desc = CreateTupleDescCopy(RelationGetDescr(index));
+	order->desc = desc;
 	order->ncolumns = ncolumns;
 	for (int i = 0; i < ncolumns; i++)
 	{
-		Form_pg_attribute attribute = TupleDescAttr(order->desc, i);
+		Form_pg_attribute attribute = TupleDescAttr(desc, i);
 
 		/* A value of varying length is aligned only if it is long. */
 		int aligned = (int) att_align_nominal(offset, attribute->attalign);
@@ -148,7 +168,46 @@ haul_order_create(Relation index)
 		order->columns[i].offset =
 			offset < 0 || (attribute->attlen < 0 && aligned != offset) ? -1 : aligned;
 		offset = offset < 0 || attribute->attlen < 0 ? -1 : aligned + attribute->attlen;
-		prepare_column(&order->columns[i], index, i);
+	}
+	return order;
+}
+
+HaulOrder *
+haul_order_create(Relation index)
+{
+	HaulOrder *order = begin_order(CreateTupleDescCopy(RelationGetDescr(index)),
+								   IndexRelationGetNumberOfKeyAttributes(index));
+
+	for (int i = 0; i < order->ncolumns; i++)
+		prepare_column(order, i,
+					   (OperatorClass){index->rd_opfamily[i], index->rd_opcintype[i],
+									   index->rd_indcollation[i]},
+					   index->rd_indoption[i] & INDOPTION_DESC,
+					   index->rd_indoption[i] & INDOPTION_NULLS_FIRST);
+	return order;
+}
+
+HaulOrder *
+haul_order_of_columns(TupleDesc table, List *columns)
+{
+	TupleDesc desc = CreateTemplateTupleDesc(list_length(columns));
+	HaulOrder *order;
+
+	for (int i = 0; i < desc->natts; i++)
+		TupleDescCopyEntry(desc, (AttrNumber) (i + 1), table,
+						   ((HaulSortColumn *) list_nth(columns, i))->column);
+
+	order = begin_order(desc, desc->natts);
+	for (int i = 0; i < desc->natts; i++)
+	{
+		const HaulSortColumn *column = list_nth(columns, i);
+		const TypeCacheEntry *type = lookup_type_cache(TupleDescAttr(desc, i)->atttypid,
+													   TYPECACHE_BTREE_OPFAMILY);
+
+		prepare_column(
+			order, i,
+			(OperatorClass){type->btree_opf, type->btree_opintype, column->collation},
+			column->descending, column->nulls_first);
 	}
 	return order;
 }

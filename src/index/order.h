@@ -62,6 +62,17 @@ typedef struct HaulOrder
 
 extern HaulOrder *haul_order_create(Relation index);
 
+typedef struct HaulSortColumn
+{
+	AttrNumber column;
+	Oid collation;
+	bool descending;
+	bool nulls_first;
+} HaulSortColumn;
+
+/* The order that an index on a list of those would have, by default. */
+extern HaulOrder *haul_order_of_columns(TupleDesc table, List *columns);
+
 /*
  * Returns a quicker order that is nearly always the same, or NULL if there is none.
  * Keys are equal in it only if they are in the true one.

@@ -59,14 +59,15 @@ haul_sort_budget_release(HaulSortBudget *budget)
 }
 
 HaulSorter *
-haul_sorter_create(HaulSortBudget *budget, const HaulBtree *btree)
+haul_sorter_create(HaulSortBudget *budget, const HaulOrder *order,
+				   const HaulBtree *btree)
 {
 	MemoryContext old_context = MemoryContextSwitchTo(budget->memory);
 	HaulSorter *sorter = palloc0(sizeof(HaulSorter));
 
 	sorter->budget = budget;
 	sorter->btree = btree;
-	sorter->order = btree->order;
+	sorter->true_order = sorter->order = order;
 	budget->sorters = lappend(budget->sorters, sorter);
 	MemoryContextSwitchTo(old_context);
 	return sorter;
@@ -114,10 +115,11 @@ static HaulMerge *
 begin_merge(HaulSorter *sorter, int nruns)
 {
 	HaulSortBudget *budget = sorter->budget;
+	bool unique = sorter->btree != NULL && sorter->btree->info->ii_Unique;
 	HaulMerge *merge;
 
 	guess_order_if_useful(sorter);
-	merge = haul_merge_begin(sorter->btree, sorter->order, nruns + 1);
+	merge = haul_merge_begin(sorter->order, unique ? sorter->btree : NULL, nruns + 1);
 	for (int i = 0; i < nruns; i++)
 	{
 		haul_merge_add_run(merge, list_nth(sorter->runs, i));
@@ -288,7 +290,7 @@ start_over(HaulSorter *sorter)
 HaulMerge *
 haul_sorter_drain(HaulSorter *sorter)
 {
-	const HaulOrder *true_order = sorter->btree->order;
+	const HaulOrder *true_order = sorter->true_order;
 
 	guess_order_if_useful(sorter);
 	reduce_runs(sorter);

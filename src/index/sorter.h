@@ -15,8 +15,9 @@ typedef struct HaulSortBudget HaulSortBudget;
 typedef struct HaulSorter
 {
 	HaulSortBudget *budget;
-	const HaulBtree *btree;
-	const HaulOrder *order; /* the B-tree's own, or a guess at it */
+	const HaulBtree *btree; /* NULL if the keys are for no index */
+	const HaulOrder *true_order;
+	const HaulOrder *order; /* that, or a guess at it */
 	bool has_guessed;
 	List *runs; /* HaulRunOfKeys */
 
@@ -30,7 +31,8 @@ typedef struct HaulSorter
 extern HaulSortBudget *haul_sort_budget_create(Size bytes);
 extern void haul_sort_budget_release(HaulSortBudget *budget);
 
-extern HaulSorter *haul_sorter_create(HaulSortBudget *budget, const HaulBtree *btree);
+extern HaulSorter *haul_sorter_create(HaulSortBudget *budget, const HaulOrder *order,
+									  const HaulBtree *btree);
 extern void haul_sorter_make_room(HaulSorter *sorter, Size size);
 
 static inline void

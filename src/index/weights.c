@@ -8,8 +8,8 @@
 
 #include "index/weights.h"
 
-#define FIRST_PRINTABLE ' '
-#define LAST_PRINTABLE '~'
+#define FIRST_PRINTABLE ((char) ' ')
+#define LAST_PRINTABLE ((char) '~')
 
 /* Each word takes a walk from the start of the string. */
 #define MAX_DEPTH 8

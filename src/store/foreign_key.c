@@ -372,14 +372,16 @@ show_values(const HaulForeignKey *key, const Datum *values)
 
 /* Returns how many are NULL. */
 static int
-get_values(const HaulForeignKey *key, const TupleTableSlot *row, Datum *values)
+get_values(const HaulForeignKey *key, TupleTableSlot *row, Datum *values)
 {
 	int nulls = 0;
 
 	for (int i = 0; i < key->ncolumns; i++)
 	{
-		values[i] = row->tts_values[key->columns[i] - 1];
-		nulls += row->tts_isnull[key->columns[i] - 1];
+		bool isnull;
+
+		values[i] = slot_getattr(row, key->columns[i], &isnull);
+		nulls += isnull;
 	}
 	return nulls;
 }
@@ -440,8 +442,8 @@ static void
 call_trigger(const HaulForeignKey *key, TupleTableSlot *row)
 {
 	TriggerData event = {.type = T_TriggerData,
-						 .tg_event = TRIGGER_EVENT_INSERT | TRIGGER_EVENT_ROW |
-									 TRIGGER_EVENT_AFTER,
+						 .tg_event =
+							 TRIGGER_EVENT_INSERT | TRIGGER_EVENT_ROW /* and after */,
 						 .tg_relation = key->table,
 						 .tg_trigger = key->trigger,
 						 .tg_trigslot = key->stored_row};

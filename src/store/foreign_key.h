@@ -44,7 +44,7 @@ extern void haul_foreign_keys_screen(List *keys, TupleTableSlot *row);
 /* Those that refer to the table itself, which no single row can be screened for. */
 extern List *haul_foreign_keys_to_itself(HaulForeignKeys *all, Relation table);
 
-/* The two halves of screening.  The row must be deformed. */
+/* The two halves of screening. */
 extern bool haul_foreign_key_holds(const HaulForeignKey *key, TupleTableSlot *row);
 extern void haul_foreign_key_raise(const HaulForeignKey *key, TupleTableSlot *row);
 

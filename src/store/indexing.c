@@ -119,7 +119,8 @@ haul_indexing_open(HaulIndexing *indexing, ResultRelInfo *info, List *btrees)
 		btree->report_duplicate = report_duplicate;
 		btree->report_argument = indexing;
 		leaf->has_unique |= btree->info->ii_Unique;
-		leaf->sorters[leaf->nsorters++] = haul_sorter_create(indexing->budget, btree);
+		leaf->sorters[leaf->nsorters++] =
+			haul_sorter_create(indexing->budget, btree->order, btree);
 	}
 
 	indexing->leaves = lappend(indexing->leaves, leaf);

@@ -43,6 +43,10 @@ parse_sort_clause(const char *text)
 	if (list_length(statements) > 1 || select->limitCount != NULL ||
 		select->limitOffset != NULL || select->lockingClause != NIL)
 		refuse();
+	if (list_length(select->sortClause) > INDEX_MAX_KEYS)
+		ereport(ERROR,
+				(errcode(ERRCODE_TOO_MANY_COLUMNS),
+				 errmsg("cannot order by more than %d columns", INDEX_MAX_KEYS)));
 	return select->sortClause;
 }
 
@@ -78,16 +82,16 @@ read_item(const HaulTarget *target, const SortBy *item)
 		find_column(target, collate != NULL ? collate->arg : item->node);
 	bool descending = item->sortby_dir == SORTBY_DESC;
 	HaulSortColumn *column = palloc(sizeof(HaulSortColumn));
-	Oid less;
-	Oid greater;
 
 	if (item->sortby_dir == SORTBY_USING)
 		refuse();
-	get_sort_group_operators(attribute->atttypid, true, false, true, &less, NULL,
-							 &greater, NULL);
+
+	/* For its error, if the type has no order. */
+	get_sort_group_operators(attribute->atttypid, true, false, false, NULL, NULL, NULL,
+							 NULL);
 
 	column->column = attribute->attnum;
-	column->ordering = descending ? greater : less;
+	column->descending = descending;
 	column->collation = collate != NULL ? get_collation_oid(collate->collname, false) :
 										  attribute->attcollation;
 	column->nulls_first = item->sortby_nulls == SORTBY_NULLS_DEFAULT ?

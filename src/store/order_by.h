@@ -5,15 +5,8 @@
 #ifndef HAUL_ORDER_BY_H
 #define HAUL_ORDER_BY_H
 
+#include "index/order.h"
 #include "store/target.h"
-
-typedef struct HaulSortColumn
-{
-	AttrNumber column;
-	Oid ordering; /* the operator */
-	Oid collation;
-	bool nulls_first;
-} HaulSortColumn;
 
 /* The text is as after ORDER BY, but with only columns.  Returns HaulSortColumns. */
 extern List *haul_order_by_parse(const HaulTarget *target, const char *text);

@@ -9,23 +9,20 @@
 #include "postgres.h"
 
 #include "access/heaptoast.h"
-#include "catalog/pg_operator.h"
-#include "catalog/pg_type.h"
 #include "utils/memutils.h"
-#include "utils/tuplesort.h"
 
 #include "common/compat.h"
 #include "io/spool.h"
-#include "store/order_by.h"
 #include "store/orphans.h"
+#include "store/row_sort.h"
 #include "store/stage.h"
 
 #define FLUSH_SIZE (256 * 1024)
 
-/* Packed rows of the target follow, and then any text.  It is also a bytea. */
+/* Packed rows of the target follow, and then any text. */
 typedef struct Entry
 {
-	int32 varlena_header;
+	int size; /* of it all, aligned */
 	int layout;
 	int64 line;
 	int source;
@@ -42,22 +39,18 @@ typedef struct Stage
 	HaulWriter base;
 	HaulWriterConfig config;
 	MemoryContext memory;
-	MemoryContext row_memory;
 	HaulChecker *checker; /* NULL for the SQL writer */
 	HaulOrphans *orphans; /* NULL unless rows may refer to each other */
 	ExprContext *context;
 	bool keeps_text;
 	List *layouts;
 	TupleTableSlot *row;
+	TupleTableSlot *replayed; /* a virtual one, as writers expect */
 
 	StringInfoData held; /* entries, since the last flush */
 	HaulSpool *spool;
 
-	/* These sort the columns, a row's number, and its entry. */
-	List *order_by;
-	Tuplesortstate *sort;
-	TupleTableSlot *sort_row;
-	int64 nsorted;
+	HaulRowSort *sort; /* in place of the spool, if rows are to be put in order */
 } Stage;
 
 static char *
@@ -71,22 +64,19 @@ next_entry(HaulSpoolReader *reader)
 {
 	Entry *header = haul_spool_peek(reader, sizeof(Entry));
 
-	return header != NULL ? haul_spool_take(reader, VARSIZE(header)) : NULL;
+	return header != NULL ? haul_spool_take(reader, header->size) : NULL;
 }
 
-/* The next row of an entry, good until the next call. */
+/* The next row of an entry, good until the next call.  It is not deformed yet. */
 static TupleTableSlot *
 unpack(Stage *stage, char **rows)
 {
 	HaulPackedRow packed = haul_packed_next(rows);
-	TupleTableSlot *row = ExecClearTuple(stage->row);
-	MemoryContext old_context = MemoryContextSwitchTo(stage->row_memory);
+	MemoryContext old_context = MemoryContextSwitchTo(stage->memory);
 
-	MemoryContextReset(stage->row_memory);
-	heap_deform_tuple(haul_packed_to_tuple(&packed), row->tts_tupleDescriptor,
-					  row->tts_values, row->tts_isnull);
+	ExecStoreHeapTuple(haul_packed_to_tuple(&packed), stage->row, true);
 	MemoryContextSwitchTo(old_context);
-	return ExecStoreVirtualTuple(row);
+	return stage->row;
 }
 
 static TupleTableSlot *
@@ -112,7 +102,8 @@ hold(Stage *stage, const HaulRows *rows)
 	enlargeStringInfo(&stage->held, size);
 	entry = (Entry *) (stage->held.data + stage->held.len);
 	memset((char *) entry + size - MAXIMUM_ALIGNOF, 0, MAXIMUM_ALIGNOF);
-	*entry = (Entry){.layout = list_length(stage->layouts) - 1,
+	*entry = (Entry){.size = size,
+					 .layout = list_length(stage->layouts) - 1,
 					 .line = position->line,
 					 .source = position->source,
 					 .leaf = rows->leaf,
@@ -121,7 +112,6 @@ hold(Stage *stage, const HaulRows *rows)
 					 .count = rows->count,
 					 .needs_toast = rows->needs_toast,
 					 .cr_ends_line = position->text.cr_ends_line};
-	SET_VARSIZE(entry, size);
 	memcpy(rows_of(entry), rows->data, rows->size);
 	if (stage->keeps_text)
 		memcpy(rows_of(entry) + rows->size, record.data, record.len);
@@ -164,7 +154,7 @@ add_rows(HaulWriter *base, HaulRows *rows)
 {
 	Stage *stage = (Stage *) base;
 
-	if ((rows->count > 1 && (stage->order_by != NIL || stage->keeps_text)) ||
+	if ((rows->count > 1 && (stage->sort != NULL || stage->keeps_text)) ||
 		haul_checker_check_rows(stage->checker, rows) == NULL)
 		return false;
 	hold(stage, rows);
@@ -172,32 +162,19 @@ add_rows(HaulWriter *base, HaulRows *rows)
 }
 
 static void
-sort_entry(Stage *stage, const Entry *entry)
-{
-	const TupleTableSlot *row = unpack_first(stage, entry);
-	TupleTableSlot *sorted = ExecClearTuple(stage->sort_row);
-	int count = list_length(stage->order_by);
-
-	for (int i = 0; i < count; i++)
-	{
-		int column = ((HaulSortColumn *) list_nth(stage->order_by, i))->column - 1;
-
-		sorted->tts_values[i] = row->tts_values[column];
-		sorted->tts_isnull[i] = row->tts_isnull[column];
-	}
-	sorted->tts_values[count] = Int64GetDatum(stage->nsorted++);
-	sorted->tts_values[count + 1] = PointerGetDatum(entry);
-	sorted->tts_isnull[count] = sorted->tts_isnull[count + 1] = false;
-	tuplesort_puttupleslot(stage->sort, ExecStoreVirtualTuple(sorted));
-}
-
-static void
 keep(Stage *stage, const Entry *entry)
 {
-	if (stage->sort != NULL)
-		sort_entry(stage, entry);
-	else
-		haul_spool_append(stage->spool, entry, VARSIZE(entry));
+	HaulPosition *position = stage->config.position;
+
+	if (stage->sort == NULL)
+	{
+		haul_spool_append(stage->spool, entry, entry->size);
+		return;
+	}
+
+	haul_position_set_line(position, entry->source, entry->line);
+	haul_row_sort_add(stage->sort, unpack_first(stage, entry), entry, entry->size);
+	position->line = 0;
 }
 
 static void
@@ -209,14 +186,15 @@ flush(HaulWriter *base, bool everything)
 	if (!base->flush_due && !everything)
 		return;
 
-	for (char *next = held->data; next < held->data + held->len; next += VARSIZE(next))
+	for (char *next = held->data; next < held->data + held->len;
+		 next += ((Entry *) next)->size)
 	{
 		if (stage->orphans == NULL)
 			keep(stage, (Entry *) next);
 		else
 		{
 			haul_orphans_add_row(stage->orphans, unpack_first(stage, (Entry *) next));
-			haul_spool_append(stage->spool, next, VARSIZE(next));
+			haul_spool_append(stage->spool, next, ((Entry *) next)->size);
 		}
 	}
 	held->len = 0;
@@ -282,7 +260,7 @@ finish(HaulWriter *base)
 	if (stage->orphans != NULL)
 		reject_orphans(stage);
 	if (stage->sort != NULL)
-		tuplesort_performsort(stage->sort);
+		haul_row_sort_finish(stage->sort);
 }
 
 static void
@@ -300,44 +278,6 @@ set_layout(HaulWriter *base, const HaulLayout *layout)
 		haul_checker_set_layout(stage->checker, layout);
 }
 
-static void
-begin_sort(Stage *stage)
-{
-	TupleDesc source = stage->row->tts_tupleDescriptor;
-	int count = list_length(stage->order_by);
-	TupleDesc desc = CreateTemplateTupleDesc(count + 2);
-	HaulSortColumn number = {.ordering = Int8LessOperator};
-	AttrNumber *columns = palloc(sizeof(AttrNumber) * (count + 1));
-	Oid *orderings = palloc(sizeof(Oid) * (count + 1));
-	Oid *collations = palloc(sizeof(Oid) * (count + 1));
-	bool *nulls_first = palloc(sizeof(bool) * (count + 1));
-
-	for (int i = 0; i <= count; i++)
-	{
-		const HaulSortColumn *column =
-			i < count ? list_nth(stage->order_by, i) : &number;
-
-		columns[i] = (AttrNumber) (i + 1);
-		orderings[i] = column->ordering;
-		collations[i] = column->collation;
-		nulls_first[i] = column->nulls_first;
-		if (i < count)
-			TupleDescCopyEntry(desc, columns[i], source, column->column);
-	}
-	TupleDescInitEntry(desc, columns[count], NULL, INT8OID, -1, 0);
-
-	/* Plain storage keeps the entry's full header, and double alignment its fields'. */
-	TupleDescInitEntry(desc, (AttrNumber) (count + 2), NULL, BYTEAOID, -1, 0);
-	TupleDescAttr(desc, count + 1)->attstorage = TYPSTORAGE_PLAIN;
-	TupleDescAttr(desc, count + 1)->attalign = TYPALIGN_DOUBLE;
-	haul_compat_attribute_changed(desc, count + 1);
-
-	stage->sort_row = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
-	stage->sort = tuplesort_begin_heap(desc, count + 1, columns, orderings, collations,
-									   nulls_first, maintenance_work_mem / 2, NULL,
-									   TUPLESORT_NONE);
-}
-
 HaulWriter *
 haul_stage_create(const HaulWriterConfig *config, HaulScreening screening,
 				  List *order_by)
@@ -353,11 +293,11 @@ haul_stage_create(const HaulWriterConfig *config, HaulScreening screening,
 							   .finish = finish};
 	stage->config = *config;
 	stage->memory = CurrentMemoryContext;
-	stage->row_memory = AllocSetContextCreate(
-		CurrentMemoryContext, "pg_haul staged row", ALLOCSET_DEFAULT_SIZES);
+	stage->replayed = MakeSingleTupleTableSlot(
+		CreateTupleDescCopyConstr(RelationGetDescr(target->rel)), &TTSOpsVirtual);
 	stage->context = CreateStandaloneExprContext();
 	stage->row = MakeSingleTupleTableSlot(
-		CreateTupleDescCopyConstr(RelationGetDescr(target->rel)), &TTSOpsVirtual);
+		CreateTupleDescCopyConstr(RelationGetDescr(target->rel)), &TTSOpsHeapTuple);
 	initStringInfo(&stage->held);
 	stage->spool = haul_spool_create();
 
@@ -369,21 +309,10 @@ haul_stage_create(const HaulWriterConfig *config, HaulScreening screening,
 	stage->keeps_text =
 		stage->orphans != NULL || (stage->checker == NULL && config->rejects->tolerant);
 
-	stage->order_by = order_by;
 	if (order_by != NIL)
-		begin_sort(stage);
+		stage->sort = haul_row_sort_create(stage->row->tts_tupleDescriptor, order_by,
+										   (Size) maintenance_work_mem * 1024 / 2);
 	return &stage->base;
-}
-
-static const Entry *
-next_sorted(Stage *stage)
-{
-	bool isnull;
-
-	if (!tuplesort_gettupleslot(stage->sort, true, false, stage->sort_row, NULL))
-		return NULL;
-	return (Entry *) DatumGetPointer(
-		slot_getattr(stage->sort_row, list_length(stage->order_by) + 2, &isnull));
 }
 
 static void
@@ -404,7 +333,8 @@ replay_entry(Stage *stage, const Entry *entry, HaulWriter *writer)
 		haul_packed_next(&next);
 		single.size = (int) (next - single.data);
 		if (entry->leaf < 0 || !writer->add_rows(writer, &single))
-			writer->add_row(writer, unpack(stage, &single.data));
+			writer->add_row(writer,
+							ExecCopySlot(stage->replayed, unpack(stage, &single.data)));
 	}
 }
 
@@ -421,8 +351,8 @@ haul_stage_replay(HaulWriter *base, HaulWriter *writer)
 	writer->set_layout(writer, linitial(stage->layouts));
 	haul_spool_begin_read(&reader, haul_spool_from(stage->spool, 0));
 
-	while ((entry = stage->sort != NULL ? next_sorted(stage) : next_entry(&reader)) !=
-		   NULL)
+	while ((entry = stage->sort != NULL ? haul_row_sort_next(stage->sort) :
+										  next_entry(&reader)) != NULL)
 	{
 		CHECK_FOR_INTERRUPTS();
 		MemoryContextSwitchTo(scratch);
@@ -441,5 +371,5 @@ haul_stage_replay(HaulWriter *base, HaulWriter *writer)
 	haul_spool_end_read(&reader);
 	haul_spool_close(stage->spool);
 	if (stage->sort != NULL)
-		tuplesort_end(stage->sort);
+		haul_row_sort_release(stage->sort);
 }

@@ -34,6 +34,17 @@ SELECT failure(format($$SELECT haul.load('t', 'haul/in.csv', order_by => %L)$$, 
 FROM unnest(ARRAY['lin', 'a + 1', '', 'a; DROP TABLE t', 'a LIMIT 1', 'a USING <', 't.a', '1']) ordering;
 DROP TABLE t;
 
+-- Rows far longer than their key, and a key that is too long
+CREATE TABLE t (id int, body text);
+SELECT put_query($$SELECT pick(i, 1, 1000), (SELECT string_agg(md5(i || '.' || j), '') FROM generate_series(1, i) j)
+                   FROM generate_series(1, 400, 3) i$$, 'long.csv');
+CREATE TABLE long_theirs (LIKE t);
+COPY long_theirs FROM 'haul/long.csv' (FORMAT csv);
+SELECT counts(r) FROM haul.load('t', 'haul/long.csv', order_by => 'id') r;
+SELECT misplaced('t', 'id, length(body)'), rows_differing('t', 'long_theirs');
+SELECT failure($$SELECT haul.load('t', 'haul/long.csv', order_by => 'body')$$);
+DROP TABLE t, long_theirs;
+
 -- Partitions, one with its columns in another order
 CREATE TABLE t (LIKE theirs INCLUDING GENERATED) PARTITION BY HASH (line);
 CREATE TABLE t0 PARTITION OF t FOR VALUES WITH (MODULUS 2, REMAINDER 0);
@@ -74,6 +85,7 @@ TABLE last_rejects;
 DROP TRIGGER keep_row ON t;
 
 SELECT haul.enable_copy();
+SET client_min_messages = warning;
 COPY t FROM 'haul/a.csv' (haul, format csv, header, mode replace, max_rejects 2, staging, order_by 'n', index_mode 'update');
 SELECT rows_of('t');
 DROP TABLE t;

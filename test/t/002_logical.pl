@@ -58,16 +58,26 @@ sql($publisher, join '', map { load($_, $file, 'append') } @tables);
 subscriber_has([ 9900, 9900, 9900 ], 'appended rows arrive, TOAST values included');
 is(sql($subscriber, 'SELECT count(*) FROM haul.rejects'), 0, 'rejects stay where they were');
 
+# Either of these would stop the subscriber, even if it were deleted at once.
+sql($publisher, 'CREATE INDEX ON plain (length(v))');
+my $again = write_file('again.csv', "1,again\n10001,new\n10001,again\n");
+sql($publisher, join '', map { load($_, $again, 'append') } @tables);
+sql($publisher,
+	"SELECT haul.load('plain', '$again', max_rejects => 3, index_mode => 'suppress');
+	 SELECT haul.load('plain', program => 'echo 10002,', index_mode => 'info-output');
+	 SELECT haul.build_indexes('plain')");
+subscriber_has([ 9902, 9901, 9901 ], 'no duplicate arrives, whatever the index mode');
+
 my $few = write_file('few.csv', "1,a\n100,bad\n2,b\n6001,c\n");
 sql($publisher,
 		'BEGIN;' . load('plain', $few, 'replace') . 'SAVEPOINT s;'
 	  . load('plain', $file, 'replace') . load('edited', $few, 'replace')
 	  . 'ROLLBACK TO s;' . load('parted', $few, 'replace') . 'COMMIT');
-subscriber_has([ 3, 9900, 3 ], 'so does a replace, and nothing that was rolled back');
+subscriber_has([ 3, 9901, 3 ], 'so does a replace, and nothing that was rolled back');
 
 sql($publisher, load('high', $file, 'replace'));
 sql($publisher, load('low', write_file('one.csv', "7,z\n"), 'replace'));
-subscriber_has([ 3, 9900, 4951 ], 'replacing one partition works through the root');
+subscriber_has([ 3, 9901, 4951 ], 'replacing one partition works through the root');
 
 sql($publisher, q{ALTER PUBLICATION everything SET (publish = 'insert, truncate')});
 my (undef, undef, $error) = $publisher->psql('postgres', load('low', $few, 'replace'));
