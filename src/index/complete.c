@@ -9,6 +9,7 @@
 #include "access/genam.h"
 #include "access/table.h"
 #include "catalog/namespace.h"
+#include "catalog/partition.h"
 #include "commands/tablecmds.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
@@ -61,7 +62,7 @@ build_gathered(Completion *completion, HaulGathered *gathered)
 
 	if (gathered->problem != NULL)
 		note = psprintf("an information file %s", gathered->problem);
-	else if (gathered->files != NIL && scanned)
+	else if (gathered->files != NIL && gathered->blocks_scanned > 0)
 		note = psprintf("%u of %u pages have changed or have other rows",
 						gathered->blocks_scanned,
 						gathered->blocks_scanned + gathered->blocks_from_files);
@@ -127,12 +128,58 @@ build_existing(Completion *completion, Relation table, List *indexes)
 }
 
 static void
+describe_creation(void *referent)
+{
+	errcontext(
+		"pg_haul creating index \"%s\" after a restore; if its definition no longer fits, create an index of that name yourself",
+		((HaulReferent *) referent)->name);
+}
+
+static void
+create_anew(HaulReferent *referent)
+{
+	ErrorContextCallback callback = {error_context_stack, describe_creation, referent};
+
+	error_context_stack = &callback;
+	haul_statement_run(referent->script);
+	error_context_stack = callback.previous;
+}
+
+/* This also makes the parent valid, if it was waiting for this index only. */
+static void
+attach(const HaulReferent *referent)
+{
+	Oid index = get_relname_relid(referent->name, get_rel_namespace(referent->table));
+	Oid parent = referent->parent;
+
+	if (get_rel_relispartition(index))
+	{
+		parent = get_partition_parent(index, true);
+		if (get_index_isvalid(parent) || !haul_compat_owns_relation(parent))
+			return;
+	}
+	if (OidIsValid(parent))
+		haul_statement_run(psprintf("ALTER INDEX %s ATTACH PARTITION %s",
+									haul_catalog_relation_name(parent),
+									haul_catalog_relation_name(index)));
+}
+
+static void
+describe_build(void *name)
+{
+	errcontext("pg_haul building the indexes of %s", (char *) name);
+}
+
+static void
 complete_table(Completion *completion, Oid relid, List *indexes)
 {
 	Relation table = table_open(relid, NoLock);
 	HaulSavedRole caller = haul_statement_become(table->rd_rel->relowner);
+	ErrorContextCallback callback = {error_context_stack, describe_build,
+									 haul_catalog_relation_name(relid)};
 	ListCell *cell;
 
+	error_context_stack = &callback;
 	haul_compat_restrict_search_path();
 	build_existing(completion, table, indexes);
 	table_close(table, NoLock);
@@ -141,11 +188,11 @@ complete_table(Completion *completion, Oid relid, List *indexes)
 	haul_build_limit_workers(completion->workers);
 	foreach(cell, indexes)
 	{
-		const HaulReferent *referent = &((HaulPendingIndex *) lfirst(cell))->referent;
+		HaulReferent *referent = &((HaulPendingIndex *) lfirst(cell))->referent;
 
 		if (OidIsValid(referent->index))
 			continue;
-		haul_statement_run(referent->script);
+		create_anew(referent);
 		add_result(completion, relid, referent->name, "scan",
 				   "created anew after a restore");
 	}
@@ -153,16 +200,8 @@ complete_table(Completion *completion, Oid relid, List *indexes)
 
 	/* As the caller, since the parent may have another owner. */
 	foreach(cell, indexes)
-	{
-		const HaulReferent *referent = &((HaulPendingIndex *) lfirst(cell))->referent;
-
-		if (OidIsValid(referent->parent))
-			haul_statement_run(
-				psprintf("ALTER INDEX %s ATTACH PARTITION %s",
-						 haul_catalog_relation_name(referent->parent),
-						 haul_catalog_relation_name(get_relname_relid(
-							 referent->name, get_rel_namespace(relid)))));
-	}
+		attach(&((HaulPendingIndex *) lfirst(cell))->referent);
+	error_context_stack = callback.previous;
 }
 
 static Oid

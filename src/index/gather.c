@@ -3,9 +3,12 @@
  *		Get the keys of a whole table, from information files and by scanning.
  *
  * A file is trusted page by page: if a page holds just the rows that the load put
- * there, and none has been deleted or updated, the file has its keys.  Line pointers
- * are reused only after the load has ended, so the same transaction ID in the same
- * place means the same row.  All other pages are scanned, once for all the indexes.
+ * there, and none has been deleted or updated, the file has its keys.  The same
+ * transaction and command in the same place mean the same row.  The command matters
+ * because TRUNCATE empties files in place if they are new in the transaction.  Recovery
+ * does not restore it, so a page that was replayed counts as changed.
+ *
+ * All other pages are scanned, once for all the indexes.
  */
 #include "postgres.h"
 
@@ -21,6 +24,7 @@
 typedef struct LoadedPages
 {
 	TransactionId xid;
+	CommandId command;
 	int64 extents_size;
 	char *extents;
 	uint8 *blocks;
@@ -56,7 +60,7 @@ bitmap_size(BlockNumber nblocks)
 }
 
 static bool
-is_as_loaded(const Gathering *gathering, const HaulExtent *extent, TransactionId xid)
+is_as_loaded(const Gathering *gathering, const HaulExtent *extent, const HaulInfo *info)
 {
 	Buffer buffer = ReadBufferExtended(gathering->table, MAIN_FORKNUM, extent->block,
 									   RBM_NORMAL, gathering->strategy);
@@ -70,7 +74,9 @@ is_as_loaded(const Gathering *gathering, const HaulExtent *extent, TransactionId
 		ItemId item = PageGetItemId(page, offset);
 		HeapTupleHeader tuple = (HeapTupleHeader) (page + ItemIdGetOffset(item));
 
-		same = ItemIdIsNormal(item) && HeapTupleHeaderGetRawXmin(tuple) == xid &&
+		same = ItemIdIsNormal(item) && HeapTupleHeaderGetRawXmin(tuple) == info->xid &&
+			   HeapTupleHeaderGetRawCommandId(tuple) == info->command &&
+			   !(tuple->t_infomask & HEAP_COMBOCID) &&
 			   !HeapTupleHeaderIsHeapOnly(tuple) &&
 			   ((tuple->t_infomask & HEAP_XMAX_INVALID) ||
 				HEAP_XMAX_IS_LOCKED_ONLY(tuple->t_infomask));
@@ -90,6 +96,7 @@ find_loaded_pages(Gathering *gathering, const HaulInfo *info)
 	ListCell *cell;
 
 	load->xid = info->xid;
+	load->command = info->command;
 	load->extents_size = info->extents.end - info->extents.start;
 	load->extents = palloc(load->extents_size);
 	haul_spool_read(info->spool, info->extents.start, load->extents,
@@ -98,7 +105,8 @@ find_loaded_pages(Gathering *gathering, const HaulInfo *info)
 	{
 		const LoadedPages *known = lfirst(cell);
 
-		if (known->xid == load->xid && known->extents_size == load->extents_size &&
+		if (known->xid == load->xid && known->command == load->command &&
+			known->extents_size == load->extents_size &&
 			memcmp(known->extents, load->extents, load->extents_size) == 0)
 		{
 			pfree(load->extents);
@@ -117,7 +125,7 @@ find_loaded_pages(Gathering *gathering, const HaulInfo *info)
 	{
 		CHECK_FOR_INTERRUPTS();
 		if (extent->first == FirstOffsetNumber && extent->block < gathering->nblocks &&
-			is_as_loaded(gathering, extent, info->xid))
+			is_as_loaded(gathering, extent, info))
 			load->blocks[extent->block / BITS_PER_BYTE] |=
 				1 << extent->block % BITS_PER_BYTE;
 	}

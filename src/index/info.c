@@ -30,7 +30,8 @@ typedef struct Header
 	Oid index;
 	Oid table_storage; /* which a rewrite of the table changes */
 	TransactionId xid;
-	uint64 extents_size;
+	CommandId command;
+	uint32 extents_size;
 } Header;
 
 typedef struct Trailer
@@ -121,13 +122,14 @@ checksum_of(HaulSpoolRange range)
 }
 
 void
-haul_info_write(const char *name, const HaulBtree *btree, const StringInfoData *extents,
-				HaulMerge *keys)
+haul_info_write(const char *name, const HaulBtree *btree, CommandId command,
+				const StringInfoData *extents, HaulMerge *keys)
 {
 	Header header = {.version = FORMAT_VERSION,
 					 .index = RelationGetRelid(btree->index),
 					 .table_storage = btree->table->rd_rel->relfilenode,
 					 .xid = GetCurrentTransactionId(),
+					 .command = command,
 					 .extents_size = extents->len};
 	Trailer trailer;
 	HaulSpool *spool;
@@ -173,6 +175,7 @@ read_info(const HaulBtree *btree, HaulInfo *info)
 		return "is out of date";
 
 	info->xid = header.xid;
+	info->command = header.command;
 	info->extents = (HaulSpoolRange){spool, sizeof(Header),
 									 (int64) (sizeof(Header) + header.extents_size)};
 	info->keys = (HaulSpoolRange){spool, info->extents.end, end};

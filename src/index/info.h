@@ -18,7 +18,8 @@ typedef struct HaulExtent
 typedef struct HaulInfo
 {
 	HaulSpool *spool;
-	TransactionId xid;		/* that stored the rows */
+	TransactionId xid; /* that stored the rows */
+	CommandId command;
 	HaulSpoolRange extents; /* where it stored them */
 	HaulSpoolRange keys;
 } HaulInfo;
@@ -26,8 +27,8 @@ typedef struct HaulInfo
 /* A name that no other file has had. */
 extern char *haul_info_choose_name(void);
 
-/* The file is removed again if the transaction fails. */
-extern void haul_info_write(const char *name, const HaulBtree *btree,
+/* The file is removed again if the transaction fails.  The command is not the first. */
+extern void haul_info_write(const char *name, const HaulBtree *btree, CommandId command,
 							const StringInfoData *extents, HaulMerge *keys);
 
 /* Returns what is wrong with the file, or NULL if it has opened info->spool. */

@@ -141,7 +141,9 @@ haul_pending_list(void)
 		CHECK_FOR_INTERRUPTS();
 		if (!haul_reference_resolve(entry->reference, snapshot, &referent))
 		{
-			haul_catalog_remove_index(entry);
+			/* A restore creates indexes last. */
+			if (!referent.awaits_parent)
+				haul_catalog_remove_index(entry);
 			continue;
 		}
 

@@ -5,8 +5,8 @@
  * pg_dump leaves out an index that is not valid, so its definition has to travel
  * as data.  A reference holds the index's OID, and its text form is a JSON object
  * that describes the index as it is at that moment, whatever has been renamed since.
- * One that is read from text has only the description.  That is how an index that a
- * restore left out is told from one that the user has dropped.
+ * One that is read from text has only the description and the table's OID.  That is how
+ * an index that a restore left out is told from one that the user has dropped.
  */
 #include "postgres.h"
 
@@ -37,6 +37,7 @@ typedef struct Reference
 	int32 varlena_header;
 	Oid index;
 	uint64 system; /* pg_upgrade keeps the bytes, but not the index */
+	Oid table;
 	char description[FLEXIBLE_ARRAY_MEMBER];
 } Reference;
 
@@ -56,39 +57,50 @@ haul_reference_fix_settings(void)
 	return nesting;
 }
 
-static char *
-make_script(Oid index, Oid table)
+static void
+append_member(StringInfo json, const char *name, const char *value)
+{
+	appendStringInfo(json, "%s\"%s\": ", json->len == 0 ? "{" : ", ", name);
+	escape_json(json, value);
+}
+
+/* Nothing in these names the index or its table, which may yet be renamed. */
+static void
+append_definition(StringInfo json, Oid index, Oid table)
 {
 	int nesting = haul_reference_fix_settings();
-	char *script = pg_get_indexdef_string(index);
+	char *opening =
+		psprintf("CREATE INDEX %s ON %s ", quote_identifier(get_rel_name(index)),
+				 haul_catalog_relation_name(table));
+	char *definition = pg_get_indexdef_string(index);
 	char *comment = GetComment(index, RelationRelationId, 0);
+	char *alterations = "";
+
+	AtEOXact_GUC(false, nesting);
+	append_member(json, "definition",
+				  strstr(definition + strlen(opening) - 1, "USING"));
 
 	for (int column = 1; column <= INDEX_MAX_KEYS; column++)
 	{
 		int target = haul_compat_statistics_target(index, (AttrNumber) column);
 
 		if (target >= 0)
-			script = psprintf("%s; ALTER INDEX %s ALTER %d SET STATISTICS %d", script,
-							  haul_catalog_relation_name(index), column, target);
+			alterations =
+				psprintf("%s, ALTER %d SET STATISTICS %d", alterations, column, target);
 	}
+	if (alterations[0] != '\0')
+		append_member(json, "alterations", alterations + strlen(", "));
 	if (comment != NULL)
-		script =
-			psprintf("%s; COMMENT ON INDEX %s IS %s", script,
-					 haul_catalog_relation_name(index), quote_literal_cstr(comment));
+		append_member(json, "comment", comment);
 	if (get_index_isclustered(index))
-		script = psprintf("%s; ALTER TABLE %s CLUSTER ON %s", script,
-						  haul_catalog_relation_name(table),
-						  quote_identifier(get_rel_name(index)));
-
-	AtEOXact_GUC(false, nesting);
-	return script;
+		append_member(json, "clustered", "true");
 }
 
 static void
-append_member(StringInfo json, const char *name, const char *value)
+append_table(StringInfo json, Oid table)
 {
-	appendStringInfo(json, "%s\"%s\": ", json->len == 0 ? "{" : ", ", name);
-	escape_json(json, value);
+	append_member(json, "schema", get_namespace_name(get_rel_namespace(table)));
+	append_member(json, "table", get_rel_name(table));
 }
 
 /* Returns NULL if the index is gone. */
@@ -105,10 +117,9 @@ describe(Oid index)
 	initStringInfo(&json);
 	if (get_rel_name(index) != NULL)
 	{
-		append_member(&json, "schema", get_namespace_name(RelationGetNamespace(rel)));
-		append_member(&json, "table", RelationGetRelationName(rel));
+		append_table(&json, table);
 		append_member(&json, "index", get_rel_name(index));
-		append_member(&json, "script", make_script(index, table));
+		append_definition(&json, index, table);
 		if (get_rel_relispartition(index))
 		{
 			Oid parent = get_partition_parent(index, true);
@@ -124,14 +135,15 @@ describe(Oid index)
 }
 
 static Datum
-make_reference(Oid index, const char *description)
+make_reference(Oid index, Oid table, const char *description)
 {
 	Size size = offsetof(Reference, description) + strlen(description) + 1;
 	Reference *reference = palloc(size);
 
 	SET_VARSIZE(reference, size);
 	reference->index = index;
-	reference->system = OidIsValid(index) ? GetSystemIdentifier() : 0;
+	reference->table = table;
+	reference->system = GetSystemIdentifier();
 	memcpy(reference->description, description, strlen(description) + 1);
 	return PointerGetDatum(reference);
 }
@@ -139,13 +151,13 @@ make_reference(Oid index, const char *description)
 Datum
 haul_reference_create(Oid index)
 {
-	return make_reference(index, describe(index));
+	return make_reference(index, InvalidOid, describe(index));
 }
 
 static bool
-is_from_here(const Reference *reference)
+is_from_here(const Reference *reference, Oid object)
 {
-	return OidIsValid(reference->index) && reference->system == GetSystemIdentifier();
+	return OidIsValid(object) && reference->system == GetSystemIdentifier();
 }
 
 static Jsonb *
@@ -212,43 +224,95 @@ find_if_pending(Oid index, Snapshot snapshot, HaulReferent *referent)
 	return OidIsValid(referent->table);
 }
 
+static char *
+make_script(Jsonb *json, Oid table)
+{
+	char *name = member(json, "index");
+	char *table_name = haul_catalog_relation_name(table);
+	char *full_name =
+		quote_qualified_identifier(get_namespace_name(get_rel_namespace(table)), name);
+	char *script = psprintf("CREATE INDEX %s ON %s %s", quote_identifier(name),
+							table_name, member(json, "definition"));
+
+	if (member(json, "alterations")[0] != '\0')
+		script = psprintf("%s; ALTER INDEX %s %s", script, full_name,
+						  member(json, "alterations"));
+	if (member(json, "comment")[0] != '\0')
+		script = psprintf("%s; COMMENT ON INDEX %s IS %s", script, full_name,
+						  quote_literal_cstr(member(json, "comment")));
+	if (member(json, "clustered")[0] != '\0')
+		script = psprintf("%s; ALTER TABLE %s CLUSTER ON %s", script, table_name,
+						  quote_identifier(name));
+	return script;
+}
+
 bool
 haul_reference_resolve(Datum datum, Snapshot snapshot, HaulReferent *referent)
 {
 	const Reference *reference = (Reference *) PG_DETOAST_DATUM(datum);
 	Jsonb *json;
+	Oid table;
 	Oid namesake;
 
-	if (is_from_here(reference))
+	if (is_from_here(reference, reference->index))
 		return find_if_pending(reference->index, snapshot, referent);
 
 	json = parse(reference->description);
-	namesake = find_relation(json, "schema", "index");
-	if (OidIsValid(namesake))
+	table = is_from_here(reference, reference->table) ?
+				reference->table :
+				find_relation(json, "schema", "table");
+	*referent = (HaulReferent){0};
+	if (get_rel_relkind(table) != RELKIND_RELATION)
+		return false;
+
+	namesake = get_relname_relid(member(json, "index"), get_rel_namespace(table));
+	if (OidIsValid(namesake) && IndexGetRelation(namesake, true) == table)
 		return find_if_pending(namesake, snapshot, referent);
 
 	*referent =
-		(HaulReferent){.table = find_relation(json, "schema", "table"),
+		(HaulReferent){.table = table,
 					   .name = member(json, "index"),
-					   .script = member(json, "script"),
+					   .script = make_script(json, table),
 					   .parent = find_relation(json, "parent_schema", "parent")};
-	return OidIsValid(referent->table) &&
-		   (OidIsValid(referent->parent) || member(json, "parent")[0] == '\0');
+	if (!get_rel_relispartition(table))
+		referent->parent = InvalidOid;
+	else
+		referent->awaits_parent =
+			!OidIsValid(referent->parent) && member(json, "parent")[0] != '\0';
+	return !referent->awaits_parent;
 }
 
 static Datum
 from_text(const char *description)
 {
-	parse(description);
-	return make_reference(InvalidOid, description);
+	return make_reference(
+		InvalidOid, find_relation(parse(description), "schema", "table"), description);
+}
+
+static char *
+with_table_renamed(const Reference *reference)
+{
+	StringInfoData names;
+
+	initStringInfo(&names);
+	append_table(&names, reference->table);
+	appendStringInfoChar(&names, '}');
+	return DatumGetCString(DirectFunctionCall1(
+		jsonb_out,
+		DirectFunctionCall2(jsonb_concat, JsonbPGetDatum(parse(reference->description)),
+							JsonbPGetDatum(parse(names.data)))));
 }
 
 static char *
 to_text(Datum datum)
 {
 	const Reference *reference = (Reference *) PG_DETOAST_DATUM(datum);
-	char *current = is_from_here(reference) ? describe(reference->index) : NULL;
+	char *current =
+		is_from_here(reference, reference->index) ? describe(reference->index) : NULL;
 
+	if (is_from_here(reference, reference->table) &&
+		get_rel_name(reference->table) != NULL)
+		current = with_table_renamed(reference);
 	return current != NULL ? current : pstrdup(reference->description);
 }
 

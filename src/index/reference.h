@@ -13,7 +13,9 @@ typedef struct HaulReferent
 	char *name;
 	Oid index;	  /* InvalidOid if a restore has left it out; then these make it: */
 	char *script; /* to be run between haul_reference_fix_settings() and its undoing */
-	Oid parent;	  /* the partitioned index to attach it to, if any */
+	bool
+		awaits_parent; /* is it not pending only because its parent index is missing? */
+	Oid parent;		   /* the partitioned index to attach it to, if any */
 } HaulReferent;
 
 extern Datum haul_reference_create(Oid index);

@@ -112,14 +112,13 @@ guess_order_if_useful(HaulSorter *sorter)
 
 /* Starts a merge of the first few runs and the keys in memory, and forgets them. */
 static HaulMerge *
-begin_merge(HaulSorter *sorter, int nruns)
+begin_merge(HaulSorter *sorter, const HaulOrder *order, int nruns)
 {
 	HaulSortBudget *budget = sorter->budget;
 	bool unique = sorter->btree != NULL && sorter->btree->info->ii_Unique;
 	HaulMerge *merge;
 
-	guess_order_if_useful(sorter);
-	merge = haul_merge_begin(sorter->order, unique ? sorter->btree : NULL, nruns + 1);
+	merge = haul_merge_begin(order, unique ? sorter->btree : NULL, nruns + 1);
 	for (int i = 0; i < nruns; i++)
 	{
 		haul_merge_add_run(merge, list_nth(sorter->runs, i));
@@ -136,7 +135,7 @@ begin_merge(HaulSorter *sorter, int nruns)
 		budget->space_size = sorter->count * HAUL_RADIX_SPACE;
 		budget->space = MemoryContextAllocHuge(budget->memory, budget->space_size);
 	}
-	haul_radix_sort(sorter->order, sorter->keys, sorter->count, budget->space);
+	haul_radix_sort(order, sorter->keys, sorter->count, budget->space);
 	haul_merge_add_entries(merge, sorter->keys, budget->space, sorter->count);
 	sorter->count = sorter->used = 0;
 	return merge;
@@ -145,8 +144,10 @@ begin_merge(HaulSorter *sorter, int nruns)
 static void
 spill(HaulSorter *sorter, int nruns)
 {
-	HaulMerge *merge = begin_merge(sorter, nruns);
+	HaulMerge *merge;
 
+	guess_order_if_useful(sorter);
+	merge = begin_merge(sorter, sorter->order, nruns);
 	haul_sorter_add_run(sorter, (HaulRunOfKeys){.range = haul_merge_write(
 													merge, sorter->budget->spool)});
 	haul_merge_end(merge);
@@ -306,5 +307,7 @@ haul_sorter_drain(HaulSorter *sorter)
 			reduce_runs(sorter);
 		}
 	}
-	return begin_merge(sorter, list_length(sorter->runs));
+
+	/* Also because keys that a guess tells apart may be duplicates. */
+	return begin_merge(sorter, true_order, list_length(sorter->runs));
 }

@@ -18,8 +18,9 @@ typedef struct HaulSorter
 	const HaulBtree *btree; /* NULL if the keys are for no index */
 	const HaulOrder *true_order;
 	const HaulOrder *order; /* that, or a guess at it */
-	bool has_guessed;
-	List *runs; /* HaulRunOfKeys */
+	bool has_guessed; /* set it to prevent that, as a guess is checked in a temporary
+						 file */
+	List *runs;		  /* HaulRunOfKeys */
 
 	char *keys;
 	Size count;

@@ -31,7 +31,8 @@ typedef struct Load
 	HaulLayout stated_layout;
 	HaulRejects *rejects;
 	HaulWriterConfig writing;
-	HaulWriter *stage; /* NULL if rows go straight to the table */
+	HaulWriter *stage;	 /* NULL if rows go straight to the table */
+	HaulWriter *started; /* the writer after the stage, if it is there from the start */
 	bool left_unlogged;
 	HaulStore *store;
 	HaulPipeline *pipeline;
@@ -42,6 +43,8 @@ typedef struct Load
 static void
 set_layout(Load *load, const HaulLayout *layout)
 {
+	if (load->started != NULL && load->store->mapping == NULL)
+		load->started->set_layout(load->started, layout);
 	if (haul_store_set_layout(load->store, layout))
 		haul_pipeline_set_plan(load->pipeline, load->store->plan, load->store->builder);
 }
@@ -166,7 +169,11 @@ take_table(Load *load)
 
 	haul_target_lock(request->target, needs_table_alone(request) ? AccessExclusiveLock :
 																   RowExclusiveLock);
+
+	/* Rows of the first command would look like any that recovery has replayed. */
+	GetCurrentCommandId(true);
 	CommandCounterIncrement();
+
 	if (request->replace)
 		haul_replace_empty(request->target);
 
@@ -192,6 +199,11 @@ create_writer(Load *load, List *order_by)
 		screening = HAUL_SCREEN_KEYS_AS_IF_EMPTY;
 	else if (!request->staging && request->max_rejects == 0)
 		screening = HAUL_SCREEN_NOTHING;
+
+	/* So that BEFORE statement triggers have fired when keys are screened. */
+	load->writing.screened = true;
+	if (!request->staging && load->target->sql_reason == NULL)
+		load->started = haul_writer_create(&load->writing);
 	return load->stage = haul_stage_create(&load->writing, screening, order_by);
 }
 
@@ -209,8 +221,7 @@ store_staged(Load *load)
 		haul_target_reopen(load->target, load->request->target);
 	}
 
-	load->writing.screened = true;
-	writer = haul_writer_create(&load->writing);
+	writer = load->started != NULL ? load->started : haul_writer_create(&load->writing);
 	haul_stage_replay(load->stage, writer);
 	return writer;
 }

@@ -123,7 +123,9 @@ prepare_keys(HaulChecker *checker, HaulPartition *partition)
 		haul_unique_create(partition->btrees, checker->seen,
 						   checker->screening == HAUL_SCREEN_KEYS_AS_IF_EMPTY,
 						   !checker->target->allows_rejects);
-	partition->foreign_keys = haul_foreign_keys_to_screen(&checker->foreign_keys, info);
+	if (!checker->target->may_add_parents)
+		partition->foreign_keys =
+			haul_foreign_keys_to_screen(&checker->foreign_keys, info->ri_RelationDesc);
 }
 
 /* The server opens the partition, and so also confirms the router's choice. */

@@ -97,22 +97,29 @@ refers_to_itself(Relation table, const Trigger *trigger)
 }
 
 bool
-haul_foreign_keys_need_statement(Relation table)
+haul_foreign_keys_may_be_helped(Relation table)
 {
 	const TriggerDesc *triggers = table->trigdesc;
-	bool after_user_trigger = false;
 
 	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
 	{
-		const Trigger *trigger = &triggers->triggers[i];
-
-		if (is_key_check(trigger) && !trigger->tginitdeferred &&
-			!refers_to_itself(table, trigger) &&
-			(after_user_trigger || !is_plain(trigger)))
+		if (!triggers->triggers[i].tgisinternal &&
+			fires_after_insert(&triggers->triggers[i]))
 			return true;
-		after_user_trigger |= !trigger->tgisinternal && fires_after_insert(trigger);
 	}
 	return false;
+}
+
+int
+haul_foreign_keys_count(Relation table)
+{
+	const TriggerDesc *triggers = table->trigdesc;
+	int count = 0;
+
+	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
+		count += is_key_check(&triggers->triggers[i]) &&
+				 !triggers->triggers[i].tginitdeferred;
+	return count;
 }
 
 static Oid
@@ -165,10 +172,9 @@ make_key(HaulForeignKeys *all, Relation table, Trigger *trigger)
 	return key;
 }
 
-/* Triggers fire in the order of the list, and one of the user's may add a parent. */
 static List *
 find_keys(HaulForeignKeys *all, Relation table, const TriggerDesc *triggers,
-		  bool to_itself, bool mind_later_triggers)
+		  bool to_itself)
 {
 	List *keys = NIL;
 
@@ -176,8 +182,6 @@ find_keys(HaulForeignKeys *all, Relation table, const TriggerDesc *triggers,
 	{
 		Trigger *trigger = &triggers->triggers[i];
 
-		if (!trigger->tgisinternal && fires_after_insert(trigger))
-			return mind_later_triggers ? NIL : keys;
 		if (is_key_check(trigger) && is_plain(trigger) &&
 			refers_to_itself(table, trigger) == to_itself)
 			keys = lappend(keys, make_key(all, table, trigger));
@@ -186,22 +190,21 @@ find_keys(HaulForeignKeys *all, Relation table, const TriggerDesc *triggers,
 }
 
 List *
-haul_foreign_keys_to_screen(HaulForeignKeys *all, ResultRelInfo *table)
+haul_foreign_keys_to_screen(HaulForeignKeys *all, Relation table)
 {
-	return find_keys(all, table->ri_RelationDesc, table->ri_TrigDesc, false, false);
+	return find_keys(all, table, CopyTriggerDesc(table->trigdesc), false);
 }
 
 List *
 haul_foreign_keys_to_itself(HaulForeignKeys *all, Relation table)
 {
-	return find_keys(all, table, CopyTriggerDesc(table->trigdesc), true, false);
+	return find_keys(all, table, CopyTriggerDesc(table->trigdesc), true);
 }
 
 List *
 haul_foreign_keys_take_over(HaulForeignKeys *all, ResultRelInfo *table)
 {
-	List *keys =
-		find_keys(all, table->ri_RelationDesc, table->ri_TrigDesc, false, true);
+	List *keys = find_keys(all, table->ri_RelationDesc, table->ri_TrigDesc, false);
 	ListCell *cell;
 
 	/* These are the statement's own copies. */

@@ -31,11 +31,14 @@ typedef struct HaulForeignKeys
 	List *known;
 } HaulForeignKeys;
 
-/* Has the table one whose violations only an INSERT statement can turn into rejects? */
-extern bool haul_foreign_keys_need_statement(Relation table);
+/* Such a trigger could supply a parent before the server looks for it. */
+extern bool haul_foreign_keys_may_be_helped(Relation table);
+
+/* How many the server would check at the end of the statement. */
+extern int haul_foreign_keys_count(Relation table);
 
 /* Returns those of the table's that haul_foreign_keys_screen() can check. */
-extern List *haul_foreign_keys_to_screen(HaulForeignKeys *all, ResultRelInfo *table);
+extern List *haul_foreign_keys_to_screen(HaulForeignKeys *all, Relation table);
 
 /* Raises the error if a row that is not stored yet lacks a parent.  It locks nothing.
  */

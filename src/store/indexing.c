@@ -12,6 +12,7 @@
 
 #include "access/table.h"
 #include "access/tableam.h"
+#include "nodes/nodeFuncs.h"
 #include "storage/predicate.h"
 #include "utils/memutils.h"
 
@@ -127,6 +128,28 @@ haul_indexing_open(HaulIndexing *indexing, ResultRelInfo *info, List *btrees)
 	return leaf;
 }
 
+static bool
+is_users_own(Oid function, void *unused)
+{
+	return function >= FirstNormalObjectId;
+}
+
+static bool
+calls_users_function(Node *node, void *unused)
+{
+	return node != NULL && (check_functions_in_node(node, is_users_own, NULL) ||
+							expression_tree_walker(node, calls_users_function, NULL));
+}
+
+/* A build would run a user's function as the owner, and with another search path. */
+static bool
+can_postpone(Relation index)
+{
+	return index->rd_index->indisvalid && !haul_btree_enforces(index) &&
+		   !calls_users_function((Node *) RelationGetIndexExpressions(index), NULL) &&
+		   !calls_users_function((Node *) RelationGetIndexPredicate(index), NULL);
+}
+
 static char *
 choose_file(HaulLeafIndexes *leaf, Relation index)
 {
@@ -161,8 +184,7 @@ haul_indexing_before_rows(HaulLeafIndexes *leaf)
 							   upkeep == HAUL_UPKEEP_FILE ? choose_file(leaf, index) :
 															NULL);
 		else if (upkeep == HAUL_UPKEEP_SERVER && leaf->was_empty &&
-				 !keeps_up(indexing) && index->rd_index->indisvalid &&
-				 !haul_btree_enforces(index))
+				 !keeps_up(indexing) && can_postpone(index))
 			leaf->postponed = bms_add_member(leaf->postponed, i);
 		needs_extents |= upkeep == HAUL_UPKEEP_FILE;
 	}
@@ -217,6 +239,7 @@ insert_keys(HaulSorter *sorter)
 
 	if (sorter->count == 0 && sorter->runs == NIL)
 		return;
+	sorter->has_guessed = true;
 	keys = haul_sorter_drain(sorter);
 	haul_insert_keys(sorter->btree, keys);
 	haul_merge_end(keys);
@@ -333,7 +356,8 @@ finish_btree(HaulLeafIndexes *leaf, int number, bool alone)
 
 	/* With only its metapage, it has never had a key from another session. */
 	if (leaf->files[number] != NULL)
-		haul_info_write(leaf->files[number], btree, &leaf->extents, keys);
+		haul_info_write(leaf->files[number], btree,
+						leaf->indexing->estate->es_output_cid, &leaf->extents, keys);
 	else if (alone && btree->index->rd_index->indisvalid &&
 			 take_for_building(btree->index) &&
 			 RelationGetNumberOfBlocks(btree->index) == 1)

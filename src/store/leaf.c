@@ -45,7 +45,8 @@ haul_leaf_init(HaulLeaf *leaf, HaulLeafCommon *common, const HaulPartition *part
 													HAUL_LEAF_FREE_SPACE};
 	if (info->ri_NumIndices > 0)
 		leaf->indexes = haul_indexing_open(common->indexing, info, partition->btrees);
-	if (!common->indexing->is_watched)
+	if (!common->indexing->is_watched &&
+		!common->indexing->config->target->may_add_parents)
 		leaf->foreign_keys = haul_foreign_keys_take_over(common->foreign_keys, info);
 	leaf->per_row_work =
 		common->transition_capture != NULL || has_after_row_trigger(info->ri_TrigDesc);

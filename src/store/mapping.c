@@ -45,20 +45,37 @@ may_use_tables(Node *node, void *context)
 			expression_tree_walker(node, may_use_tables, NULL));
 }
 
+/* Looks at the constraints of each domain within the type. */
 static bool
-domain_may_use_tables(Oid domain)
+type_may_use_tables(Oid type)
 {
-	DomainConstraintRef *constraints = palloc(sizeof(DomainConstraintRef));
+	DomainConstraintRef *domain;
+	bool found = false;
 	ListCell *cell;
 
-	InitDomainConstraintRef(domain, constraints, CurrentMemoryContext, false);
-	foreach(cell, constraints->constraints)
+	if (type < FirstNormalObjectId)
+		return false;
+	check_stack_depth();
+
+	if (get_typtype(type) == TYPTYPE_COMPOSITE)
 	{
-		if (may_use_tables(
-				(Node *) ((DomainConstraintState *) lfirst(cell))->check_expr, NULL))
-			return true;
+		TupleDesc desc = lookup_rowtype_tupdesc_copy(type, -1);
+
+		for (int i = 0; i < desc->natts; i++)
+			found |= type_may_use_tables(TupleDescAttr(desc, i)->atttypid);
+		return found;
 	}
-	return false;
+	if (get_typtype(type) != TYPTYPE_DOMAIN)
+		return type_may_use_tables(get_element_type(type)) ||
+			   type_may_use_tables(get_range_subtype(type)) ||
+			   type_may_use_tables(get_multirange_range(type));
+
+	domain = palloc(sizeof(DomainConstraintRef));
+	InitDomainConstraintRef(type, domain, CurrentMemoryContext, false);
+	foreach(cell, domain->constraints)
+		found |= may_use_tables(
+			(Node *) ((DomainConstraintState *) lfirst(cell))->check_expr, NULL);
+	return found || type_may_use_tables(getBaseType(type));
 }
 
 bool
@@ -127,8 +144,7 @@ prepare_column(HaulMapping *mapping, HaulMappedColumn *column, const HaulTarget 
 	Oid input_function;
 
 	column->is_domain = get_typtype(attribute->atttypid) == TYPTYPE_DOMAIN;
-	mapping->may_query |=
-		column->is_domain && domain_may_use_tables(attribute->atttypid);
+	mapping->may_query |= type_may_use_tables(attribute->atttypid);
 	if (column->field < 0)
 	{
 		/* An INSERT statement supplies the defaults itself. */

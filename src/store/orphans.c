@@ -70,7 +70,7 @@ cast_child_column(TupleDesc desc, AttrNumber child, AttrNumber parent)
 		COERCE_IMPLICIT_CAST, -1);
 }
 
-/* Returns NULL for one that has to be left to the server. */
+/* Returns NULL for one that has to be left to an INSERT. */
 static Reference *
 make_reference(const HaulTarget *target, HaulForeignKey *key)
 {
@@ -103,13 +103,27 @@ make_reference(const HaulTarget *target, HaulForeignKey *key)
 	return usable ? reference : NULL;
 }
 
-bool
-haul_orphans_are_possible(const HaulTarget *target)
+static List *
+find_references(const HaulTarget *target, HaulForeignKeys *keys)
 {
-	HaulForeignKeys keys = {CurrentMemoryContext};
+	List *references = NIL;
+	ListCell *cell;
 
-	return target->allows_rejects && target->sql_reason == NULL &&
-		   haul_foreign_keys_to_itself(&keys, target->rel) != NIL;
+	foreach(cell, haul_foreign_keys_to_itself(keys, target->rel))
+	{
+		Reference *reference = make_reference(target, lfirst(cell));
+
+		if (reference != NULL && list_length(references) < PG_UINT8_MAX)
+			references = lappend(references, reference);
+	}
+	return references;
+}
+
+int
+haul_orphans_count_keys(const HaulTarget *target)
+{
+	return list_length(
+		find_references(target, &(HaulForeignKeys){CurrentMemoryContext}));
 }
 
 HaulOrphans *
@@ -119,7 +133,6 @@ haul_orphans_create(const HaulTarget *target, bool emptied)
 		CurrentMemoryContext, "pg_haul orphans", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext old_context = MemoryContextSwitchTo(memory);
 	HaulOrphans *orphans = palloc0(sizeof(HaulOrphans));
-	ListCell *cell;
 
 	orphans->memory = orphans->foreign_keys.memory = memory;
 	orphans->context = CreateStandaloneExprContext();
@@ -128,18 +141,29 @@ haul_orphans_create(const HaulTarget *target, bool emptied)
 	/* Emptying one partition leaves the others' rows. */
 	orphans->table_counts = !emptied || target->rel->rd_rel->relispartition;
 
-	foreach(cell, haul_foreign_keys_to_itself(&orphans->foreign_keys, target->rel))
-	{
-		Reference *reference = make_reference(target, lfirst(cell));
-
-		if (reference != NULL && list_length(orphans->references) < PG_UINT8_MAX)
-			orphans->references = lappend(orphans->references, reference);
-	}
+	orphans->references = find_references(target, &orphans->foreign_keys);
 	MemoryContextSwitchTo(old_context);
 	return orphans;
 }
 
-/* The key that the row has, or that it refers to.  Returns false if any of it is NULL.
+typedef struct Forming
+{
+	TupleDesc desc;
+	Datum *values;
+	bool *isnull;
+	IndexTuple key;
+} Forming;
+
+static void
+form_key(void *forming)
+{
+	Forming *own = forming;
+
+	own->key = index_form_tuple(own->desc, own->values, own->isnull);
+}
+
+/* The key that the row has, or that it refers to.  Returns false if it is NULL or too
+ * long.
  */
 static bool
 make_key(HaulOrphans *orphans, int number, TupleTableSlot *row, bool as_child,
@@ -149,6 +173,7 @@ make_key(HaulOrphans *orphans, int number, TupleTableSlot *row, bool as_child,
 	MemoryContext old_context;
 	Datum values[INDEX_MAX_KEYS] = {0};
 	bool isnull[INDEX_MAX_KEYS];
+	Forming forming = {reference->order->desc, values, isnull};
 	bool any_null = false;
 
 	ResetExprContext(orphans->context);
@@ -164,12 +189,17 @@ make_key(HaulOrphans *orphans, int number, TupleTableSlot *row, bool as_child,
 				slot_getattr(row, reference->parent_columns[i], &isnull[i]);
 		any_null |= isnull[i];
 	}
-	if (!any_null)
-		*key =
-			haul_keyset_key(number, reference->order,
-							index_form_tuple(reference->order->desc, values, isnull));
+
+	/* Only trying tells whether a long value can be compressed enough. */
+	if (!any_null && heap_compute_data_size(forming.desc, values, isnull) > BLCKSZ / 2)
+		haul_guard_run(form_key, &forming);
+	else if (!any_null)
+		form_key(&forming);
+
+	if (forming.key != NULL)
+		*key = haul_keyset_key(number, reference->order, forming.key);
 	MemoryContextSwitchTo(old_context);
-	return !any_null;
+	return forming.key != NULL;
 }
 
 void

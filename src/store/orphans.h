@@ -12,8 +12,15 @@
 
 typedef struct HaulOrphans HaulOrphans;
 
+/* How many of the target's foreign keys this can see to. */
+extern int haul_orphans_count_keys(const HaulTarget *target);
+
 /* Would the bulk writer have to reject any? */
-extern bool haul_orphans_are_possible(const HaulTarget *target);
+static inline bool
+haul_orphans_are_possible(const HaulTarget *target)
+{
+	return target->keys_to_itself > 0 && target->sql_reason == NULL;
+}
 
 /* With "emptied", the rows that the target has now do not count as parents. */
 extern HaulOrphans *haul_orphans_create(const HaulTarget *target, bool emptied);

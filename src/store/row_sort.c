@@ -7,6 +7,8 @@
  */
 #include "postgres.h"
 
+#include "access/detoast.h"
+
 #include "index/sorter.h"
 #include "store/row_sort.h"
 
@@ -54,6 +56,36 @@ haul_row_sort_create(TupleDesc table, List *columns, Size budget)
 	return sort;
 }
 
+static void
+get_values(const HaulRowSort *sort, TupleTableSlot *row, Datum *values, bool *isnull)
+{
+	for (int i = 0; i < list_length(sort->columns); i++)
+		values[i] = slot_getattr(
+			row, ((HaulSortColumn *) list_nth(sort->columns, i))->column, &isnull[i]);
+}
+
+void
+haul_row_sort_check(const HaulRowSort *sort, TupleTableSlot *row)
+{
+	Datum values[INDEX_MAX_KEYS];
+	bool isnull[INDEX_MAX_KEYS];
+	Size size = 0;
+
+	get_values(sort, row, values, isnull);
+	for (int i = 0; i < list_length(sort->columns); i++)
+	{
+		int length = TupleDescAttr(sort->order->desc, i)->attlen;
+
+		if (!isnull[i])
+			size += length == -1 ? toast_raw_datum_size(values[i]) : (Size) length;
+	}
+	if (size > MAX_KEY_SIZE)
+		ereport(ERROR, (errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+						errmsg("the columns in \"order_by\" take more than %d bytes",
+							   MAX_KEY_SIZE),
+						errhint("Order by shorter columns.")));
+}
+
 /* Returns its size. */
 static Size
 form_key(HaulRowSort *sort, TupleTableSlot *row)
@@ -63,22 +95,16 @@ form_key(HaulRowSort *sort, TupleTableSlot *row)
 	IndexTuple key;
 	Size size = 0;
 
-	for (int i = 0; i < list_length(sort->columns); i++)
-		values[i] = slot_getattr(
-			row, ((HaulSortColumn *) list_nth(sort->columns, i))->column, &isnull[i]);
+	get_values(sort, row, values, isnull);
 	if (sort->shape.ncolumns > 0)
 		size = haul_key_form(&sort->shape, row->tts_values, row->tts_isnull,
 							 sort->key.data);
 	if (size > 0)
 		return size;
 
+	haul_row_sort_check(sort, row);
 	key = index_form_tuple(sort->order->desc, values, isnull);
 	size = IndexTupleSize(key);
-	if (size > MAX_KEY_SIZE)
-		ereport(ERROR, (errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-						errmsg("the columns in \"order_by\" take more than %d bytes",
-							   MAX_KEY_SIZE),
-						errhint("Order by shorter columns.")));
 	memcpy(sort->key.data, key, size);
 	pfree(key);
 	return size;

@@ -12,6 +12,9 @@ typedef struct HaulRowSort HaulRowSort;
 /* The columns are HaulSortColumns.  It uses the current memory context. */
 extern HaulRowSort *haul_row_sort_create(TupleDesc table, List *columns, Size budget);
 
+/* Raises the error that adding the row would, if its columns are too long. */
+extern void haul_row_sort_check(const HaulRowSort *sort, TupleTableSlot *row);
+
 /* This must not run under a guard.  The item's size must be aligned. */
 extern void haul_row_sort_add(HaulRowSort *sort, TupleTableSlot *row, const void *item,
 							  Size size);

@@ -128,6 +128,8 @@ add_row(HaulWriter *base, TupleTableSlot *row)
 	HaulPartition *partition = NULL;
 	HeapTuple tuple = NULL;
 
+	if (stage->sort != NULL)
+		haul_row_sort_check(stage->sort, row);
 	if (stage->checker != NULL)
 		tuple = haul_checker_check_row(stage->checker, row, &partition);
 	else
@@ -154,8 +156,11 @@ add_rows(HaulWriter *base, HaulRows *rows)
 {
 	Stage *stage = (Stage *) base;
 
-	if ((rows->count > 1 && (stage->sort != NULL || stage->keeps_text)) ||
-		haul_checker_check_rows(stage->checker, rows) == NULL)
+	if (rows->count > 1 && (stage->sort != NULL || stage->keeps_text))
+		return false;
+	if (stage->sort != NULL)
+		haul_row_sort_check(stage->sort, unpack(stage, &(char *){rows->data}));
+	if (haul_checker_check_rows(stage->checker, rows) == NULL)
 		return false;
 	hold(stage, rows);
 	return true;

@@ -14,12 +14,14 @@
 #include "rewrite/prs2lock.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/reltrigger.h"
 #include "utils/rls.h"
 
 #include "common/catalog.h"
 #include "common/compat.h"
 #include "store/foreign_key.h"
+#include "store/orphans.h"
 #include "store/target.h"
 #include "store/unique.h"
 
@@ -105,7 +107,7 @@ haul_target_lock(Oid relid, LOCKMODE lock)
 			ERROR,
 			(errcode(ERRCODE_UNDEFINED_TABLE),
 			 errmsg("relation \"%s\" was dropped while the load waited for it", name)));
-	if (lock == AccessExclusiveLock)
+	if (lock >= ShareUpdateExclusiveLock)
 		haul_catalog_leaves(relid, lock);
 }
 
@@ -153,17 +155,31 @@ find_unscreened_index(Relation rel)
 	return name;
 }
 
+static bool
+can_screen_foreign_keys(const HaulTarget *target, Relation rel)
+{
+	HaulForeignKeys keys = {CurrentMemoryContext};
+
+	return haul_foreign_keys_count(rel) ==
+		   (target->may_add_parents ?
+				0 :
+				list_length(haul_foreign_keys_to_screen(&keys, rel)) +
+					target->keys_to_itself);
+}
+
 static const char *
 rules_need_sql(const HaulTarget *target, Relation rel)
 {
 	const char *name = haul_catalog_relation_name(RelationGetRelid(rel));
 	const char *index;
 
+	if (rel->rd_rel->relkind == RELKIND_FOREIGN_TABLE)
+		return psprintf("%s is a foreign table", name);
 	if (rel->trigdesc != NULL && rel->trigdesc->trig_insert_before_row)
 		return psprintf("%s has a BEFORE ROW trigger", name);
 	if (!target->allows_rejects)
 		return NULL;
-	if (haul_foreign_keys_need_statement(rel))
+	if (!can_screen_foreign_keys(target, rel))
 		return psprintf("only an INSERT can tell what a foreign key of %s rejects",
 						name);
 	index = find_unscreened_index(rel);
@@ -172,28 +188,50 @@ rules_need_sql(const HaulTarget *target, Relation rel)
 			   NULL;
 }
 
-/* Most leaves need not be opened for this, which matters when there are many. */
-static const char *
-leaf_needs_sql(const HaulTarget *target, Oid relid)
+/* Most leaves need not be opened, which matters when there are many. */
+static List *
+open_leaves_with_rules(HaulTarget *target)
 {
-	HeapTuple row = haul_catalog_lookup(RELOID, relid);
-	Form_pg_class form = (Form_pg_class) GETSTRUCT(row);
-	bool foreign = form->relkind == RELKIND_FOREIGN_TABLE;
-	bool may_have_rules =
-		form->relhastriggers || (form->relhasindex && target->allows_rejects);
-	const char *reason = NULL;
+	List *leaves = NIL;
 
-	ReleaseSysCache(row);
-	if (foreign)
-		return psprintf("%s is a foreign table", haul_catalog_relation_name(relid));
-
-	if (may_have_rules)
+	for (int i = 0; i < target->router->nleaves; i++)
 	{
-		Relation rel = table_open(relid, NoLock);
+		HeapTuple row = haul_catalog_lookup(RELOID, target->router->leaves[i]);
+		Form_pg_class form = (Form_pg_class) GETSTRUCT(row);
 
-		reason = rules_need_sql(target, rel);
-		table_close(rel, NoLock);
+		if (form->relkind == RELKIND_FOREIGN_TABLE || form->relhastriggers ||
+			(form->relhasindex && target->allows_rejects))
+		{
+			leaves = lappend(leaves, table_open(form->oid, NoLock));
+			target->may_add_parents |= haul_foreign_keys_may_be_helped(llast(leaves));
+		}
+		ReleaseSysCache(row);
 	}
+	return leaves;
+}
+
+static const char *
+leaves_need_sql(HaulTarget *target)
+{
+	MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "pg_haul leaf",
+												  ALLOCSET_SMALL_SIZES);
+	const char *reason = NULL;
+	ListCell *cell;
+
+	if (target->allows_rejects)
+		target->keys_to_itself = haul_orphans_count_keys(target);
+
+	foreach(cell, open_leaves_with_rules(target))
+	{
+		MemoryContext old_context = MemoryContextSwitchTo(scratch);
+		const char *own = reason == NULL ? rules_need_sql(target, lfirst(cell)) : NULL;
+
+		MemoryContextSwitchTo(old_context);
+		reason = own != NULL ? pstrdup(own) : reason;
+		MemoryContextReset(scratch);
+		table_close(lfirst(cell), NoLock);
+	}
+	MemoryContextDelete(scratch);
 	return reason;
 }
 
@@ -214,14 +252,7 @@ choose_writer(HaulTarget *target)
 						target->name);
 
 	target->router = haul_router_create(rel);
-	for (int i = 0; i < target->router->nleaves; i++)
-	{
-		const char *reason = leaf_needs_sql(target, target->router->leaves[i]);
-
-		if (reason != NULL)
-			return reason;
-	}
-	return NULL;
+	return leaves_need_sql(target);
 }
 
 static void

@@ -14,6 +14,8 @@ typedef struct HaulTarget
 	Relation rel;
 	HaulIndexMode index_mode;
 	bool allows_rejects;
+	bool may_add_parents;	/* has any leaf an AFTER ROW trigger of the user's? */
+	int keys_to_itself;		/* the foreign keys that orphans.c is to see to */
 	char *name;				/* qualified and quoted */
 	const char *sql_reason; /* why the bulk writer will not do, or NULL */
 	HaulRouter *router;		/* for the bulk writer, and if checks_bound */
@@ -32,7 +34,7 @@ typedef struct HaulTarget
 /* Checks that the user may load the relation at all. */
 extern void haul_target_check(Oid relid, bool replace, HaulIndexMode index_mode);
 
-/* Locks it, and if exclusively, then all its partitions too. */
+/* Locks it, and for a lock that conflicts with itself, all its partitions too. */
 extern void haul_target_lock(Oid relid, LOCKMODE lock);
 
 extern HaulTarget *haul_target_open(Oid relid, HaulIndexMode index_mode,

@@ -84,6 +84,15 @@ RESET maintenance_work_mem;
 DROP VIEW input;
 DROP TABLE t, serial;
 
+-- Keys that are equal though their characters suggest otherwise
+CREATE FUNCTION compare_unpadded(a text, b text) RETURNS int LANGUAGE sql IMMUTABLE
+RETURN bttext_pattern_cmp(replace(a, 'z0', 'z'), replace(b, 'z0', 'z'));
+CREATE OPERATOR CLASS unpadded FOR TYPE text USING btree AS OPERATOR 3 =, FUNCTION 1 compare_unpadded(text, text);
+CREATE TABLE t (k text);
+CREATE UNIQUE INDEX ON t (k unpadded);
+SELECT failure_detail($$SELECT haul.load('t', program => 'seq -f k%g 1000 2000; echo z01; echo z1')$$);
+DROP TABLE t;
+
 -- Partitions have keys of their own; a key too long, or one that cannot be computed.
 CREATE TABLE t (part int, id int, v text) PARTITION BY LIST (part);
 CREATE TABLE t1 PARTITION OF t (UNIQUE (id)) FOR VALUES IN (1);
@@ -128,6 +137,14 @@ SELECT counts(r) FROM haul.load('t', 'haul/in.csv', 'replace', max_rejects => 9,
 SELECT failure($$SELECT haul.load('t', 'haul/in.csv', 'replace', max_rejects => 2)$$);
 DROP TABLE t;
 
+CREATE TABLE t (id text PRIMARY KEY, boss text REFERENCES t);
+SELECT counts(r) FROM haul.load('t', put(E'a,\nb,' || (SELECT string_agg(md5(i::text), '') FROM generate_series(1, 400) i)),
+                                max_rejects => 1) r;
+DROP TABLE t;
+CREATE TABLE t (id int PRIMARY KEY, boss bigint REFERENCES t);
+SELECT counts(r) FROM haul.load('t', put(E'1,\n2,9\n'), max_rejects => 1) r;
+DROP TABLE t;
+
 -- Where only the server can tell, an INSERT decides.
 CREATE TABLE t (during int4range, EXCLUDE USING gist (during WITH &&));
 SELECT counts(r) FROM haul.load('t', put(E'"[1,5)"\n"[4,8)"\n"[5,9)"\n'), max_rejects => 9) r;
@@ -155,4 +172,21 @@ END $$;
 CREATE TRIGGER "Adopt" AFTER INSERT ON t FOR EACH ROW EXECUTE FUNCTION adopt();
 SELECT counts(r) FROM haul.load('t', put(E'101\n')) r;
 SELECT counts(r) FROM haul.load('t', put(E'102\n201\n'), max_rejects => 1) r;
+DROP TABLE t;
+
+-- So can one of another partition.
+CREATE TABLE t (id int REFERENCES parent) PARTITION BY LIST (id);
+CREATE TABLE t1 PARTITION OF t FOR VALUES IN (1);
+CREATE TABLE t2 PARTITION OF t DEFAULT;
+CREATE FUNCTION adopt_next() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO parent VALUES (150); RETURN NULL; END';
+CREATE TRIGGER later AFTER INSERT ON t1 FOR EACH ROW EXECUTE FUNCTION adopt_next();
+SELECT counts(r) FROM haul.load('t', put(E'1\n150\n')) r;
 DROP TABLE t, parent;
+
+-- Keys are screened after a BEFORE statement trigger has run.
+CREATE TABLE t AS SELECT 1 AS id;
+ALTER TABLE t ADD PRIMARY KEY (id);
+CREATE FUNCTION clear_t() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN DELETE FROM t; RETURN NULL; END';
+CREATE TRIGGER clear_t BEFORE INSERT ON t EXECUTE FUNCTION clear_t();
+SELECT counts(r) FROM haul.load('t', put(E'2\n1\n'), max_rejects => 1, order_by => 'id') r;
+DROP TABLE t;

@@ -76,6 +76,20 @@ CALL reload();
 SELECT indexes_pending FROM haul.load('t', 'haul/b.csv');
 SELECT built();
 
+-- Other rows of the same transaction in the same places, as new files are emptied in place
+SELECT put_query($$SELECT i, -i, 'v' || i FROM generate_series(1, 5000) i$$, 'other.csv');
+BEGIN;
+CALL reload();
+SELECT rows_loaded FROM haul.load('t', 'haul/other.csv', 'replace', index_mode => 'info-output');
+COMMIT;
+SELECT built();
+BEGIN;
+CALL reload();
+TRUNCATE t;
+COPY t FROM 'haul/other.csv' (FORMAT csv);
+COMMIT;
+SELECT built();
+
 -- A damaged file, a short one and a missing one
 CREATE PROCEDURE spoil(command text) LANGUAGE plpgsql AS $$
 DECLARE

@@ -43,6 +43,7 @@ COPY long_theirs FROM 'haul/long.csv' (FORMAT csv);
 SELECT counts(r) FROM haul.load('t', 'haul/long.csv', order_by => 'id') r;
 SELECT misplaced('t', 'id, length(body)'), rows_differing('t', 'long_theirs');
 SELECT failure($$SELECT haul.load('t', 'haul/long.csv', order_by => 'body')$$);
+SELECT counts(r) FROM haul.load('t', 'haul/long.csv', order_by => 'body', max_rejects => -1) r;
 DROP TABLE t, long_theirs;
 
 -- Partitions, one with its columns in another order

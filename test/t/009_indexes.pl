@@ -92,8 +92,6 @@ $primary->start;
 $primary->wait_for_catchup($standby);
 $standby->promote;
 is(sql($standby, q{SELECT count(*) FROM haul.pending_indexes}), 8, 'a standby knows what is pending');
-is(sql($primary, q{SELECT DISTINCT source FROM haul.build_indexes('"info-output"') ORDER BY 1}),
-	"file and scan\nscan", 'information files outlive a crash');
 
 for my $mode (@modes)
 {

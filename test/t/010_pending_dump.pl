@@ -52,13 +52,14 @@ sub copy_database
 }
 
 copy_database('postgres', 'restored');
+$node->safe_psql($_, 'ALTER TABLE "odd name".low RENAME TO lower') for qw(postgres restored);
 copy_database('restored', 'twice');
 sql($node, 'CREATE DATABASE cloned TEMPLATE postgres');
 
 my $pending = 'SELECT table_name::text, index_name FROM haul.pending_indexes ORDER BY 1, 2';
 is( sql($node, $pending),
 	join("\n", map { qq{"odd name".$_} }
-		  qw(high_all|high_all_v_idx low|low_v_idx renamed|Fancy renamed|clustered)),
+		  qw(high_all|high_all_v_idx lower|low_v_idx renamed|Fancy renamed|clustered)),
 	'only what is still pending is listed');
 is($node->safe_psql($_, $pending), sql($node, $pending), "the same in $_") for qw(restored twice cloned);
 
