@@ -9,7 +9,7 @@ use PostgreSQL::Test::Cluster;
 use Test::More;
 
 my $primary = start_node(
-	'primary', "autovacuum = off\nmaintenance_work_mem = 1MB\nclient_min_messages = error",
+	'primary', "autovacuum = off\nwal_keep_size = 1GB\nmaintenance_work_mem = 1MB\nclient_min_messages = error",
 	allows_streaming => 1,
 	extra => ['--data-checksums']);
 $primary->backup('base');
