@@ -78,7 +78,8 @@ CREATE FUNCTION haul.load(
     options     jsonb DEFAULT NULL,
     index_mode  text DEFAULT 'batch',
     order_by    text DEFAULT NULL,
-    staging     boolean DEFAULT false)
+    staging     boolean DEFAULT false,
+    layout      regclass DEFAULT NULL)
 RETURNS SETOF haul.load_result
 AS 'MODULE_PATHNAME', 'haul_load' LANGUAGE C ROWS 1;
 
@@ -97,13 +98,32 @@ CREATE FUNCTION haul.load(
     options     jsonb DEFAULT NULL,
     index_mode  text DEFAULT 'batch',
     order_by    text DEFAULT NULL,
-    staging     boolean DEFAULT false)
+    staging     boolean DEFAULT false,
+    layout      regclass DEFAULT NULL)
 RETURNS SETOF haul.load_result
 AS 'MODULE_PATHNAME', 'haul_load_array' LANGUAGE C ROWS 1;
 
 COMMENT ON FUNCTION haul.load(regclass, text, text, integer, text[], bigint, text, bigint,
-                              text, integer, text, jsonb, text, text, boolean)
+                              text, integer, text, jsonb, text, text, boolean, regclass)
     IS 'load a file, a glob, a named pipe, stdin or a program''s output into a table';
 COMMENT ON FUNCTION haul.load(regclass, text[], text, integer, text[], bigint, text, bigint,
-                              text, integer, text, jsonb, text, text, boolean)
+                              text, integer, text, jsonb, text, text, boolean, regclass)
     IS 'load several files, globs or named pipes into a table';
+
+CREATE FUNCTION haul.describe(source text, options jsonb DEFAULT NULL) RETURNS text
+AS 'MODULE_PATHNAME', 'haul_describe' LANGUAGE C;
+
+COMMENT ON FUNCTION haul.describe IS 'the CREATE TABLE that fits a copybook or a delimited file';
+
+-- The foreign data wrapper
+
+CREATE FUNCTION haul.fdw_handler() RETURNS fdw_handler
+AS 'MODULE_PATHNAME', 'haul_fdw_handler' LANGUAGE C STRICT;
+CREATE FUNCTION haul.fdw_validator(text[], oid) RETURNS void
+AS 'MODULE_PATHNAME', 'haul_fdw_validator' LANGUAGE C STRICT;
+
+CREATE FOREIGN DATA WRAPPER haul_fdw HANDLER haul.fdw_handler VALIDATOR haul.fdw_validator;
+CREATE SERVER haul_files FOREIGN DATA WRAPPER haul_fdw;
+
+-- Naming a file takes a right of its own, and a table with none can serve as a layout.
+GRANT USAGE ON FOREIGN SERVER haul_files TO PUBLIC;

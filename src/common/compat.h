@@ -17,9 +17,11 @@
 
 #include "access/nbtree.h"
 #include "catalog/index.h"
+#include "catalog/pg_proc.h"
 #include "catalog/storage_xlog.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
+#include "optimizer/pathnode.h"
 #include "parser/parse_relation.h"
 #include "storage/bufmgr.h"
 #include "storage/fd.h"
@@ -30,6 +32,13 @@
 #include "utils/pg_locale.h"
 #include "utils/rel.h"
 #include "utils/syscache.h"
+
+/* 18 split the header for EXPLAIN. */
+#include "commands/explain.h"
+#if PG_VERSION_NUM >= 180000
+#include "commands/explain_format.h"
+#include "commands/explain_state.h"
+#endif
 
 /* 16 moved the varlena macros out of postgres.h. */
 #if PG_VERSION_NUM >= 160000
@@ -238,6 +247,35 @@ haul_compat_owns_relation(Oid relid)
 	return object_ownercheck(RelationRelationId, relid, GetUserId());
 #else
 	return pg_class_ownercheck(relid, GetUserId());
+#endif
+}
+
+/* 16 has one function for every kind of object here too. */
+static inline bool
+haul_compat_may_execute(Oid function)
+{
+#if PG_VERSION_NUM >= 160000
+	return object_aclcheck(ProcedureRelationId, function, GetUserId(), ACL_EXECUTE) ==
+		   ACLCHECK_OK;
+#else
+	return pg_proc_aclcheck(function, GetUserId(), ACL_EXECUTE) == ACLCHECK_OK;
+#endif
+}
+
+/* A path with no order.  17 added fdw_restrictinfo, and 18 disabled_nodes. */
+static inline ForeignPath *
+haul_compat_scan_path(PlannerInfo *root, RelOptInfo *rel, double rows, Cost startup,
+					  Cost total)
+{
+#if PG_VERSION_NUM >= 180000
+	return create_foreignscan_path(root, rel, NULL, rows, 0, startup, total, NIL,
+								   rel->lateral_relids, NULL, NIL, NIL);
+#elif PG_VERSION_NUM >= 170000
+	return create_foreignscan_path(root, rel, NULL, rows, startup, total, NIL,
+								   rel->lateral_relids, NULL, NIL, NIL);
+#else
+	return create_foreignscan_path(root, rel, NULL, rows, startup, total, NIL,
+								   rel->lateral_relids, NULL, NIL);
 #endif
 }
 

@@ -17,4 +17,8 @@ extern void haul_guard_forget(ErrorData *error);
 /* Is this how a constraint, policy, trigger or expression refuses a row? */
 extern bool haul_guard_is_refusal(const ErrorData *error);
 
+/* The same with no subtransaction, for work that only computes and leaves nothing to
+ * undo. */
+extern ErrorData *haul_guard_run_pure(void (*work)(void *arg), void *arg);
+
 #endif /* HAUL_GUARD_H */

@@ -9,7 +9,8 @@
 
 #include <limits.h>
 
-#include "mb/pg_wchar.h"
+#include "commands/defrem.h"
+#include "foreign/foreign.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/varlena.h"
@@ -21,18 +22,30 @@
 typedef enum OptionType
 {
 	OPTION_STRING,
+	OPTION_LIST, /* a string, or in JSON also an array of its items */
 	OPTION_COUNT,
+	OPTION_BOOLEAN,
 	OPTION_CHOICE,
 	OPTION_HEADER,
-	OPTION_ENCODING,
 	OPTION_COLUMN_FLAG,	  /* a boolean, or the columns it is true for */
 	OPTION_COLUMN_OPTIONS /* an object of objects, by column */
 } OptionType;
+
+/* Where an option can be used: with which formats, and on what. */
+#define CSV (1 << HAUL_FORMAT_CSV)
+#define BINARY (1 << HAUL_FORMAT_BINARY)
+#define FIXED (1 << HAUL_FORMAT_FIXED)
+#define HIRDB (1 << HAUL_FORMAT_HIRDB)
+#define DELIMITED (CSV | 1 << HAUL_FORMAT_TEXT)
+#define ANY (DELIMITED | BINARY | FIXED | HIRDB)
+#define COLUMN_ONLY (1 << 8)
+#define WRAPPER_ONLY (1 << 9)
 
 typedef struct OptionInfo
 {
 	const char *name;
 	OptionType type;
+	int uses;
 	size_t offset; /* within HaulOptions */
 	const char *const *choices;
 } OptionInfo;
@@ -44,29 +57,85 @@ typedef struct ColumnSetting
 	char *value;
 } ColumnSetting;
 
-static const char *const format_choices[] = {"csv", "text", NULL};
-static const char *const header_choices[] = {"auto", "match", "true", "false", NULL};
-static const char *const compression_choices[] = {"auto", "gzip", "none", NULL};
-static const char *const empty_choices[] = {"store", "null", "reject", NULL};
-
 #define FIELD(name) offsetof(HaulOptions, name)
+#define CHOICES(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+static const char *const format_names[] = {"auto",	"csv",	 "text", "binary",
+										   "fixed", "hirdb", NULL};
 
 static const OptionInfo option_table[] = {
-	{"format", OPTION_CHOICE, FIELD(format), format_choices},
-	{"delimiter", OPTION_STRING, FIELD(delimiter)},
-	{"quote", OPTION_STRING, FIELD(quote)},
-	{"escape", OPTION_STRING, FIELD(escape)},
-	{"header", OPTION_HEADER, FIELD(header), header_choices},
-	{"skip", OPTION_COUNT, FIELD(skip)},
-	{"encoding", OPTION_ENCODING, FIELD(encoding)},
-	{"compression", OPTION_CHOICE, FIELD(compression), compression_choices},
-	{"null", OPTION_STRING, FIELD(values.null_marker)},
-	{"default", OPTION_STRING, FIELD(values.default_marker)},
-	{"empty", OPTION_CHOICE, FIELD(values.empty), empty_choices},
-	{"force_null", OPTION_COLUMN_FLAG, FIELD(values.force_null)},
-	{"force_not_null", OPTION_COLUMN_FLAG, FIELD(values.force_not_null)},
-	{"column_options", OPTION_COLUMN_OPTIONS},
+	{"format", OPTION_CHOICE, ANY, FIELD(format), format_names},
+	{"delimiter", OPTION_STRING, DELIMITED, FIELD(delimiter)},
+	{"quote", OPTION_STRING, CSV, FIELD(quote)},
+	{"escape", OPTION_STRING, CSV, FIELD(escape)},
+	{"header", OPTION_HEADER, ANY, FIELD(header),
+	 CHOICES("auto", "match", "true", "false")},
+	{"skip", OPTION_COUNT, DELIMITED | FIXED, FIELD(skip)},
+	{"compression", OPTION_CHOICE, ANY, FIELD(compression),
+	 CHOICES("auto", "gzip", "none")},
+	{"lob_dir", OPTION_STRING, ANY, FIELD(lob_dir)},
+	{"column_options", OPTION_COLUMN_OPTIONS, ANY},
+
+	{"fields", OPTION_LIST, FIXED, FIELD(fields)},
+	{"copybook", OPTION_STRING, FIXED, FIELD(copybook)},
+	{"record_format", OPTION_CHOICE, FIXED, FIELD(record_format),
+	 CHOICES("auto", "lines", "fixed", "rdw")},
+	{"record_length", OPTION_COUNT, FIXED, FIELD(record_length)},
+	{"record_condition", OPTION_STRING, FIXED, FIELD(record_condition)},
+	{"position_unit", OPTION_CHOICE, FIXED, FIELD(positions_count_characters),
+	 CHOICES("bytes", "characters")},
+	{"pad_lines", OPTION_BOOLEAN, FIXED, FIELD(pad_lines)},
+	{"odo_slide", OPTION_BOOLEAN, FIXED, FIELD(odo_slide)},
+	{"binary_size", OPTION_CHOICE, FIXED, FIELD(one_byte_binary),
+	 CHOICES("2-4-8", "1-2-4-8")},
+	{"framing", OPTION_CHOICE, HIRDB, FIELD(sentinel_framing),
+	 CHOICES("offsets", "sentinel")},
+	{"length_includes_itself", OPTION_BOOLEAN, FIXED | HIRDB,
+	 FIELD(length_includes_itself)},
+
+	{"filename", OPTION_STRING, ANY | WRAPPER_ONLY, FIELD(filename)},
+	{"program", OPTION_STRING, ANY | WRAPPER_ONLY, FIELD(program)},
+	{"on_error", OPTION_CHOICE, ANY | WRAPPER_ONLY, FIELD(ignores_errors),
+	 CHOICES("stop", "ignore")},
+	{"reject_limit", OPTION_COUNT, ANY | WRAPPER_ONLY, FIELD(reject_limit)},
+	{"log_verbosity", OPTION_CHOICE, ANY | WRAPPER_ONLY, FIELD(log_verbosity),
+	 CHOICES("default", "verbose", "silent")},
+
+	{"encoding", OPTION_STRING, ANY, FIELD(values.encoding)},
+	{"null", OPTION_STRING, DELIMITED | FIXED | HIRDB, FIELD(values.null_marker)},
+	{"default", OPTION_STRING, DELIMITED, FIELD(values.default_marker)},
+	{"empty", OPTION_CHOICE, ANY, FIELD(values.empty),
+	 CHOICES("store", "null", "reject")},
+	{"force_null", OPTION_COLUMN_FLAG, ANY, FIELD(values.force_null)},
+	{"force_not_null", OPTION_COLUMN_FLAG, ANY, FIELD(values.force_not_null)},
+	{"lob_mode", OPTION_CHOICE, ANY, FIELD(values.lob_mode),
+	 CHOICES("auto", "file", "inline", "none")},
+	{"byte_order", OPTION_CHOICE, FIXED | HIRDB, FIELD(values.byte_order),
+	 CHOICES("auto", "little", "big")},
+	{"float_format", OPTION_CHOICE, FIXED | HIRDB, FIELD(values.float_format),
+	 CHOICES("auto", "ieee", "ibm")},
+	{"trim", OPTION_CHOICE, FIXED | HIRDB, FIELD(values.trim),
+	 CHOICES("auto", "none", "trailing", "both")},
+	{"padding", OPTION_STRING, FIXED | HIRDB, FIELD(values.padding)},
+	{"null_if_blank", OPTION_COLUMN_FLAG, FIXED | HIRDB, FIELD(values.null_if_blank)},
+	{"sentinel", OPTION_STRING, FIXED | HIRDB, FIELD(values.sentinel)},
+	{"array", OPTION_CHOICE, HIRDB, FIELD(values.array), CHOICES("VV", "FF", "FV")},
+	{"elements", OPTION_COUNT, HIRDB, FIELD(values.elements)},
+	{"null_elements", OPTION_CHOICE, HIRDB, FIELD(values.keeps_null_elements),
+	 CHOICES("c", "e")},
+	{"length_size", OPTION_CHOICE, HIRDB, FIELD(values.long_lengths),
+	 CHOICES("4", "8")},
+	{"national_length", OPTION_CHOICE, HIRDB, FIELD(values.counts_characters),
+	 CHOICES("bytes", "characters")},
+
+	{"type", OPTION_STRING, ANY | COLUMN_ONLY, FIELD(values.type)},
+	{"field", OPTION_STRING, FIXED | COLUMN_ONLY, FIELD(values.field)},
+	{"condition", OPTION_STRING, FIXED | COLUMN_ONLY, FIELD(values.condition)},
+	{"metadata", OPTION_CHOICE, ANY | COLUMN_ONLY | WRAPPER_ONLY,
+	 FIELD(values.metadata), CHOICES("none", "filename", "record_number")},
 };
+
+StaticAssertDecl(lengthof(option_table) <= 64, "a set of options is one word");
 
 static const OptionInfo *
 find_option(const char *name)
@@ -89,7 +158,7 @@ find_option(const char *name)
 		 nearest ?
 			 errhint("Perhaps you meant the option \"%s\".", nearest) :
 			 errhint(
-				 "Options describe the file. For what to do with it, there are arguments such as \"mode\" and \"max_rejects\"; COPY's FREEZE and ON_ERROR have no part in a load.")));
+				 "Options describe the file. For what to do with it, there are arguments such as \"mode\" and \"max_rejects\", and COPY's FREEZE has no part in a load.")));
 }
 
 static bool
@@ -115,6 +184,7 @@ set_option(HaulOptions *options, const OptionInfo *option, char *value)
 	switch (option->type)
 	{
 		case OPTION_STRING:
+		case OPTION_LIST:
 			*(char **) field = value;
 			break;
 		case OPTION_COUNT:
@@ -128,15 +198,7 @@ set_option(HaulOptions *options, const OptionInfo *option, char *value)
 		case OPTION_CHOICE:
 			*(int *) field = haul_names_choose(option->name, value, option->choices);
 			break;
-		case OPTION_ENCODING:
-			*(int *) field = pg_char_to_encoding(value);
-			if (*(int *) field < 0)
-				invalid_value(
-					option,
-					psprintf(
-						"the name of an encoding that the server knows, not \"%s\"",
-						value));
-			break;
+		case OPTION_BOOLEAN:
 		case OPTION_COLUMN_FLAG:
 			if (!parse_bool(value, field))
 				invalid_value(option, "true or false");
@@ -145,6 +207,23 @@ set_option(HaulOptions *options, const OptionInfo *option, char *value)
 			invalid_value(option, "an object that holds an object for each column");
 			break;
 	}
+}
+
+static uint64
+bit_of(const OptionInfo *option)
+{
+	return UINT64CONST(1) << (option - option_table);
+}
+
+static void
+set_file_option(HaulOptions *options, const OptionInfo *option, char *value)
+{
+	if (option->uses & COLUMN_ONLY)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("option \"%s\" can only be set for one column", option->name)));
+	set_option(options, option, value);
+	options->given |= bit_of(option);
 }
 
 static void
@@ -158,6 +237,8 @@ add_column_setting(HaulOptions *options, char *column, const OptionInfo *option,
 				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				 errmsg("option \"%s\" cannot be set for one column", option->name)));
 
+	/* On a copy, to refuse a bad value now. */
+	set_option(&(HaulOptions){0}, option, value);
 	*setting = (ColumnSetting){column, option, value};
 	options->column_settings = lappend(options->column_settings, setting);
 }
@@ -222,14 +303,43 @@ set_column_flag(HaulOptions *options, const OptionInfo *option, JsonbValue *valu
 		char *string = scalar_to_string(option, value);
 
 		if (strcmp(string, "*") == 0 || strcmp(string, "true") == 0)
-			set_option(options, option, "true");
-		else if (strcmp(string, "false") != 0 &&
-				 !SplitIdentifierString(string, ',', &columns))
+			set_file_option(options, option, "true");
+		else if (strcmp(string, "false") == 0)
+			set_file_option(options, option, "false");
+		else if (!SplitIdentifierString(string, ',', &columns))
 			invalid_value(option, "true, false or a list of columns");
 	}
 
 	foreach(cell, columns)
 		add_column_setting(options, lfirst(cell), option, "true");
+}
+
+static char *
+list_to_string(const OptionInfo *option, JsonbValue *value)
+{
+	JsonbIterator *elements = JsonbIteratorInit(value->val.binary.data);
+	JsonbValue element;
+	StringInfoData list;
+
+	initStringInfo(&list);
+	while (next_member(&elements, NULL, &element))
+		appendStringInfo(&list, "%s,", scalar_to_string(option, &element));
+	return list.data;
+}
+
+static const OptionInfo *
+find_json_option(const char *name)
+{
+	const OptionInfo *option = find_option(name);
+
+	if (option->uses & WRAPPER_ONLY)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			 errmsg("option \"%s\" is only for a foreign table", option->name),
+			 errhint(
+				 "A load has arguments such as \"source\", \"program\" and \"max_rejects\".")));
+	return option;
 }
 
 static void
@@ -251,7 +361,7 @@ set_column_options(HaulOptions *options, const OptionInfo *option, JsonbValue *o
 		members = JsonbIteratorInit(settings.val.binary.data);
 		while (next_member(&members, &name, &value))
 		{
-			const OptionInfo *inner = find_option(name);
+			const OptionInfo *inner = find_json_option(name);
 
 			add_column_setting(options, column, inner, scalar_to_string(inner, &value));
 		}
@@ -278,7 +388,8 @@ check_marker(const HaulOptions *options, const char *name, const char *marker)
 static void
 check_value_options(const HaulOptions *options, const HaulValueOptions *values)
 {
-	check_marker(options, "null", values->null_marker);
+	if (haul_format_is_delimited(options->format))
+		check_marker(options, "null", values->null_marker);
 	if (values->default_marker != NULL)
 	{
 		check_marker(options, "default", values->default_marker);
@@ -298,15 +409,10 @@ is_one_ascii_character(const char *string)
 		   strchr("\r\n", string[0]) == NULL;
 }
 
-/* Fills in the defaults that depend on the format, and checks the whole. */
 static void
-complete_options(HaulOptions *options)
+complete_delimited(HaulOptions *options)
 {
 	bool csv = options->format == HAUL_FORMAT_CSV;
-	ListCell *cell;
-
-	if (!csv && (options->quote != NULL || options->escape != NULL))
-		conflict("options \"quote\" and \"escape\" are only for format \"csv\"");
 
 	if (options->delimiter == NULL)
 		options->delimiter = csv ? "," : "\t";
@@ -331,48 +437,183 @@ complete_options(HaulOptions *options)
 		 strchr(".abcdefghijklmnopqrstuvwxyz0123456789", options->delimiter[0])))
 		conflict(
 			"in format \"text\", option \"delimiter\" cannot hold a backslash, or begin with a period, a digit or a lower-case letter");
+}
+
+static void
+complete_fixed(HaulOptions *options)
+{
+	bool has_copybook = options->copybook != NULL;
+
+	if (has_copybook == (options->fields != NULL))
+		conflict(
+			"format \"fixed\" needs exactly one of the options \"fields\" and \"copybook\"");
+	if (options->record_format == HAUL_RECORDS_AUTO)
+		options->record_format = has_copybook || options->record_length > 0 ?
+									 HAUL_RECORDS_FIXED :
+									 HAUL_RECORDS_LINES;
+	if (options->record_format != HAUL_RECORDS_LINES &&
+		(options->skip > 0 || options->positions_count_characters))
+		conflict(
+			"options \"skip\" and \"position_unit\" are only for records that are lines");
+
+	if (options->values.encoding == NULL && has_copybook)
+		options->values.encoding = "IBM037";
+	if (options->values.null_marker == NULL && !has_copybook)
+		options->values.null_marker = "";
+}
+
+static void
+check_suits_format(const HaulOptions *options, const OptionInfo *option)
+{
+	if ((option->uses & 1 << options->format) == 0)
+		conflict(psprintf("option \"%s\" is not for format \"%s\"", option->name,
+						  format_names[options->format]));
+}
+
+/* Fills in the defaults that depend on the format, and checks the whole. */
+static HaulOptions *
+complete_options(HaulOptions *options)
+{
+	ListCell *cell;
+
+	if (options->format == HAUL_FORMAT_AUTO)
+		options->format = options->fields != NULL || options->copybook != NULL ?
+							  HAUL_FORMAT_FIXED :
+							  HAUL_FORMAT_CSV;
+	for (const OptionInfo *option = option_table;
+		 option < option_table + lengthof(option_table); option++)
+	{
+		if (options->given & bit_of(option))
+			check_suits_format(options, option);
+	}
+
+	if (haul_format_is_delimited(options->format))
+		complete_delimited(options);
+	else if (options->format == HAUL_FORMAT_FIXED)
+		complete_fixed(options);
+	if (!haul_format_is_delimited(options->format) &&
+		(options->header == HAUL_HEADER_MATCH ||
+		 (options->header == HAUL_HEADER_TRUE &&
+		  options->record_format != HAUL_RECORDS_LINES)))
+		conflict(
+			"option \"header\" can be \"true\" only for lines, and \"match\" only for delimited ones");
+
+	/* By its name, since a parallel worker is set to the server's encoding. */
+	if (options->values.encoding == NULL)
+		options->values.encoding =
+			pstrdup(GetConfigOption("client_encoding", false, false));
+
+	if (options->filename != NULL && options->program != NULL)
+		conflict("options \"filename\" and \"program\" cannot both be given");
+	if (haul_options_given(options, "reject_limit") &&
+		(options->reject_limit == 0 || !options->ignores_errors))
+		conflict(
+			"option \"reject_limit\" must be more than 0, and needs \"on_error\" to be \"ignore\"");
 
 	check_value_options(options, &options->values);
 	foreach(cell, options->column_settings)
 	{
-		HaulValueOptions values =
-			haul_options_for_column(options, ((ColumnSetting *) lfirst(cell))->column);
+		const ColumnSetting *setting = lfirst(cell);
+		HaulValueOptions values = haul_options_for_column(options, setting->column);
 
+		check_suits_format(options, setting->option);
 		check_value_options(options, &values);
+	}
+	return options;
+}
+
+static HaulOptions *
+begin_options(void)
+{
+	HaulOptions *options = palloc(sizeof(HaulOptions));
+
+	*options = (HaulOptions){
+		.pad_lines = true, .odo_slide = true, .length_includes_itself = true};
+	return options;
+}
+
+/* "column" is NULL for those of the table. */
+static void
+read_definitions(HaulOptions *options, List *definitions, char *column)
+{
+	ListCell *cell;
+
+	foreach(cell, definitions)
+	{
+		DefElem *definition = lfirst_node(DefElem, cell);
+		const OptionInfo *option = find_option(definition->defname);
+
+		if (column != NULL)
+			add_column_setting(options, column, option, defGetString(definition));
+		else
+			set_file_option(options, option, defGetString(definition));
+	}
+}
+
+static void
+read_object(HaulOptions *options, Jsonb *object)
+{
+	JsonbIterator *members = JsonbIteratorInit(&object->root);
+	JsonbValue value;
+	char *name = NULL;
+
+	if (!JB_ROOT_IS_OBJECT(object))
+		conflict("\"options\" must be a JSON object");
+
+	while (next_member(&members, &name, &value))
+	{
+		const OptionInfo *option = find_json_option(name);
+
+		if (option->type == OPTION_COLUMN_FLAG)
+			set_column_flag(options, option, &value);
+		else if (option->type == OPTION_COLUMN_OPTIONS && is_object(&value))
+			set_column_options(options, option, &value);
+		else if (option->type == OPTION_LIST && value.type == jbvBinary &&
+				 !is_object(&value))
+			set_file_option(options, option, list_to_string(option, &value));
+		else
+			set_file_option(options, option, scalar_to_string(option, &value));
 	}
 }
 
 HaulOptions *
-haul_options_from_jsonb(Jsonb *object)
+haul_options_read(Relation foreign_table, Jsonb *object)
 {
-	HaulOptions *options = palloc0(sizeof(HaulOptions));
+	HaulOptions *options = begin_options();
 
-	options->encoding = pg_get_client_encoding();
-
-	if (object != NULL)
+	if (foreign_table != NULL)
 	{
-		JsonbIterator *members = JsonbIteratorInit(&object->root);
-		JsonbValue value;
-		char *name = NULL;
+		Oid relid = RelationGetRelid(foreign_table);
+		TupleDesc desc = RelationGetDescr(foreign_table);
 
-		if (!JB_ROOT_IS_OBJECT(object))
-			conflict("\"options\" must be a JSON object");
-
-		while (next_member(&members, &name, &value))
+		read_definitions(options, GetForeignTable(relid)->options, NULL);
+		for (int i = 0; i < desc->natts; i++)
 		{
-			const OptionInfo *option = find_option(name);
-
-			if (option->type == OPTION_COLUMN_FLAG)
-				set_column_flag(options, option, &value);
-			else if (option->type == OPTION_COLUMN_OPTIONS && is_object(&value))
-				set_column_options(options, option, &value);
-			else
-				set_option(options, option, scalar_to_string(option, &value));
+			if (!TupleDescAttr(desc, i)->attisdropped)
+				read_definitions(options,
+								 GetForeignColumnOptions(relid, (AttrNumber) (i + 1)),
+								 pstrdup(NameStr(TupleDescAttr(desc, i)->attname)));
 		}
 	}
+	if (object != NULL)
+		read_object(options, object);
+	return complete_options(options);
+}
 
-	complete_options(options);
-	return options;
+HaulOptions *
+haul_options_validate(List *definitions, bool of_column)
+{
+	HaulOptions *options = begin_options();
+
+	/* A column's options are shown to us without the table's. */
+	read_definitions(options, definitions, of_column ? "" : NULL);
+	return of_column ? options : complete_options(options);
+}
+
+bool
+haul_options_given(const HaulOptions *options, const char *name)
+{
+	return (options->given & bit_of(find_option(name))) != 0;
 }
 
 List *
@@ -392,6 +633,8 @@ haul_options_for_column(const HaulOptions *options, const char *column)
 	HaulOptions own = *options;
 	ListCell *cell;
 
+	/* The file's is only for the columns whose type suggests a LOB. */
+	own.values.lob_mode = HAUL_LOB_AUTO;
 	foreach(cell, options->column_settings)
 	{
 		const ColumnSetting *setting = lfirst(cell);

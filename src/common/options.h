@@ -7,13 +7,21 @@
 
 #include "nodes/pg_list.h"
 #include "utils/jsonb.h"
+#include "utils/relcache.h"
 
-/* The order of each enum is that of its choices in options.c. */
+/*
+ * The order of each enum is that of its choices in options.c.  Where the first is
+ * "auto", the format decides.
+ */
 
 typedef enum HaulFormat
 {
+	HAUL_FORMAT_AUTO,
 	HAUL_FORMAT_CSV,
-	HAUL_FORMAT_TEXT
+	HAUL_FORMAT_TEXT,
+	HAUL_FORMAT_BINARY,
+	HAUL_FORMAT_FIXED,
+	HAUL_FORMAT_HIRDB
 } HaulFormat;
 
 typedef enum HaulHeader
@@ -28,7 +36,8 @@ typedef enum HaulCompression
 {
 	HAUL_COMPRESSION_AUTO,
 	HAUL_COMPRESSION_GZIP,
-	HAUL_COMPRESSION_NONE
+	HAUL_COMPRESSION_NONE,
+	HAUL_COMPRESSION_BY_NAME /* not a choice: "auto", where data could look like gzip */
 } HaulCompression;
 
 typedef enum HaulEmpty
@@ -38,6 +47,65 @@ typedef enum HaulEmpty
 	HAUL_EMPTY_REJECT
 } HaulEmpty;
 
+typedef enum HaulRecordFormat
+{
+	HAUL_RECORDS_AUTO,
+	HAUL_RECORDS_LINES,
+	HAUL_RECORDS_FIXED,
+	HAUL_RECORDS_RDW
+} HaulRecordFormat;
+
+typedef enum HaulByteOrder
+{
+	HAUL_BYTE_ORDER_AUTO,
+	HAUL_BYTE_ORDER_LITTLE,
+	HAUL_BYTE_ORDER_BIG
+} HaulByteOrder;
+
+typedef enum HaulFloatFormat
+{
+	HAUL_FLOATS_AUTO,
+	HAUL_FLOATS_IEEE,
+	HAUL_FLOATS_IBM
+} HaulFloatFormat;
+
+typedef enum HaulTrim
+{
+	HAUL_TRIM_AUTO,
+	HAUL_TRIM_NONE,
+	HAUL_TRIM_TRAILING,
+	HAUL_TRIM_BOTH
+} HaulTrim;
+
+typedef enum HaulArrayForm
+{
+	HAUL_ARRAY_VV,
+	HAUL_ARRAY_FF,
+	HAUL_ARRAY_FV
+} HaulArrayForm;
+
+typedef enum HaulLobMode
+{
+	HAUL_LOB_AUTO,
+	HAUL_LOB_FILE,
+	HAUL_LOB_INLINE,
+	HAUL_LOB_NONE
+} HaulLobMode;
+
+typedef enum HaulMetadata
+{
+	HAUL_METADATA_NONE,
+	HAUL_METADATA_FILENAME,
+	HAUL_METADATA_RECORD_NUMBER
+} HaulMetadata;
+
+typedef enum HaulVerbosity
+{
+	HAUL_LOG_DEFAULT,
+	HAUL_LOG_VERBOSE,
+	HAUL_LOG_SILENT
+} HaulVerbosity;
+
 /* How a field becomes a value.  These can differ from column to column. */
 typedef struct HaulValueOptions
 {
@@ -46,6 +114,27 @@ typedef struct HaulValueOptions
 	HaulEmpty empty;
 	bool force_null;
 	bool force_not_null;
+	char *encoding;
+	HaulLobMode lob_mode;
+
+	/* For formats other than csv and text. */
+	HaulByteOrder byte_order;
+	HaulFloatFormat float_format;
+	HaulTrim trim;
+	bool null_if_blank;
+	char *sentinel;
+	char *padding;
+	HaulArrayForm array;
+	int elements;
+	int keeps_null_elements;
+	int long_lengths;
+	int counts_characters;
+
+	/* For single columns only. */
+	char *type;
+	char *field;
+	char *condition;
+	HaulMetadata metadata;
 } HaulValueOptions;
 
 typedef struct HaulOptions
@@ -56,14 +145,51 @@ typedef struct HaulOptions
 	char *escape;
 	HaulHeader header;
 	int skip;
-	int encoding;
 	HaulCompression compression;
+	char *lob_dir;
+
+	char *fields;
+	char *copybook;
+	HaulRecordFormat record_format;
+	int record_length;
+	char *record_condition;
+	int positions_count_characters;
+	bool pad_lines;
+	bool odo_slide;
+	int one_byte_binary;
+	int sentinel_framing;
+	bool length_includes_itself;
+
+	/* For foreign tables only. */
+	char *filename;
+	char *program;
+	int ignores_errors;
+	int reject_limit;
+	HaulVerbosity log_verbosity;
+
 	HaulValueOptions values;
 	List *column_settings; /* private; see haul_options_for_column() */
+	uint64 given;		   /* private */
 } HaulOptions;
 
-/* Reads and checks a JSON object of options, which may be NULL. */
-extern HaulOptions *haul_options_from_jsonb(Jsonb *object);
+static inline bool
+haul_format_is_delimited(HaulFormat format)
+{
+	return format == HAUL_FORMAT_CSV || format == HAUL_FORMAT_TEXT;
+}
+
+/*
+ * Reads and checks the options of a foreign table and its columns, and then a JSON
+ * object of options that override those.  Either may be NULL.
+ */
+extern HaulOptions *haul_options_read(Relation foreign_table, Jsonb *object);
+
+/* The same for the DefElems of a foreign table, or of a column, that is being defined.
+ */
+extern HaulOptions *haul_options_validate(List *definitions, bool of_column);
+
+/* Did the user set it, for the whole file? */
+extern bool haul_options_given(const HaulOptions *options, const char *name);
 
 /* The names (C strings) of the columns that have options of their own. */
 extern List *haul_options_columns(const HaulOptions *options);

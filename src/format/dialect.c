@@ -1,6 +1,6 @@
 /*
  * dialect.c
- *		The bytes that give a delimited file its structure.
+ *		What gives a file its structure: where records end, and where their fields are.
  */
 #include "postgres.h"
 
@@ -21,18 +21,16 @@ may_be_inside_character(int encoding, char byte)
 	return IS_HIGHBIT_SET(byte);
 }
 
-void
-haul_dialect_init(HaulDialect *dialect, const HaulOptions *options)
+static void
+init_delimited(HaulDialect *dialect, const HaulOptions *options)
 {
-	int encoding =
-		options->encoding == PG_SQL_ASCII ? GetDatabaseEncoding() : options->encoding;
+	int encoding = dialect->encoding.id;
 	const char *delimiter = pg_server_to_any(
 		options->delimiter, (int) strlen(options->delimiter), encoding);
 
-	*dialect = (HaulDialect){.csv = options->format == HAUL_FORMAT_CSV,
-							 .encoding = encoding,
-							 .delimiter_len = (int) strlen(delimiter),
-							 .escape = options->escape[0]};
+	dialect->csv = options->format == HAUL_FORMAT_CSV;
+	dialect->delimiter_len = (int) strlen(delimiter);
+	dialect->escape = options->escape[0];
 
 	if (dialect->delimiter_len > HAUL_MAX_DELIMITER_LEN)
 		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
@@ -57,4 +55,68 @@ haul_dialect_init(HaulDialect *dialect, const HaulOptions *options)
 									 (dialect->csv && c == dialect->quote) ||
 									 (dialect->step_by_character && IS_HIGHBIT_SET(c));
 	}
+}
+
+static HaulFraming
+choose_framing(const HaulOptions *options)
+{
+	switch (options->format)
+	{
+		case HAUL_FORMAT_BINARY:
+			return HAUL_FRAMING_COPY;
+		case HAUL_FORMAT_HIRDB:
+			return options->sentinel_framing ? HAUL_FRAMING_SEQUENCE :
+											   HAUL_FRAMING_OFFSETS;
+		case HAUL_FORMAT_FIXED:
+			return options->record_format == HAUL_RECORDS_LINES ? HAUL_FRAMING_LINES :
+				   options->record_format == HAUL_RECORDS_RDW	? HAUL_FRAMING_RDW :
+																  HAUL_FRAMING_FIXED;
+		default:
+			return HAUL_FRAMING_DELIMITED;
+	}
+}
+
+void
+haul_dialect_init(HaulDialect *dialect, const HaulOptions *options)
+{
+	HaulFraming framing = choose_framing(options);
+	HaulEncoding encoding = haul_encoding_find(options->values.encoding);
+
+	/* Lines in EBCDIC are left as they are, since a field may be a packed number. */
+	bool is_recoded = framing == HAUL_FRAMING_DELIMITED ?
+						  encoding.id == HAUL_FOREIGN_ENCODING :
+						  framing == HAUL_FRAMING_LINES && encoding.is_wide;
+
+	*dialect =
+		(HaulDialect){.framing = framing,
+					  .file_encoding = encoding,
+					  .is_recoded = is_recoded,
+					  .encoding = is_recoded ? haul_encoding_find("UTF8") : encoding,
+					  .max_record_length = haul_max_record_size * 1024,
+					  .pads_lines = options->pad_lines,
+					  .big_endian = options->values.byte_order == HAUL_BYTE_ORDER_BIG,
+					  .length_includes_itself = options->length_includes_itself,
+					  .places = palloc(0),
+					  .terms = palloc(0)};
+	dialect->counts_characters = framing == HAUL_FRAMING_LINES &&
+								 (is_recoded || options->positions_count_characters);
+
+	if (dialect->counts_characters &&
+		(dialect->encoding.id == HAUL_FOREIGN_ENCODING || options->copybook != NULL))
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			 errmsg(
+				 "positions can count characters only with the option \"fields\", and in UTF-16 or an encoding that the server knows")));
+	if (framing == HAUL_FRAMING_DELIMITED)
+		init_delimited(dialect, options);
+}
+
+void
+haul_dialect_archive(HaulArchive *archive, HaulDialect *dialect)
+{
+	haul_archive_array(archive, &dialect->places,
+					   sizeof(HaulFieldPlace) * dialect->nplaces);
+	haul_archive_array(archive, &dialect->terms, sizeof(HaulTerm) * dialect->nterms);
+	haul_archive_array(archive, &dialect->tables, sizeof(HaulTable) * dialect->ntables);
 }

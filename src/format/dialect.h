@@ -1,22 +1,81 @@
 /*
  * dialect.h
- *		The bytes that give a delimited file its structure.
+ *		What gives a file its structure: where records end, and where their fields are.
  */
 #ifndef HAUL_DIALECT_H
 #define HAUL_DIALECT_H
 
-#include "common/options.h"
+#include "format/field_format.h"
 
 #define HAUL_MAX_DELIMITER_LEN 32
+#define HAUL_MAX_CONDITION_VALUE 128
 
 /* In no encoding does a character go on with a byte below this (GB18030's). */
 #define HAUL_LOWEST_TRAIL_BYTE 0x30
 
-/* Holds no pointers, so that it can be copied to another process. */
+typedef enum HaulFraming
+{
+	HAUL_FRAMING_DELIMITED,
+
+	/* Fields are at positions. */
+	HAUL_FRAMING_LINES,
+	HAUL_FRAMING_FIXED,
+	HAUL_FRAMING_RDW,
+
+	/* Fields follow each other. */
+	HAUL_FRAMING_SEQUENCE,
+	HAUL_FRAMING_OFFSETS,
+	HAUL_FRAMING_COPY
+} HaulFraming;
+
+/* A field equals a value.  Of alternatives in a row, any may hold. */
+typedef struct HaulTerm
+{
+	int field;
+	bool negated; /* is it that none of the alternatives holds? */
+	bool has_alternative;
+	int len;
+	char value[HAUL_MAX_CONDITION_VALUE]; /* trimmed bytes, or a number's text */
+} HaulTerm;
+
+/* Terms that must all hold. */
+typedef struct HaulCondition
+{
+	int first;
+	int count;
+} HaulCondition;
+
+typedef struct HaulFieldPlace
+{
+	HaulScalar scalar;
+	HaulRepetition repetition;
+	int offset;
+	int size; /* the most, or 0 if that varies with a length or a count in the field */
+	HaulCondition condition;
+	int table;		   /* which gives its first count, or -1 */
+	int tables_before; /* how many of the tables move it */
+	bool is_plain;	   /* is it just "size" bytes, always? */
+} HaulFieldPlace;
+
+/* An OCCURS DEPENDING ON. */
+typedef struct HaulTable
+{
+	int counter; /* a field */
+	int min;
+	int max;
+	int stride;
+	int first_in_record; /* the first table of the same record description */
+} HaulTable;
+
 typedef struct HaulDialect
 {
+	HaulFraming framing;
+	HaulEncoding file_encoding;
+	bool is_recoded;	   /* into UTF-8 as it is read? */
+	HaulEncoding encoding; /* of the text then */
+	bool columns_have_encodings;
+
 	bool csv;
-	int encoding;
 	char delimiter[HAUL_MAX_DELIMITER_LEN]; /* in the file's encoding */
 	int delimiter_len;
 	char quote;	 /* csv only */
@@ -30,8 +89,40 @@ typedef struct HaulDialect
 
 	/* The bytes at which the byte-by-byte splitter has something to decide. */
 	bool significant[256];
+
+	/* For the other framings. */
+	int record_length; /* the least that a line must have, unless it is padded */
+	int max_record_length;
+	bool pads_lines;
+	bool counts_characters;
+	bool big_endian;
+	bool length_includes_itself;
+	HaulCondition condition;
+	int nplaces;
+	HaulFieldPlace *places;
+	int nterms;
+	HaulTerm *terms;
+	int ntables;
+	HaulTable *tables;
 } HaulDialect;
 
+static inline bool
+haul_dialect_has_lines(const HaulDialect *dialect)
+{
+	return dialect->framing <= HAUL_FRAMING_LINES;
+}
+
+/* What messages count records in. */
+static inline const char *
+haul_dialect_unit(const HaulDialect *dialect)
+{
+	return haul_dialect_has_lines(dialect) ? "line" : "record";
+}
+
+/* This leaves the places to whoever knows the columns. */
 extern void haul_dialect_init(HaulDialect *dialect, const HaulOptions *options);
+
+/* Follows the archiving of its bytes. */
+extern void haul_dialect_archive(HaulArchive *archive, HaulDialect *dialect);
 
 #endif /* HAUL_DIALECT_H */

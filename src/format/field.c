@@ -10,36 +10,23 @@
 #include "mb/pg_wchar.h"
 
 #include "format/field.h"
-#include "value/word.h"
+#include "format/frame.h"
+#include "format/repetition.h"
 
 void
-haul_decoder_init(HaulDecoder *decoder, const HaulDialect *dialect)
+haul_decoder_init(HaulDecoder *decoder, const HaulDialect *dialect,
+				  const HaulFieldFormat *format)
 {
-	decoder->dialect = dialect;
-	haul_charset_init(&decoder->charset, dialect->encoding);
+	*decoder = (HaulDecoder){.dialect = dialect, .format = format};
+	if (format->scalar.kind <= HAUL_KIND_CHARACTERS)
+		haul_charset_init(&decoder->charset, &format->scalar.encoding);
 	initStringInfo(&decoder->converted);
 	initStringInfo(&decoder->unescaped);
 }
 
-static inline bool
-is_ascii(const HaulField *field)
-{
-	for (int i = 0; i < field->len; i += 8)
-	{
-		uint64 word = haul_word_load(field->data + i);
-		uint64 others = (word & HAUL_EACH_BYTE(0x80)) | haul_word_below(word, 1);
-
-		if (others != 0)
-			return i + haul_word_first_marked(others) >= field->len;
-	}
-	return true;
-}
-
 bool
-haul_field_verify_record(const HaulDecoder *decoder, HaulRecord *record)
+haul_field_verify_record(const HaulCharset *charset, HaulRecord *record)
 {
-	const HaulCharset *charset = &decoder->charset;
-
 	if (!charset->converts &&
 		pg_encoding_verifymbstr(charset->encoding, record->data, record->text_len) !=
 			record->text_len)
@@ -48,19 +35,21 @@ haul_field_verify_record(const HaulDecoder *decoder, HaulRecord *record)
 	for (HaulField *field = record->fields; field < record->fields + record->nfields;
 		 field++)
 	{
-		if (!charset->converts || is_ascii(field))
+		if (!charset->converts || haul_field_is_ascii(field))
 			field->pending &= ~HAUL_FIELD_UNVERIFIED;
 	}
 	return true;
 }
 
-static void
-to_server_encoding(HaulDecoder *decoder, HaulField *field)
+void
+haul_field_convert(HaulDecoder *decoder, HaulField *field)
 {
-	if (is_ascii(field))
+	bool is_foreign = decoder->charset.conversion_to_utf8 != NULL;
+
+	if (!is_foreign && haul_field_is_ascii(field))
 		return;
 
-	if (!decoder->charset.converts)
+	if (!is_foreign && !decoder->charset.converts)
 	{
 		haul_charset_verify(decoder->charset.encoding, field->data, field->len);
 		return;
@@ -177,25 +166,19 @@ unescape(HaulDecoder *decoder, HaulField *field)
 		haul_charset_verify(GetDatabaseEncoding(), field->data, field->len);
 }
 
-static inline bool
-is_marker(const HaulField *field, const char *marker)
+static HaulFieldMeaning
+decode_delimited(HaulDecoder *decoder, HaulField *field)
 {
-	return marker != NULL && strlen(marker) == (size_t) field->len &&
-		   memcmp(marker, field->data, field->len) == 0;
-}
+	const HaulFieldFormat *format = decoder->format;
 
-HaulFieldMeaning
-haul_field_decode(HaulDecoder *decoder, const HaulValueOptions *options,
-				  HaulField *field)
-{
 	if (field->pending & HAUL_FIELD_UNVERIFIED)
-		to_server_encoding(decoder, field);
+		haul_field_convert(decoder, field);
 
 	if (!field->quoted)
 	{
-		if (!options->force_not_null && is_marker(field, options->null_marker))
+		if (!format->force_not_null && haul_field_is_marker(field, format->null_marker))
 			return HAUL_FIELD_NULL;
-		if (is_marker(field, options->default_marker))
+		if (haul_field_is_marker(field, format->default_marker))
 			return HAUL_FIELD_DEFAULT;
 	}
 
@@ -203,12 +186,25 @@ haul_field_decode(HaulDecoder *decoder, const HaulValueOptions *options,
 		unescape(decoder, field);
 	field->pending = 0;
 
-	if (field->quoted && options->force_null && is_marker(field, options->null_marker))
+	if (field->quoted && format->force_null &&
+		haul_field_is_marker(field, format->null_marker))
 		return HAUL_FIELD_NULL;
 
-	if (field->len > 0 || options->empty == HAUL_EMPTY_STORE)
-		return HAUL_FIELD_VALUE;
-	if (options->empty == HAUL_EMPTY_REJECT)
+	return HAUL_FIELD_VALUE;
+}
+
+HaulFieldMeaning
+haul_field_decode(HaulDecoder *decoder, HaulField *field)
+{
+	const HaulFieldFormat *format = decoder->format;
+	HaulFieldMeaning meaning = format->scalar.kind == HAUL_KIND_DELIMITED ?
+								   decode_delimited(decoder, field) :
+								   haul_repetition_decode(decoder, field);
+
+	if (meaning != HAUL_FIELD_VALUE || field->len > 0 ||
+		format->empty == HAUL_EMPTY_STORE)
+		return meaning;
+	if (format->empty == HAUL_EMPTY_REJECT)
 		ereport(ERROR, (errcode(ERRCODE_ZERO_LENGTH_CHARACTER_STRING),
 						errmsg("zero-length string is not allowed"),
 						errdetail("The option \"empty\" is set to \"reject\".")));
@@ -219,17 +215,18 @@ static uint64
 marker_length_bit(const HaulDialect *dialect, const char *marker)
 {
 	/* In format text a backslash makes the field an escaped one. */
-	if (marker == NULL || (!dialect->csv && strchr(marker, '\\') != NULL))
+	if (marker == NULL || (dialect->framing == HAUL_FRAMING_DELIMITED &&
+						   !dialect->csv && strchr(marker, '\\') != NULL))
 		return 0;
 	return UINT64CONST(1) << Min(strlen(marker), 63);
 }
 
 uint64
-haul_field_special_lengths(const HaulDialect *dialect, const HaulValueOptions *options)
+haul_field_special_lengths(const HaulDialect *dialect, const HaulFieldFormat *format)
 {
 	return marker_length_bit(dialect, "") |
-		   marker_length_bit(dialect, options->null_marker) |
-		   marker_length_bit(dialect, options->default_marker);
+		   marker_length_bit(dialect, format->null_marker) |
+		   marker_length_bit(dialect, format->default_marker);
 }
 
 void
@@ -240,6 +237,7 @@ haul_field_report_fault(const HaulRecord *record)
 	switch (record->fault)
 	{
 		case HAUL_FAULT_NONE:
+		case HAUL_FAULT_LEFT_OUT:
 			break;
 		case HAUL_FAULT_UNCLOSED_QUOTE:
 			ereport(
@@ -272,5 +270,7 @@ haul_field_report_fault(const HaulRecord *record)
 					 errmsg("the end-of-data marker \\. is followed by more data"),
 					 errhint("Remove the line, or all that follows it.")));
 			break;
+		default:
+			haul_frame_report_fault(record);
 	}
 }

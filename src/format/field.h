@@ -7,6 +7,7 @@
 
 #include "format/split.h"
 #include "value/charset.h"
+#include "value/word.h"
 
 typedef enum HaulFieldMeaning
 {
@@ -15,37 +16,62 @@ typedef enum HaulFieldMeaning
 	HAUL_FIELD_DEFAULT
 } HaulFieldMeaning;
 
+/* For the fields of one column. */
 typedef struct HaulDecoder
 {
 	const HaulDialect *dialect;
+	const HaulFieldFormat *format;
 	HaulCharset charset;
 	StringInfoData converted;
 	StringInfoData unescaped;
 } HaulDecoder;
 
-extern void haul_decoder_init(HaulDecoder *decoder, const HaulDialect *dialect);
+extern void haul_decoder_init(HaulDecoder *decoder, const HaulDialect *dialect,
+							  const HaulFieldFormat *format);
 
 /*
  * Checks the encoding of a whole record, which is quicker than a field at a time,
  * so that only fields to be converted stay unverified.  Returns false if it is bad.
  */
-extern bool haul_field_verify_record(const HaulDecoder *decoder, HaulRecord *record);
+extern bool haul_field_verify_record(const HaulCharset *charset, HaulRecord *record);
 
 /*
- * Turns a field into valid text in the server's encoding,
+ * Turns a field into valid text in the server's encoding, or if it is binary leaves it,
  * padded as a HaulParser needs, which lasts until the next call.  Raises an
  * error if it is not valid, or is empty where the options forbid that.
  */
-extern HaulFieldMeaning haul_field_decode(HaulDecoder *decoder,
-										  const HaulValueOptions *options,
-										  HaulField *field);
+extern HaulFieldMeaning haul_field_decode(HaulDecoder *decoder, HaulField *field);
+
+/* The part of that which checks or converts the encoding. */
+extern void haul_field_convert(HaulDecoder *decoder, HaulField *field);
 
 /*
  * A bit for each length (63 standing for all longer ones) at which a field may
  * be more than its own text, though it has nothing pending.
  */
 extern uint64 haul_field_special_lengths(const HaulDialect *dialect,
-										 const HaulValueOptions *options);
+										 const HaulFieldFormat *format);
+
+static inline bool
+haul_field_is_ascii(const HaulField *field)
+{
+	for (int i = 0; i < field->len; i += 8)
+	{
+		uint64 word = haul_word_load(field->data + i);
+		uint64 others = (word & HAUL_EACH_BYTE(0x80)) | haul_word_below(word, 1);
+
+		if (others != 0)
+			return i + haul_word_first_marked(others) >= field->len;
+	}
+	return true;
+}
+
+static inline bool
+haul_field_is_marker(const HaulField *field, const char *marker)
+{
+	return marker != NULL && strlen(marker) == (size_t) field->len &&
+		   memcmp(marker, field->data, field->len) == 0;
+}
 
 /* Raises the error for the record's fault, if it has one. */
 extern void haul_field_report_fault(const HaulRecord *record);

@@ -110,9 +110,7 @@ make_layout(Relation rel, AttrNumber *columns, int nfields)
 HaulLayout
 haul_header_stated_layout(Relation rel, List *names)
 {
-	AttrNumber *columns = palloc(sizeof(AttrNumber) * MAX_FIELDS);
-	int nfields = 0;
-	HaulLayout layout;
+	AttrNumber *columns = palloc(sizeof(AttrNumber) * list_length(names));
 	ListCell *cell;
 
 	if (list_length(names) > MAX_FIELDS)
@@ -121,24 +119,11 @@ haul_header_stated_layout(Relation rel, List *names)
 				 errmsg("a record cannot have more than %d fields", MAX_FIELDS)));
 
 	foreach(cell, names)
-		columns[nfields++] =
+		columns[foreach_current_index(cell)] =
 			(AttrNumber) (lfirst(cell) == NULL ?
 							  InvalidAttrNumber :
 							  haul_header_find_column(rel, lfirst(cell)));
-	foreach(cell, names == NIL ? live_columns(rel) : NIL)
-	{
-		if (!is_generated(rel, (AttrNumber) lfirst_int(cell)))
-			columns[nfields++] = (AttrNumber) lfirst_int(cell);
-	}
-
-	if (nfields == 0)
-		ereport(ERROR, (errcode(ERRCODE_INVALID_TABLE_DEFINITION),
-						errmsg("relation \"%s\" has no column to load",
-							   RelationGetRelationName(rel))));
-
-	layout = make_layout(rel, columns, nfields);
-	layout.named = names != NIL;
-	return layout;
+	return make_layout(rel, columns, list_length(names));
 }
 
 /* "Order ID", "order-id" and "order_id" all become "orderid". */
@@ -191,7 +176,7 @@ static void
 match_names(void *arg)
 {
 	Header *header = arg;
-	const HaulValueOptions plain_text = {0};
+	const HaulFieldFormat plain_text = {.scalar.encoding = header->dialect->encoding};
 	HaulDecoder decoder;
 	List *loose_names = NIL;
 
@@ -201,13 +186,13 @@ match_names(void *arg)
 				(errcode(ERRCODE_TOO_MANY_COLUMNS),
 				 errmsg("a header cannot have more than %d fields", MAX_FIELDS)));
 
-	haul_decoder_init(&decoder, header->dialect);
+	haul_decoder_init(&decoder, header->dialect, &plain_text);
 	for (int i = 0; i < header->record.nfields; i++)
 	{
 		HaulField field = header->record.fields[i];
 
 		CHECK_FOR_INTERRUPTS();
-		haul_field_decode(&decoder, &plain_text, &field);
+		haul_field_decode(&decoder, &field);
 		header->names[i] =
 			pnstrdup(field.data, pg_mbcliplen(field.data, field.len, MAX_NAME_LEN));
 		header->columns[i] = match_name(header->rel, header->names[i], &loose_names);
@@ -386,7 +371,8 @@ haul_header_delimiter_hint(const HaulDialect *dialect, const HaulRecord *record)
 	{
 		char byte = usual[i][0];
 
-		if (byte != dialect->delimiter[0] &&
+		if (dialect->framing == HAUL_FRAMING_DELIMITED &&
+			byte != dialect->delimiter[0] &&
 			memchr(record->data, byte, record->text_len))
 		{
 			errhint(

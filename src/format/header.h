@@ -20,10 +20,7 @@ typedef struct HaulLayout
 /* The column with this exact name; an unknown one is an error with a hint. */
 extern AttrNumber haul_header_find_column(Relation rel, const char *name);
 
-/*
- * The layout that a file has unless its header says otherwise: that of names
- * (C strings, or NULL for a field to skip), or if that is NIL, of the table.
- */
+/* The layout of these columns: C strings, or NULL for a field to skip. */
 extern HaulLayout haul_header_stated_layout(Relation rel, List *names);
 
 /*

@@ -5,7 +5,7 @@
  * Invariants:
  * - A span starts at the start of a record, never inside a quoted field.
  * - Every byte is in exactly one span, but for a byte order mark, the skipped
- *   lines at the top and an end-of-data marker at the very end.
+ *   lines at the top and an end-of-data marker or trailer at the very end.
  * - Where spans end depends only on the bytes, not on how they arrive.
  */
 #include "postgres.h"
@@ -14,12 +14,18 @@
 #include "utils/memutils.h"
 
 #include "common/settings.h"
+#include "format/frame.h"
+#include "format/number.h"
 #include "format/reader.h"
-#include "io/stream.h"
+#include "io/recode.h"
 #include "value/codec.h"
 
 #define UTF8_BOM "\xef\xbb\xbf"
 #define UTF8_BOM_LEN 3
+
+/* The header of COPY's binary format: this, flags, and the length of an extension. */
+#define COPY_SIGNATURE "PGCOPY\n\377\r\n"
+#define COPY_HEADER_LEN ((int) (sizeof(COPY_SIGNATURE) + 2 * sizeof(uint32)))
 
 struct HaulReader
 {
@@ -31,6 +37,8 @@ struct HaulReader
 	MemoryContext stream_context;
 	const HaulSource *source;
 	HaulStream *stream; /* NULL between sources */
+	HaulRecoder *recoder;
+	bool at_top;
 	bool stream_ended;
 
 	char *buffer;
@@ -44,8 +52,13 @@ haul_reader_configure(HaulReaderConfig *config, const HaulOptions *options,
 {
 	haul_dialect_init(&config->dialect, options);
 	config->compression = options->compression;
+	if (options->compression == HAUL_COMPRESSION_AUTO &&
+		!haul_dialect_has_lines(&config->dialect) &&
+		options->format != HAUL_FORMAT_BINARY)
+		config->compression = HAUL_COMPRESSION_BY_NAME;
 	config->skip = options->skip;
-	config->skip_blank_lines = skip_blank_lines;
+	config->skip_blank_lines =
+		skip_blank_lines && haul_dialect_has_lines(&config->dialect);
 	config->chunk_size = haul_chunk_size;
 	config->max_record_size = haul_max_record_size * 1024;
 }
@@ -70,6 +83,7 @@ consume(HaulReader *reader, int len)
 {
 	reader->unread.data += len;
 	reader->unread.len -= len;
+	reader->unread.position += len;
 }
 
 /* Reads until "wanted" bytes are unread, or the source ends. */
@@ -91,8 +105,11 @@ fill(HaulReader *reader, int wanted)
 	unread->data = reader->buffer;
 
 	old_context = MemoryContextSwitchTo(reader->stream_context);
-	unread->len += haul_stream_read(reader->stream, reader->buffer + unread->len,
-									wanted - unread->len);
+	unread->len += reader->recoder != NULL ?
+					   haul_recoder_read(reader->recoder, reader->buffer + unread->len,
+										 wanted - unread->len) :
+					   haul_stream_read(reader->stream, reader->buffer + unread->len,
+										wanted - unread->len);
 	MemoryContextSwitchTo(old_context);
 
 	reader->stream_ended = unread->len < wanted;
@@ -128,18 +145,15 @@ static void
 skip_byte_order_mark(HaulReader *reader)
 {
 	const HaulText *unread = &reader->unread;
-	int encoding = reader->config.dialect.encoding;
+	int encoding = reader->config.dialect.encoding.id;
 
 	fill(reader, Max(reader->config.chunk_size, UTF8_BOM_LEN));
 
 	if (starts_with(unread, "\xff\xfe", 2) || starts_with(unread, "\xfe\xff", 2))
-		ereport(
-			ERROR,
-			(errcode(ERRCODE_CHARACTER_NOT_IN_REPERTOIRE),
-			 errmsg("\"%s\" begins with the byte order mark of UTF-16",
-					reader->source->label),
-			 errhint(
-				 "Save the file as UTF-8, or load the output of \"iconv -f UTF-16 -t UTF-8\" with the argument \"program\".")));
+		ereport(ERROR, (errcode(ERRCODE_CHARACTER_NOT_IN_REPERTOIRE),
+						errmsg("\"%s\" begins with the byte order mark of UTF-16",
+							   reader->source->label),
+						errhint("Set the option \"encoding\" to \"UTF-16\".")));
 
 	if (!starts_with(unread, UTF8_BOM, UTF8_BOM_LEN))
 		return;
@@ -149,7 +163,7 @@ skip_byte_order_mark(HaulReader *reader)
 			(errcode(ERRCODE_CHARACTER_NOT_IN_REPERTOIRE),
 			 errmsg(
 				 "\"%s\" begins with the byte order mark of UTF-8, but is being read as %s",
-				 reader->source->label, pg_encoding_to_char(encoding)),
+				 reader->source->label, reader->config.dialect.encoding.name),
 			 errhint("Set the option \"encoding\" to \"UTF8\".")));
 	consume(reader, UTF8_BOM_LEN);
 }
@@ -176,7 +190,8 @@ skip_top_lines(HaulReader *reader)
 			 !(reader->config.skip_blank_lines && is_line_end(unread->data[0]))))
 			return lines;
 
-		lines += is_line_end(unread->data[0]);
+		lines += is_line_end(unread->data[0]) ||
+				 haul_frame_ends_line(&reader->config.dialect, unread->data[0]);
 		consume(reader, starts_with(unread, "\r\n", 2) ? 2 : 1);
 	}
 }
@@ -193,7 +208,9 @@ before_end_marker(const HaulReader *reader, int len)
 	const char *text = reader->unread.data;
 	int end = len;
 
-	if (reader->config.dialect.csv && reader->source->kind != HAUL_SOURCE_STDIN)
+	if ((reader->config.dialect.csv ||
+		 reader->config.dialect.framing == HAUL_FRAMING_LINES) &&
+		reader->source->kind != HAUL_SOURCE_STDIN)
 		return len;
 
 	while (end > 0 && is_line_end(text[end - 1]))
@@ -213,6 +230,68 @@ measure_records(HaulReader *reader)
 				  haul_split_cut(&reader->config.dialect, &reader->unread);
 
 	return before_end_marker(reader, len);
+}
+
+static int
+measure_frames(HaulReader *reader)
+{
+	const HaulText *unread = &reader->unread;
+	int len = haul_split_cut(&reader->config.dialect, unread);
+
+	if (len > 0 || !reader->stream_ended)
+		return len;
+	if (reader->config.dialect.framing != HAUL_FRAMING_COPY)
+		return unread->len;
+
+	if (unread->len == 0)
+		ereport(ERROR, (errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+						errmsg("\"%s\" ends at byte offset " INT64_FORMAT
+							   " without the trailer of format \"binary\"",
+							   reader->source->label, unread->position - 1),
+						errhint("Check that the file is complete.")));
+	return unread->len == HAUL_COPY_TRAILER_LEN &&
+				   starts_with(unread, HAUL_COPY_TRAILER, HAUL_COPY_TRAILER_LEN) ?
+			   0 :
+			   unread->len;
+}
+
+static int
+measure_first_frame(HaulReader *reader)
+{
+	HaulRecord record = {0};
+
+	if (reader->config.dialect.framing == HAUL_FRAMING_LINES ?
+			measure_records(reader) == 0 :
+			measure_frames(reader) == 0)
+		return 0;
+	haul_split_record(&reader->config.dialect, &reader->unread, 0, &record);
+	return record.len;
+}
+
+/* The upper half of the flags is for what a reader must understand. */
+static int
+measure_copy_header(HaulReader *reader)
+{
+	const HaulText *unread = &reader->unread;
+	const char *numbers = unread->data + sizeof(COPY_SIGNATURE);
+	uint64 len = COPY_HEADER_LEN;
+
+	if (unread->len >= COPY_HEADER_LEN)
+		len += haul_number_load(numbers + sizeof(uint32), sizeof(uint32), true);
+	if (len > (uint64) unread->len && !reader->stream_ended &&
+		(unread->len < COPY_HEADER_LEN ||
+		 starts_with(unread, COPY_SIGNATURE, sizeof(COPY_SIGNATURE))))
+		return 0;
+
+	if (len > (uint64) unread->len ||
+		!starts_with(unread, COPY_SIGNATURE, sizeof(COPY_SIGNATURE)) ||
+		haul_number_load(numbers, sizeof(uint16), true) != 0)
+		ereport(ERROR,
+				(errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+				 errmsg("\"%s\" does not begin with the header of format \"binary\"",
+						reader->source->label),
+				 errhint("That is COPY's binary format. HiRDB's is \"hirdb\".")));
+	return (int) len;
 }
 
 /* Splits a record from the unread bytes; false if it may go on beyond them. */
@@ -258,32 +337,73 @@ measure_first_record(HaulReader *reader)
 	return first.len;
 }
 
-static void
-open_next_source(HaulReader *reader)
+void
+haul_reader_open(HaulReader *reader)
 {
-	MemoryContext old_context;
+	const HaulDialect *dialect = &reader->config.dialect;
+	MemoryContext old_context = MemoryContextSwitchTo(reader->stream_context);
 
-	MemoryContextReset(reader->stream_context);
-	old_context = MemoryContextSwitchTo(reader->stream_context);
 	reader->source = &reader->sources->items[reader->next_source++];
 	reader->stream = haul_stream_open(reader->source, reader->config.compression);
+	reader->recoder = dialect->is_recoded ?
+						  haul_recoder_create(reader->stream, &dialect->file_encoding,
+											  reader->source->label) :
+						  NULL;
 	MemoryContextSwitchTo(old_context);
 
+	reader->at_top = true;
 	reader->stream_ended = false;
 	reader->unread.len = 0;
-	skip_byte_order_mark(reader);
+	reader->unread.position = 1;
+}
+
+void
+haul_reader_close(HaulReader *reader)
+{
+	if (reader->stream != NULL)
+		haul_stream_abandon(reader->stream);
+	reader->stream = NULL;
+	MemoryContextReset(reader->stream_context);
+}
+
+bool
+haul_reader_can_seek(const HaulReader *reader)
+{
+	return reader->recoder == NULL && haul_stream_can_seek(reader->stream);
+}
+
+void
+haul_reader_seek(HaulReader *reader, int64 offset)
+{
+	if (offset == reader->unread.position - 1)
+		return;
+	haul_stream_seek(reader->stream, offset);
+	reader->stream_ended = false;
+	reader->unread.len = 0;
+	reader->unread.position = offset + 1;
+}
+
+static int
+measure(HaulReader *reader, bool first)
+{
+	HaulFraming framing = reader->config.dialect.framing;
+
+	if (!first)
+		return framing <= HAUL_FRAMING_LINES ? measure_records(reader) :
+											   measure_frames(reader);
+	return framing == HAUL_FRAMING_DELIMITED ? measure_first_record(reader) :
+		   framing == HAUL_FRAMING_COPY		 ? measure_copy_header(reader) :
+											   measure_first_frame(reader);
 }
 
 /* Returns false if the current source has no more records. */
 static bool
 next_in_source(HaulReader *reader, HaulSpan *span)
 {
-	int (*measure)(HaulReader *) =
-		span->kind == HAUL_SPAN_FIRST ? measure_first_record : measure_records;
 	int len;
 
 	fill(reader, reader->config.chunk_size);
-	while ((len = measure(reader)) == 0)
+	while ((len = measure(reader, span->kind == HAUL_SPAN_FIRST)) == 0)
 	{
 		if (reader->stream_ended)
 			return false;
@@ -309,11 +429,15 @@ haul_reader_next(HaulReader *reader, HaulSpan *span)
 	for (;;)
 	{
 		*span = (HaulSpan){.kind = HAUL_SPAN_RECORDS};
+		if (reader->stream == NULL && reader->next_source == reader->sources->count)
+			return false;
 		if (reader->stream == NULL)
+			haul_reader_open(reader);
+		if (reader->at_top)
 		{
-			if (reader->next_source == reader->sources->count)
-				return false;
-			open_next_source(reader);
+			reader->at_top = false;
+			if (haul_dialect_has_lines(&reader->config.dialect))
+				skip_byte_order_mark(reader);
 			span->kind = HAUL_SPAN_FIRST;
 			span->lines_skipped = skip_top_lines(reader);
 		}
@@ -321,6 +445,6 @@ haul_reader_next(HaulReader *reader, HaulSpan *span)
 		if (next_in_source(reader, span))
 			return true;
 		reader->bytes_of_earlier_sources += haul_stream_position(reader->stream);
-		reader->stream = NULL;
+		haul_reader_close(reader);
 	}
 }

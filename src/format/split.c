@@ -1,8 +1,9 @@
 /*
  * split.c
- *		Split delimited text into records and fields.
+ *		Split input into records and fields.
  *
- * haul_split_record() defines the two formats.  They are COPY's, except that:
+ * All but delimited text goes on to frame.c.  haul_split_record() defines the two
+ * delimited formats.  They are COPY's, except that:
  * - A quote opens a field only at its start, and must close it at its end.
  * - A delimiter can have several bytes.
  * - LF and CRLF can be mixed.
@@ -14,7 +15,7 @@
 
 #include "mb/pg_wchar.h"
 
-#include "format/split.h"
+#include "format/frame.h"
 
 typedef struct Walk
 {
@@ -63,7 +64,7 @@ step(const Walk *walk, const char *at)
 
 	if (walk->dialect->step_by_character && IS_HIGHBIT_SET(*at))
 	{
-		len = pg_encoding_verifymbchar(walk->dialect->encoding, at,
+		len = pg_encoding_verifymbchar(walk->dialect->encoding.id, at,
 									   (int) (walk->end - at));
 
 		/* GBK, BIG5 and UHC are checked so loosely that any second byte passes. */
@@ -175,6 +176,12 @@ haul_split_record(const HaulDialect *dialect, const HaulText *text, int offset,
 	HaulField field;
 	Walk walk = {dialect, text->data + text->len, text->cr_ends_line, record, &field};
 
+	if (dialect->framing != HAUL_FRAMING_DELIMITED)
+	{
+		haul_frame_record(dialect, text, offset, record);
+		return;
+	}
+
 	*record = (HaulRecord){
 		.data = at, .fields = record->fields, .max_fields = record->max_fields};
 
@@ -214,6 +221,9 @@ haul_split_cut(const HaulDialect *dialect, const HaulText *text)
 {
 	HaulRecord record = {0};
 	int cut = 0;
+
+	if (dialect->framing != HAUL_FRAMING_DELIMITED)
+		return haul_frame_cut(dialect, text);
 
 	/* A line feed ends a record unless a quote or a backslash protects it. */
 	if (!dialect->csv || memchr(text->data, dialect->quote, text->len) == NULL)

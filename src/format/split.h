@@ -1,6 +1,6 @@
 /*
  * split.h
- *		Split delimited text into records and fields.
+ *		Split input into records and fields.
  *
  * Nothing here changes the text or raises an error; field.c makes sense of the
  * pieces.
@@ -17,6 +17,8 @@ typedef struct HaulText
 	const char *data;
 	int len;
 	bool cr_ends_line; /* does a carriage return end a line by itself? */
+	int64 position; /* 1 + the offset of its first byte in the source, or 0 if not known
+					 */
 } HaulText;
 
 typedef enum HaulFault
@@ -25,7 +27,15 @@ typedef enum HaulFault
 	HAUL_FAULT_UNCLOSED_QUOTE,
 	HAUL_FAULT_TEXT_AFTER_QUOTE,
 	HAUL_FAULT_CARRIAGE_RETURN,
-	HAUL_FAULT_END_MARKER
+	HAUL_FAULT_END_MARKER,
+
+	/* These are frame.c's. */
+	HAUL_FAULT_LEFT_OUT, /* no fault: a blank line, or a record that fails its condition
+						  */
+	HAUL_FAULT_TRUNCATED,
+	HAUL_FAULT_BAD_LENGTH,
+	HAUL_FAULT_BAD_OFFSET,
+	HAUL_FAULT_SHORT_LINE
 } HaulFault;
 
 typedef struct HaulRecord
@@ -42,7 +52,7 @@ typedef struct HaulRecord
 	uint8 pending; /* that of any field */
 	HaulFault fault;
 	int fault_field;
-	bool fault_spans_lines; /* in a quoted field that does not end properly */
+	bool fault_spans_lines; /* may it have swallowed other records? */
 } HaulRecord;
 
 /* Splits the record at text->data[offset], byte by byte. */

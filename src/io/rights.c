@@ -11,29 +11,38 @@
 #include "io/rights.h"
 
 static void
-require_role(Oid role, const char *action)
+require_role(Oid user, Oid role, const char *action)
 {
-	if (!has_privs_of_role(GetUserId(), role))
+	if (!has_privs_of_role(user, role))
 		ereport(
 			ERROR,
 			(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 			 errmsg("permission denied to %s", action),
 			 errdetail("Only roles with the privileges of \"%s\" may do that.",
 					   GetUserNameFromId(role, false)),
-			 errhint(
-				 "Anyone can load from stdin, and read the rejects in haul.rejects.")));
+			 user != GetUserId() ?
+				 errhint("A foreign table has the rights of its owner, \"%s\".",
+						 GetUserNameFromId(user, false)) :
+				 errhint(
+					 "Anyone can load from stdin, and read the rejects in haul.rejects.")));
+}
+
+bool
+haul_rights_may_read(Oid role)
+{
+	return has_privs_of_role(role, ROLE_PG_READ_SERVER_FILES);
 }
 
 void
-haul_rights_check_read(void)
+haul_rights_check_read(Oid role)
 {
-	require_role(ROLE_PG_READ_SERVER_FILES, "read a file on the server");
+	require_role(role, ROLE_PG_READ_SERVER_FILES, "read a file on the server");
 }
 
 void
 haul_rights_check_write(const char *path)
 {
-	require_role(ROLE_PG_WRITE_SERVER_FILES, "write a file on the server");
+	require_role(GetUserId(), ROLE_PG_WRITE_SERVER_FILES, "write a file on the server");
 
 	/* It would lead into the data directory. */
 	if (!is_absolute_path(path))
@@ -43,7 +52,7 @@ haul_rights_check_write(const char *path)
 }
 
 void
-haul_rights_check_program(void)
+haul_rights_check_program(Oid role)
 {
-	require_role(ROLE_PG_EXECUTE_SERVER_PROGRAM, "run a program on the server");
+	require_role(role, ROLE_PG_EXECUTE_SERVER_PROGRAM, "run a program on the server");
 }

@@ -5,8 +5,9 @@
 #ifndef HAUL_RIGHTS_H
 #define HAUL_RIGHTS_H
 
-extern void haul_rights_check_read(void);
+extern bool haul_rights_may_read(Oid role);
+extern void haul_rights_check_read(Oid role);
 extern void haul_rights_check_write(const char *path);
-extern void haul_rights_check_program(void);
+extern void haul_rights_check_program(Oid role);
 
 #endif /* HAUL_RIGHTS_H */

@@ -59,7 +59,7 @@ add_path(HaulSources *sources, const char *path)
 	source->device = status.st_dev;
 	source->inode = status.st_ino;
 	if (source->kind == HAUL_SOURCE_FILE)
-		sources->total_size += status.st_size;
+		sources->total_size += source->size = status.st_size;
 	return true;
 }
 
@@ -73,7 +73,6 @@ stops_glob(const char *path, int error)
 static void
 add_matches(HaulSources *sources, const char *pattern)
 {
-	int count_before = sources->count;
 	glob_t matches = {0};
 	int result = glob(pattern, GLOB_NOSORT, stops_glob, &matches);
 
@@ -98,10 +97,36 @@ add_matches(HaulSources *sources, const char *pattern)
 		globfree(&matches);
 	}
 	PG_END_TRY();
+}
 
-	if (sources->count == count_before)
+static void
+add_name(HaulSources *sources, const char *name, Oid role, bool missing_ok)
+{
+	int count_before = sources->count;
+	struct stat status;
+	bool exists;
+
+	haul_rights_check_read(role);
+	exists = stat(name, &status) == 0;
+	if (!exists && strpbrk(name, "*?[") != NULL)
+		add_matches(sources, name);
+	else if ((exists || !missing_ok) && !add_path(sources, name))
+		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
+						errmsg("\"%s\" is a directory", name),
+						errhint("To load the files in it, use \"%s/*\".", name)));
+
+	if (sources->count == count_before && !missing_ok)
 		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_FILE),
-						errmsg("no file matches \"%s\"", pattern)));
+						errmsg("no file matches \"%s\"", name)));
+}
+
+HaulSources *
+haul_sources_from_path(const char *path, Oid role, bool missing_ok)
+{
+	HaulSources *sources = palloc0(sizeof(HaulSources));
+
+	add_name(sources, path, role, missing_ok);
+	return sources;
 }
 
 HaulSources *
@@ -117,7 +142,6 @@ haul_sources_from_names(List *names)
 	foreach(cell, names)
 	{
 		const char *name = lfirst(cell);
-		struct stat status;
 
 		if (pg_strcasecmp(name, "stdin") == 0)
 		{
@@ -128,23 +152,17 @@ haul_sources_from_names(List *names)
 			continue;
 		}
 
-		haul_rights_check_read();
-		if (strpbrk(name, "*?[") != NULL && stat(name, &status) != 0)
-			add_matches(sources, name);
-		else if (!add_path(sources, name))
-			ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
-							errmsg("\"%s\" is a directory", name),
-							errhint("To load the files in it, use \"%s/*\".", name)));
+		add_name(sources, name, GetUserId(), false);
 	}
 	return sources;
 }
 
 HaulSources *
-haul_sources_from_program(const char *command)
+haul_sources_from_program(const char *command, Oid role)
 {
 	HaulSources *sources = palloc0(sizeof(HaulSources));
 
-	haul_rights_check_program();
+	haul_rights_check_program(role);
 	add_source(sources, HAUL_SOURCE_PROGRAM, command);
 	return sources;
 }

@@ -25,6 +25,7 @@ typedef struct HaulSource
 	char *label; /* the name as messages may show it */
 	dev_t device;
 	ino_t inode;
+	int64 size; /* of a file */
 } HaulSource;
 
 typedef struct HaulSources
@@ -37,7 +38,10 @@ typedef struct HaulSources
 
 /* Each name (a C string) is a path, a glob or "stdin". */
 extern HaulSources *haul_sources_from_names(List *names);
-extern HaulSources *haul_sources_from_program(const char *command);
+extern HaulSources *haul_sources_from_program(const char *command, Oid role);
+
+/* A path or a glob.  With missing_ok, there may be no source. */
+extern HaulSources *haul_sources_from_path(const char *path, Oid role, bool missing_ok);
 
 extern void haul_sources_archive(HaulArchive *archive, HaulSources *sources);
 

@@ -18,6 +18,7 @@ struct HaulStream
 {
 	const HaulSource *source;
 	int descriptor;
+	MemoryContextCallback closer;
 	FILE *program;
 	StringInfo client_message;
 	HaulGzip *gzip;
@@ -73,8 +74,6 @@ close_source(HaulStream *stream)
 				 errdetail_internal("%s", wait_result_to_str(status)),
 				 errhint("What it wrote to standard error is in the server's log.")));
 	}
-	else if (stream->client_message == NULL)
-		CloseTransientFile(stream->descriptor);
 }
 
 /* A HaulReadFunction for the bytes as the source holds them. */
@@ -104,6 +103,27 @@ read_source(void *arg, char *buffer, int size)
 }
 
 static void
+close_file(void *stream)
+{
+	close(((HaulStream *) stream)->descriptor);
+	ReleaseExternalFD();
+}
+
+/* Not as a transient file, which a savepoint's rollback would take from a cursor. */
+static void
+open_file(HaulStream *stream)
+{
+	stream->descriptor =
+		BasicOpenFile(stream->source->name, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	if (stream->descriptor < 0)
+		haul_source_report_open_failure(stream->source->label);
+
+	ReserveExternalFD();
+	stream->closer = (MemoryContextCallback){.func = close_file, .arg = stream};
+	MemoryContextRegisterResetCallback(CurrentMemoryContext, &stream->closer);
+}
+
+static void
 open_source(HaulStream *stream)
 {
 	const HaulSource *source = stream->source;
@@ -112,9 +132,7 @@ open_source(HaulStream *stream)
 	{
 		case HAUL_SOURCE_FILE:
 		case HAUL_SOURCE_PIPE:
-			stream->descriptor = OpenTransientFile(source->name, O_RDONLY | O_NONBLOCK);
-			if (stream->descriptor < 0)
-				haul_source_report_open_failure(source->label);
+			open_file(stream);
 			break;
 		case HAUL_SOURCE_PROGRAM:
 			stream->program = OpenPipeStream(source->name, PG_BINARY_R);
@@ -130,17 +148,23 @@ open_source(HaulStream *stream)
 }
 
 static bool
+is_named_gzip(const HaulSource *source)
+{
+	const char *suffix = strrchr(source->name, '.');
+
+	return source->kind == HAUL_SOURCE_FILE && suffix != NULL &&
+		   pg_strcasecmp(suffix, ".gz") == 0;
+}
+
+static bool
 holds_gzip(HaulStream *stream)
 {
-	const char *suffix = strrchr(stream->source->name, '.');
-
 	stream->peeked_len = haul_stream_read(stream, stream->peeked, HAUL_GZIP_MAGIC_LEN);
 	if (stream->peeked_len == HAUL_GZIP_MAGIC_LEN)
 		return memcmp(stream->peeked, HAUL_GZIP_MAGIC, HAUL_GZIP_MAGIC_LEN) == 0;
 
 	/* A gzip file cut this short must not pass for an empty one. */
-	return stream->source->kind == HAUL_SOURCE_FILE && suffix != NULL &&
-		   pg_strcasecmp(suffix, ".gz") == 0;
+	return is_named_gzip(stream->source);
 }
 
 HaulStream *
@@ -151,6 +175,7 @@ haul_stream_open(const HaulSource *source, HaulCompression compression)
 	stream->source = source;
 	open_source(stream);
 	if (compression == HAUL_COMPRESSION_GZIP ||
+		(compression == HAUL_COMPRESSION_BY_NAME && is_named_gzip(source)) ||
 		(compression == HAUL_COMPRESSION_AUTO && holds_gzip(stream)))
 		stream->gzip = haul_gzip_open(read_source, stream, source->label);
 	return stream;
@@ -179,4 +204,29 @@ int64
 haul_stream_position(const HaulStream *stream)
 {
 	return stream->position;
+}
+
+void
+haul_stream_abandon(HaulStream *stream)
+{
+	if (stream->program != NULL && !stream->ended)
+		ClosePipeStream(stream->program);
+	stream->ended = true;
+}
+
+bool
+haul_stream_can_seek(const HaulStream *stream)
+{
+	return stream->source->kind == HAUL_SOURCE_FILE && stream->gzip == NULL;
+}
+
+void
+haul_stream_seek(HaulStream *stream, int64 offset)
+{
+	if (lseek(stream->descriptor, offset, SEEK_SET) < 0)
+		ereport(ERROR, (errcode_for_file_access(),
+						errmsg("could not seek in \"%s\": %m", stream->source->label)));
+	stream->position = offset;
+	stream->peeked_used = stream->peeked_len;
+	stream->ended = false;
 }

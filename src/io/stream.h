@@ -10,7 +10,7 @@
 
 typedef struct HaulStream HaulStream;
 
-/* An error closes the stream with the transaction; its end closes it otherwise. */
+/* A file is closed with the memory context, and a program by its end or an error. */
 extern HaulStream *haul_stream_open(const HaulSource *source,
 									HaulCompression compression);
 
@@ -19,6 +19,13 @@ extern HaulStream *haul_stream_open(const HaulSource *source,
  * true one: a failed program or a truncated gzip member is an error.
  */
 extern int haul_stream_read(HaulStream *stream, char *buffer, int size);
+
+/* Stops a program before its end. */
+extern void haul_stream_abandon(HaulStream *stream);
+
+/* Only a file that is not compressed can. */
+extern bool haul_stream_can_seek(const HaulStream *stream);
+extern void haul_stream_seek(HaulStream *stream, int64 offset);
 
 /* Bytes taken from the source so far, before decompression. */
 extern int64 haul_stream_position(const HaulStream *stream);

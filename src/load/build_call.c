@@ -8,8 +8,8 @@
 #include "miscadmin.h"
 #include "utils/builtins.h"
 
+#include "common/arguments.h"
 #include "index/complete.h"
-#include "load/arguments.h"
 
 PG_FUNCTION_INFO_V1(haul_build_indexes);
 

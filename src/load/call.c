@@ -5,13 +5,14 @@
 #include "postgres.h"
 
 #include "funcapi.h"
+#include "miscadmin.h"
 #include "portability/instr_time.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "common/arguments.h"
 #include "common/catalog.h"
-#include "load/arguments.h"
 #include "load/load.h"
 
 #define DEFAULT_BATCH_PAGES 64
@@ -35,6 +36,7 @@ typedef enum Argument
 	ARG_INDEX_MODE,
 	ARG_ORDER_BY,
 	ARG_STAGING,
+	ARG_LAYOUT,
 	NUMBER_OF_ARGUMENTS
 } Argument;
 
@@ -55,7 +57,8 @@ read_sources(FunctionCallInfo fcinfo, bool source_is_array)
 	if (PG_ARGISNULL(ARG_SOURCE) == PG_ARGISNULL(ARG_PROGRAM))
 		haul_argument_refuse("exactly one of \"source\" and \"program\" must be given");
 	if (!PG_ARGISNULL(ARG_PROGRAM))
-		return haul_sources_from_program(haul_argument_string(fcinfo, ARG_PROGRAM));
+		return haul_sources_from_program(haul_argument_string(fcinfo, ARG_PROGRAM),
+										 GetUserId());
 
 	names = source_is_array ? haul_argument_strings(fcinfo, ARG_SOURCE) :
 							  list_make1(haul_argument_string(fcinfo, ARG_SOURCE));
@@ -73,8 +76,8 @@ read_request(FunctionCallInfo fcinfo, bool source_is_array)
 		haul_catalog_report_altered("load");
 
 	request.target = haul_argument_target(fcinfo, ARG_TARGET);
-	request.options = haul_options_from_jsonb(
-		PG_ARGISNULL(ARG_OPTIONS) ? NULL : PG_GETARG_JSONB_P(ARG_OPTIONS));
+	request.options = PG_ARGISNULL(ARG_OPTIONS) ? NULL : PG_GETARG_JSONB_P(ARG_OPTIONS);
+	request.layout = PG_ARGISNULL(ARG_LAYOUT) ? InvalidOid : PG_GETARG_OID(ARG_LAYOUT);
 
 	request.replace = haul_argument_choice(fcinfo, ARG_MODE, "mode", modes) == 1;
 	request.unlogged =

@@ -22,8 +22,8 @@
 
 /* Options of the statement that are arguments of the function. */
 static const char *const argument_names[] = {
-	"mode",		"workers",	   "max_rejects", "reject_file", "min_rows",
-	"log_mode", "batch_pages", "index_mode",  "order_by",	 "staging"};
+	"mode",		   "workers",	 "max_rejects", "reject_file", "min_rows", "log_mode",
+	"batch_pages", "index_mode", "order_by",	"staging",	   "layout"};
 
 static ProcessUtility_hook_type next_hook = NULL;
 

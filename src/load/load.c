@@ -4,14 +4,17 @@
  */
 #include "postgres.h"
 
+#include "access/relation.h"
 #include "access/xact.h"
 #include "commands/progress.h"
+#include "foreign/foreign.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 
 #include "common/catalog.h"
 #include "common/compat.h"
 #include "common/progress.h"
+#include "format/description.h"
 #include "index/pending.h"
 #include "io/client.h"
 #include "load/load.h"
@@ -26,9 +29,8 @@
 typedef struct Load
 {
 	const HaulLoadRequest *request;
-	HaulReaderConfig reading;
+	HaulDescription *description;
 	HaulTarget *target;
-	HaulLayout stated_layout;
 	HaulRejects *rejects;
 	HaulWriterConfig writing;
 	HaulWriter *stage;	 /* NULL if rows go straight to the table */
@@ -49,43 +51,33 @@ set_layout(Load *load, const HaulLayout *layout)
 		haul_pipeline_set_plan(load->pipeline, load->store->plan, load->store->builder);
 }
 
-/* Returns how many lines the source's header takes, if the span is one. */
+/* Returns how many lines the source's header takes, or -1 if the span is none. */
 static int
 begin_source(Load *load, const HaulSpan *span)
 {
 	HaulPosition *position = &load->position;
 	HaulLayout layout;
-	int lines = 0;
+	int lines = -1;
 
 	haul_position_set_line(position, span->source, span->lines_skipped + 1);
 	position->text = span->text;
 	position->offset = position->records_ahead = 0;
 
-	layout = haul_header_read(load->target->rel, &load->reading.dialect, &span->text,
-							  load->request->options->header, &load->stated_layout);
+	layout =
+		haul_description_read_header(load->description, load->target->rel, &span->text);
 	if (layout.has_header)
 	{
-		lines = 1 + haul_position_record(position).inner_lines;
+		lines = haul_dialect_has_lines(position->dialect) ?
+					1 + haul_position_record(position).inner_lines :
+					0;
 		haul_rejects_note_header(load->rejects, span->source, &span->text);
 	}
 
 	position->line = 0;
-	position->may_be_title = !layout.has_header;
+	position->may_be_title =
+		!layout.has_header && haul_dialect_has_lines(position->dialect);
 	set_layout(load, &layout);
 	return lines;
-}
-
-static void
-report_too_long(Load *load, int source, int64 line)
-{
-	haul_position_set_line(&load->position, source, line);
-	ereport(
-		ERROR,
-		(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-		 errmsg("the record is longer than pg_haul.max_record_size (%d kB)",
-				load->reading.max_record_size / 1024),
-		 errhint(
-			 "Look for a quote on this line that is never closed, or raise the setting.")));
 }
 
 static void
@@ -114,18 +106,18 @@ store_all_spans(Load *load)
 	report_progress(load, 0);
 	while (haul_pipeline_next(load->pipeline, &span, &batch))
 	{
-		int header_lines = 0;
+		int header_lines = -1;
 
 		if (span.source != source)
 			line = span.lines_skipped + 1;
 		source = span.source;
 
 		if (span.kind == HAUL_SPAN_TOO_LONG)
-			report_too_long(load, source, line);
+			haul_position_report_too_long(&load->position, source, line);
 		if (span.kind == HAUL_SPAN_FIRST)
 			header_lines = begin_source(load, &span);
 
-		if (header_lines > 0)
+		if (header_lines >= 0)
 			line += header_lines;
 		else
 			line = haul_store_text(load->store, source, line, span.text, batch);
@@ -137,7 +129,7 @@ store_all_spans(Load *load)
 
 	/* Input with no record at all is still a statement on the table. */
 	if (load->store->mapping == NULL)
-		set_layout(load, &load->stated_layout);
+		set_layout(load, &load->description->stated);
 	MemoryContextSwitchTo(old_context);
 }
 
@@ -226,38 +218,59 @@ store_staged(Load *load)
 	return writer;
 }
 
+static HaulDescription *
+describe_input(const HaulLoadRequest *request, Relation target)
+{
+	Relation layout = OidIsValid(request->layout) ?
+						  relation_open(request->layout, AccessShareLock) :
+						  NULL;
+	HaulDescription *description;
+
+	if (layout != NULL &&
+		(layout->rd_rel->relkind != RELKIND_FOREIGN_TABLE ||
+		 strcmp(GetForeignDataWrapper(
+					GetForeignServer(GetForeignTable(request->layout)->serverid)->fdwid)
+					->fdwname,
+				"haul_fdw") != 0))
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_WRONG_OBJECT_TYPE),
+			 errmsg("\"layout\" must be a foreign table of the server haul_files")));
+
+	description = haul_description_create(target, layout,
+										  haul_options_read(layout, request->options),
+										  request->columns, GetUserId());
+	if (layout != NULL)
+		relation_close(layout, NoLock);
+	return description;
+}
+
 static void
 prepare(Load *load, int64 run_id)
 {
 	const HaulLoadRequest *request = load->request;
 	const HaulSources *sources = request->sources;
+	const HaulReaderConfig *reading;
 	List *order_by = NIL;
-	ListCell *cell;
 
 	load->target = haul_target_open(request->target, request->index_mode,
 									request->max_rejects != 0);
 	if (request->order_by != NULL)
 		order_by = haul_order_by_parse(load->target, request->order_by);
-	load->stated_layout =
-		haul_header_stated_layout(load->target->rel, request->columns);
-	foreach(cell, haul_options_columns(request->options))
-		haul_header_find_column(load->target->rel, lfirst(cell));
+	load->description = describe_input(request, load->target->rel);
+	reading = &load->description->reading;
 
-	/* Where there is one field, a blank line is a record like any other. */
-	haul_reader_configure(&load->reading, request->options,
-						  load->stated_layout.nfields > 1);
-	load->position =
-		(HaulPosition){.sources = sources, .dialect = &load->reading.dialect};
+	load->position = (HaulPosition){
+		.sources = sources, .dialect = &reading->dialect, .activity = "load"};
 	load->progress =
 		(HaulProgress){.relid = request->target,
 					   .type = progress_type(sources),
 					   .bytes_total = sources->all_files ? sources->total_size : 0};
 
-	load->rejects =
-		haul_rejects_begin(run_id, load->target->name, request->max_rejects,
-						   request->reject_file, sources, request->options->skip);
+	load->rejects = haul_rejects_begin(run_id, load->target->name, request->max_rejects,
+									   request->reject_file, sources, reading);
 	load->pipeline =
-		haul_pipeline_create(&load->reading, request->sources, request->workers - 1);
+		haul_pipeline_create(reading, request->sources, request->workers - 1);
 	load->writing = (HaulWriterConfig){.target = load->target,
 									   .position = &load->position,
 									   .rejects = &load->rejects->handler,
@@ -265,9 +278,9 @@ prepare(Load *load, int64 run_id)
 									   .batch_pages = request->batch_pages,
 									   .workers = request->workers,
 									   .in_order = order_by != NIL};
-	load->store =
-		haul_store_create(load->target, request->options, create_writer(load, order_by),
-						  &load->position, &load->rejects->handler);
+	load->store = haul_store_create(load->target, load->description->formats,
+									create_writer(load, order_by), &load->position,
+									&load->rejects->handler);
 }
 
 static void

@@ -13,8 +13,9 @@ typedef struct HaulLoadRequest
 {
 	Oid target;
 	HaulSources *sources;
-	HaulOptions *options;
-	List *columns; /* C strings, or NULL for a field to leave out */
+	Oid layout;		/* a foreign table, or InvalidOid */
+	Jsonb *options; /* or NULL */
+	List *columns;	/* C strings, or NULL for a field to leave out */
 	bool replace;
 	bool unlogged;
 	HaulIndexMode index_mode;

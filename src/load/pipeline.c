@@ -126,6 +126,7 @@ static void
 archive_arguments(HaulArchive *archive, HaulReaderConfig *config, HaulSources *sources)
 {
 	haul_archive_bytes(archive, config, sizeof(HaulReaderConfig));
+	haul_dialect_archive(archive, &config->dialect);
 	haul_sources_archive(archive, sources);
 }
 

@@ -15,6 +15,7 @@
 
 #include "common/catalog.h"
 #include "common/guard.h"
+#include "format/frame.h"
 #include "io/rights.h"
 #include "load/rejects.h"
 
@@ -82,6 +83,14 @@ open_next_file(HaulRejects *rejects)
 	if (rejects->descriptor < 0)
 		report_file_error(rejects, "create");
 	rejects->file_started = false;
+	if (rejects->dialect->is_recoded)
+	{
+		MemoryContext old_context =
+			MemoryContextSwitchTo(GetMemoryChunkContext(rejects));
+
+		rejects->recoding = haul_iconv_open(&rejects->dialect->file_encoding, false);
+		MemoryContextSwitchTo(old_context);
+	}
 }
 
 static void
@@ -97,6 +106,17 @@ close_file(HaulRejects *rejects)
 static void
 write_bytes(const HaulRejects *rejects, const char *bytes, int len)
 {
+	if (rejects->recoding != NULL)
+	{
+		StringInfoData recoded;
+		bool invalid;
+
+		initStringInfo(&recoded);
+		haul_iconv_run(rejects->recoding, bytes, len, &recoded, &invalid);
+		bytes = recoded.data;
+		len = recoded.len;
+	}
+
 	while (len > 0)
 	{
 		ssize_t written = write(rejects->descriptor, bytes, len);
@@ -127,6 +147,12 @@ same_header(const StringInfoData *a, const StringInfoData *b)
 		   memcmp(a->data, b->data, len_without_line_end(a)) == 0;
 }
 
+static char
+line_end(const HaulRejects *rejects)
+{
+	return rejects->dialect->encoding.is_ebcdic ? HAUL_EBCDIC_NEW_LINE : '\n';
+}
+
 static void
 start_file(HaulRejects *rejects, StringInfo header)
 {
@@ -134,7 +160,7 @@ start_file(HaulRejects *rejects, StringInfo header)
 
 	initStringInfo(&top);
 	for (int i = 0; i < rejects->skip; i++)
-		appendStringInfoChar(&top, '\n');
+		appendStringInfoChar(&top, line_end(rejects));
 	write_bytes(rejects, top.data, top.len);
 	if (header != NULL)
 		write_bytes(rejects, header->data, header->len);
@@ -160,8 +186,16 @@ write_record(HaulRejects *rejects, int source, const HaulRecord *record)
 		start_file(rejects, header);
 
 	write_bytes(rejects, record->data, record->len);
-	if (record->len == record->text_len)
-		write_bytes(rejects, "\n", 1);
+	if (haul_dialect_has_lines(rejects->dialect) && record->len == record->text_len)
+		write_bytes(rejects, &(char){line_end(rejects)}, 1);
+
+	/* The next record overwrites it, so the file is whole however the load ends. */
+	if (rejects->dialect->framing == HAUL_FRAMING_COPY)
+	{
+		write_bytes(rejects, HAUL_COPY_TRAILER, HAUL_COPY_TRAILER_LEN);
+		if (lseek(rejects->descriptor, -HAUL_COPY_TRAILER_LEN, SEEK_CUR) < 0)
+			report_file_error(rejects, "seek in");
+	}
 }
 
 static void
@@ -171,7 +205,8 @@ reject(HaulRejectHandler *handler, HaulPosition *position, ErrorData *error)
 	HaulRecord record = haul_position_record(position);
 	MemoryContext old_context = MemoryContextSwitchTo(GetMemoryChunkContext(error));
 
-	/* There is no telling how many good records a stray quote has swallowed. */
+	/* There is no telling how many good records a stray quote or a bad length has
+	 * swallowed. */
 	if (record.fault_spans_lines)
 		ReThrowError(error);
 
@@ -205,7 +240,7 @@ reject(HaulRejectHandler *handler, HaulPosition *position, ErrorData *error)
 
 HaulRejects *
 haul_rejects_begin(int64 run_id, const char *target, int64 limit, const char *path,
-				   const HaulSources *sources, int skip)
+				   const HaulSources *sources, const HaulReaderConfig *reading)
 {
 	HaulRejects *rejects = palloc(sizeof(HaulRejects));
 
@@ -215,7 +250,8 @@ haul_rejects_begin(int64 run_id, const char *target, int64 limit, const char *pa
 							 .limit = limit,
 							 .sources = sources,
 							 .path = path,
-							 .skip = skip};
+							 .dialect = &reading->dialect,
+							 .skip = reading->skip};
 	if (path != NULL)
 	{
 		haul_rights_check_write(path);

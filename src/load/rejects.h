@@ -5,6 +5,7 @@
 #ifndef HAUL_REJECTS_H
 #define HAUL_REJECTS_H
 
+#include "format/reader.h"
 #include "store/position.h"
 
 typedef struct HaulRejects
@@ -22,6 +23,8 @@ typedef struct HaulRejects
 	int descriptor;
 
 	/* What a file must start with to be read with the same options. */
+	const HaulDialect *dialect;
+	HaulIconv *recoding; /* back into the input's encoding, or NULL */
 	int skip;
 	StringInfo *headers; /* by source; NULL where it has none */
 	StringInfo file_header;
@@ -31,7 +34,7 @@ typedef struct HaulRejects
 /* Creates or empties the file at once, so that it never holds an earlier run's. */
 extern HaulRejects *haul_rejects_begin(int64 run_id, const char *target, int64 limit,
 									   const char *path, const HaulSources *sources,
-									   int skip);
+									   const HaulReaderConfig *reading);
 
 extern void haul_rejects_note_header(HaulRejects *rejects, int source,
 									 const HaulText *header);

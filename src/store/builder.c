@@ -2,18 +2,19 @@
  * builder.c
  *		Turn records into packed rows, by a plan.  Any process can do this.
  *
- * Records are taken in groups.  Each row of a group has a slice of a work area,
- * in which its data is laid out as the group is parsed, a column at a time.  Then
- * the rows are checked, routed and packed one by one.
+ * Each row's data is laid out as its group is parsed, a column at a time.  Then the
+ * rows are checked, routed and packed one by one.
  */
 #include "postgres.h"
 
+#include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/memutils.h"
 
 #include "common/compat.h"
 #include "common/guard.h"
-#include "format/field.h"
+#include "format/group.h"
+#include "format/input.h"
 #include "store/builder.h"
 #include "store/packed.h"
 #include "store/toast.h"
@@ -23,29 +24,17 @@
 /* Keeps it cheap to find the text of a run's last record again. */
 #define MAX_RUN_ROWS 64
 
-/* A set of rows is one word, and a group's fields should stay in the cache. */
-#define MAX_GROUP_ROWS 64
-#define MAX_GROUP_CELLS 1024
-
-/* Most of it is never touched, as slices allow for the worst case. */
-#define WORK_AREA_SIZE (8 * HAUL_MAX_CHUNK_SIZE)
-
-/* In each slice, for values that are far larger than their text. */
-#define SPARE_ROOM 1024
-
-#define ROW_BIT(number) (UINT64CONST(1) << (number))
-
 typedef struct Column
 {
 	const HaulColumnPlan *plan;
-	HaulCodec codec;
-	HaulCells cells;
+	HaulColumn parser;
+	HaulInput *input; /* for a field that the codec's own input function cannot take */
 	ExprState *expression;
 } Column;
 
-typedef struct RowGroup
+/* How far the rows of the group have got. */
+typedef struct Progress
 {
-	int nrows;
 	int next_row;	 /* the first that is not in the batch yet */
 	int current_row; /* the one to blame for an error */
 
@@ -54,14 +43,8 @@ typedef struct RowGroup
 	uint64 with_nulls;
 	uint64 with_varlenas;
 
-	HaulRecord records[MAX_GROUP_ROWS];
-	char *starts[MAX_GROUP_ROWS];
-	char *ends[MAX_GROUP_ROWS];
-	char *limits[MAX_GROUP_ROWS]; /* beyond which there is room for native parsers */
-	int sequence_offsets[MAX_GROUP_ROWS];
-	Datum *values; /* row after row */
-	bool *isnull;
-} RowGroup;
+	int sequence_offsets[HAUL_MAX_GROUP_ROWS];
+} Progress;
 
 /* One row of the group, once it is parsed. */
 typedef struct Row
@@ -84,22 +67,17 @@ struct HaulBuilder
 	bool has_generated;
 	bool has_rules; /* anything to do between parsing and packing? */
 
-	int group_capacity;
-	int growth; /* of the record, in the worst case of native parsing */
-	int slack;
-	char *work_area;
 	char *second_area; /* for laying a row out again */
 
-	HaulDecoder decoder;
 	ExprContext *context;
-	RowGroup group;
+	HaulGroup group;
+	Progress progress;
 
 	HaulBatch *batch;
 	char *rows_end;
 	char *keys; /* which join the batch at the end */
 	Size keys_size;
 	HaulRun *open_run; /* the last run, if it can take more rows */
-	HaulSplitter splitter;
 };
 
 typedef enum Outcome
@@ -110,53 +88,38 @@ typedef enum Outcome
 } Outcome;
 
 static void
-prepare_group(HaulBuilder *builder)
-{
-	RowGroup *group = &builder->group;
-	int nfields = builder->plan->nfields;
-	int capacity = MAX_GROUP_CELLS / Max(nfields, builder->ncolumns);
-	HaulField *fields;
-
-	builder->group_capacity = capacity = Min(Max(capacity, 1), MAX_GROUP_ROWS);
-	fields = palloc(sizeof(HaulField) * nfields * capacity);
-	for (int i = 0; i < capacity; i++, fields += nfields)
-		group->records[i] = (HaulRecord){.fields = fields, .max_fields = nfields};
-	group->values = palloc0(sizeof(Datum) * builder->ncolumns * capacity);
-	group->isnull = palloc(sizeof(bool) * builder->ncolumns * capacity);
-}
-
-static void
 prepare_column(HaulBuilder *builder, int index)
 {
 	const HaulPlan *plan = builder->plan;
 	const HaulColumnPlan *source = &plan->columns[index];
 	Column *column = &builder->columns[index];
-	RowGroup *group = &builder->group;
+	bool has_field = source->source == HAUL_COLUMN_FIELD;
 
 	column->plan = source;
 	column->expression = ExecInitExpr(source->expression, NULL);
-	column->cells = (HaulCells){.fields = group->records[0].fields + source->field,
-								.fields_stride = plan->nfields,
-								.values = group->values + index,
-								.values_stride = builder->ncolumns,
-								.ends = group->ends,
-								.special_lengths = haul_field_special_lengths(
-									&plan->dialect, &source->options)};
-	haul_codec_init(&column->codec, TupleDescAttr(plan->desc, index), source->type,
-					source->typmod, source->labels);
+	haul_column_init(
+		&column->parser, &plan->dialect, has_field ? &source->format : NULL,
+		TupleDescAttr(plan->desc, index), source->type, source->typmod, source->labels);
+
+	if (has_field && !source->is_raw &&
+		(OidIsValid(source->format.file_type) ||
+		 haul_field_format_is_binary(&source->format)))
+	{
+		column->input = palloc(sizeof(HaulInput));
+		haul_input_init(column->input, &source->format, source->type, source->typmod);
+	}
 
 	if (source->expression != NULL && IsA(source->expression, Const))
 	{
 		const Const *constant = (Const *) source->expression;
 
 		if (!constant->constisnull)
-			column->codec.slack += (int) datumGetSize(
+			column->parser.codec.slack += (int) datumGetSize(
 				constant->constvalue, constant->constbyval, constant->constlen);
 	}
 
 	builder->has_generated |= source->source == HAUL_COLUMN_GENERATED;
-	builder->growth = Max(builder->growth, column->codec.growth);
-	builder->slack = Min(builder->slack + column->codec.slack, WORK_AREA_SIZE);
+	haul_group_add_column(&builder->group, &column->parser, source->field, index);
 }
 
 HaulBuilder *
@@ -167,18 +130,16 @@ haul_builder_create(const HaulPlan *plan)
 	builder->plan = plan;
 	builder->ncolumns = plan->desc->natts;
 	builder->columns = palloc0(sizeof(Column) * builder->ncolumns);
-	prepare_group(builder);
+	haul_group_init(&builder->group, &plan->dialect, plan->nfields, builder->ncolumns);
 	for (int i = 0; i < builder->ncolumns; i++)
 		prepare_column(builder, i);
 	builder->checks = ExecInitExprList(plan->checks, NULL);
 	builder->has_rules =
 		builder->has_generated || builder->checks != NIL || plan->router != NULL;
 
-	haul_decoder_init(&builder->decoder, &plan->dialect);
 	builder->context = CreateStandaloneExprContext();
 	builder->context->ecxt_scantuple =
 		ExecStoreVirtualTuple(MakeSingleTupleTableSlot(plan->desc, &TTSOpsVirtual));
-	builder->work_area = palloc(WORK_AREA_SIZE);
 	if (builder->has_generated || plan->compresses)
 		builder->second_area = palloc(HAUL_BATCH_CAPACITY);
 	if (plan->nshapes > 0)
@@ -187,68 +148,41 @@ haul_builder_create(const HaulPlan *plan)
 	return builder;
 }
 
-/* Splits the next records, and gives each that may make a row its slice. */
-static void
-start_group(HaulBuilder *builder)
-{
-	HaulSplitter *splitter = &builder->splitter;
-	RowGroup *group = &builder->group;
-	Size used = 0;
-	uint64 alive = 0;
-	int count = 0;
-
-	/* Stopping at half, a record is deferred only if it needs the other half. */
-	for (; count < builder->group_capacity && splitter->offset < splitter->text.len &&
-		   used < WORK_AREA_SIZE / 2;
-		 count++)
-	{
-		HaulRecord *record = &group->records[count];
-		Size native;
-
-		haul_splitter_next(splitter, record);
-		native = MAXALIGN((Size) record->len * builder->growth + builder->slack);
-		if (unlikely(record->fault != HAUL_FAULT_NONE ||
-					 record->nfields != record->max_fields ||
-					 used + 2 * native + SPARE_ROOM > WORK_AREA_SIZE ||
-					 ((record->pending & HAUL_FIELD_UNVERIFIED) &&
-					  !haul_field_verify_record(&builder->decoder, record))))
-			continue;
-
-		alive |= ROW_BIT(count);
-		group->starts[count] = builder->work_area + used;
-		group->limits[count] = group->starts[count] + native + SPARE_ROOM;
-		used += 2 * native + SPARE_ROOM;
-	}
-
-	group->nrows = count;
-	group->next_row = 0;
-	group->alive = alive;
-}
-
 /* The put_* functions extend a row by one value, or return false to defer it. */
 
 static bool
-put_value(RowGroup *group, const Column *column, int row)
+put_value(HaulGroup *group, const Column *column, int row)
 {
-	Datum value = column->cells.values[(Size) row * column->cells.values_stride];
+	Datum value =
+		column->parser.cells.values[(Size) row * column->parser.cells.values_stride];
 
-	group->ends[row] =
-		haul_codec_append(&column->codec, value, group->ends[row], group->limits[row]);
+	group->ends[row] = haul_codec_append(&column->parser.codec, value, group->ends[row],
+										 group->limits[row]);
 	return group->ends[row] != NULL;
 }
 
 /* The text has been decoded, and so may be longer than its field. */
 static bool
-put_text(RowGroup *group, Column *column, int row, const HaulField *text)
+put_text(HaulGroup *group, Column *column, int row, const HaulField *text)
 {
-	Datum *value = &column->cells.values[(Size) row * column->cells.values_stride];
+	Datum *value =
+		&column->parser.cells.values[(Size) row * column->parser.cells.values_stride];
 	HaulCells cell = {.fields = text, .values = value, .ends = &group->ends[row]};
 
-	if (group->ends[row] + haul_codec_room(&column->codec, text->len) <=
+	if (column->input != NULL)
+	{
+		*value = haul_input_call(column->input, text);
+		return put_value(group, column, row);
+	}
+
+	if (group->ends[row] + haul_codec_room(&column->parser.codec, text->len) <=
 			group->limits[row] &&
-		column->codec.parse(&column->codec, 1, &cell) == 0)
+		column->parser.codec.parse(&column->parser.codec, 1, &cell) == 0)
 		return true;
-	return haul_codec_input(&column->codec, text->data, text->len, value) &&
+	if (column->plan->is_raw)
+		*value = PointerGetDatum(cstring_to_text_with_len(text->data, text->len));
+	return (column->plan->is_raw ||
+			haul_codec_input(&column->parser.codec, text->data, text->len, value)) &&
 		   put_value(group, column, row);
 }
 
@@ -258,7 +192,7 @@ put_null(HaulBuilder *builder, int index, int row)
 	const HaulColumnPlan *plan = builder->columns[index].plan;
 
 	builder->group.isnull[row * builder->ncolumns + index] = true;
-	builder->group.with_nulls |= ROW_BIT(row);
+	builder->progress.with_nulls |= HAUL_ROW_BIT(row);
 	return !plan->not_null || plan->source == HAUL_COLUMN_GENERATED;
 }
 
@@ -266,7 +200,7 @@ put_null(HaulBuilder *builder, int index, int row)
 static bool
 put_other(HaulBuilder *builder, int index, int row)
 {
-	RowGroup *group = &builder->group;
+	HaulGroup *group = &builder->group;
 	Column *column = &builder->columns[index];
 	Datum *value = &group->values[row * builder->ncolumns + index];
 	HaulFieldMeaning meaning;
@@ -277,8 +211,7 @@ put_other(HaulBuilder *builder, int index, int row)
 	{
 		case HAUL_COLUMN_FIELD:
 			field = group->records[row].fields[column->plan->field];
-			meaning =
-				haul_field_decode(&builder->decoder, &column->plan->options, &field);
+			meaning = haul_field_decode(&column->parser.decoder, &field);
 			if (meaning == HAUL_FIELD_NULL)
 				return put_null(builder, index, row);
 			return meaning == HAUL_FIELD_VALUE && put_text(group, column, row, &field);
@@ -290,8 +223,9 @@ put_other(HaulBuilder *builder, int index, int row)
 			*value = Int64GetDatum(0);
 			if (!put_value(group, column, row))
 				return false;
-			group->sequence_offsets[row] =
-				(int) (group->ends[row] - group->starts[row]) - column->codec.length;
+			builder->progress.sequence_offsets[row] =
+				(int) (group->ends[row] - group->starts[row]) -
+				column->parser.codec.length;
 			return true;
 		default:
 			return put_null(builder, index, row);
@@ -302,31 +236,30 @@ put_other(HaulBuilder *builder, int index, int row)
 static void
 parse_group(HaulBuilder *builder)
 {
-	RowGroup *group = &builder->group;
+	HaulGroup *group = &builder->group;
 	uint64 with_nulls = 0;
 
-	group->alive &= ~(ROW_BIT(group->next_row) - 1);
-	group->with_varlenas = 0;
-	memcpy(group->ends, group->starts, sizeof(char *) * group->nrows);
-	memset(group->isnull, false, sizeof(bool) * builder->ncolumns * group->nrows);
+	builder->progress.alive &= ~(HAUL_ROW_BIT(builder->progress.next_row) - 1);
+	builder->progress.with_varlenas = 0;
+	haul_group_clear(group);
 
 	for (int i = 0; i < builder->ncolumns; i++)
 	{
 		Column *column = &builder->columns[i];
-		uint64 left = column->codec.parse(&column->codec, group->alive, &column->cells);
+		uint64 left = column->parser.parse(&column->parser, builder->progress.alive);
 
-		for (group->with_nulls = 0; left != 0; left &= left - 1)
+		for (builder->progress.with_nulls = 0; left != 0; left &= left - 1)
 		{
-			group->current_row = pg_rightmost_one_pos64(left);
-			if (!put_other(builder, i, group->current_row))
-				group->alive &= ~ROW_BIT(group->current_row);
+			builder->progress.current_row = pg_rightmost_one_pos64(left);
+			if (!put_other(builder, i, builder->progress.current_row))
+				builder->progress.alive &= ~HAUL_ROW_BIT(builder->progress.current_row);
 		}
 
-		if (column->codec.length < 0)
-			group->with_varlenas |= ~group->with_nulls;
-		with_nulls |= group->with_nulls;
+		if (column->parser.codec.length < 0)
+			builder->progress.with_varlenas |= ~builder->progress.with_nulls;
+		with_nulls |= builder->progress.with_nulls;
 	}
-	group->with_nulls = with_nulls;
+	builder->progress.with_nulls = with_nulls;
 }
 
 /* Lays the row out anew from its values, none of which is in the second area. */
@@ -345,14 +278,15 @@ lay_out_again(HaulBuilder *builder, Row *row)
 			continue;
 		}
 
-		row->end = haul_codec_append(&column->codec, row->values[i], row->end,
+		row->end = haul_codec_append(&column->parser.codec, row->values[i], row->end,
 									 row->data + HAUL_BATCH_CAPACITY);
 		if (row->end == NULL)
 			return false;
-		if (column->codec.length < 0)
+		if (column->parser.codec.length < 0)
 			row->infomask |= HEAP_HASVARWIDTH;
 		if (column->plan->source == HAUL_COLUMN_SEQUENCE)
-			row->sequence_offset = (int) (row->end - row->data) - column->codec.length;
+			row->sequence_offset =
+				(int) (row->end - row->data) - column->parser.codec.length;
 	}
 	return true;
 }
@@ -504,17 +438,18 @@ pack_row(HaulBuilder *builder, const Row *row)
 static inline Outcome
 finish_row(HaulBuilder *builder, int number)
 {
-	const RowGroup *group = &builder->group;
+	const HaulGroup *group = &builder->group;
 	Size first_cell = (Size) number * builder->ncolumns;
 	Row row = {.values = group->values + first_cell,
 			   .isnull = group->isnull + first_cell,
 			   .data = group->starts[number],
 			   .end = group->ends[number],
-			   .infomask = (group->with_nulls >> number & 1) * HEAP_HASNULL |
-						   (group->with_varlenas >> number & 1) * HEAP_HASVARWIDTH,
-			   .sequence_offset = group->sequence_offsets[number]};
+			   .infomask =
+				   (builder->progress.with_nulls >> number & 1) * HEAP_HASNULL |
+				   (builder->progress.with_varlenas >> number & 1) * HEAP_HASVARWIDTH,
+			   .sequence_offset = builder->progress.sequence_offsets[number]};
 
-	if (unlikely((group->alive & ROW_BIT(number)) == 0) ||
+	if (unlikely((builder->progress.alive & HAUL_ROW_BIT(number)) == 0) ||
 		(builder->has_rules && !apply_rules(builder, &row)) ||
 		(unlikely(needs_toast(builder, &row)) && !prepare_large_row(builder, &row)))
 		return OUTCOME_DEFERRED;
@@ -525,15 +460,15 @@ finish_row(HaulBuilder *builder, int number)
 static bool
 finish_group(HaulBuilder *builder)
 {
-	RowGroup *group = &builder->group;
+	HaulGroup *group = &builder->group;
 
-	for (; group->next_row < group->nrows; group->next_row++)
+	for (; builder->progress.next_row < group->nrows; builder->progress.next_row++)
 	{
-		const HaulRecord *record = &group->records[group->next_row];
+		const HaulRecord *record = &group->records[builder->progress.next_row];
 		Outcome outcome;
 
-		group->current_row = group->next_row;
-		outcome = finish_row(builder, group->next_row);
+		builder->progress.current_row = builder->progress.next_row;
+		outcome = finish_row(builder, builder->progress.next_row);
 		if (unlikely(outcome != OUTCOME_BUILT))
 		{
 			if (outcome == OUTCOME_BATCH_FULL || !has_room(builder, 0))
@@ -553,18 +488,22 @@ static void
 build_rows(void *arg)
 {
 	HaulBuilder *builder = arg;
-	const RowGroup *group = &builder->group;
+	HaulGroup *group = &builder->group;
 
 	MemoryContextSwitchTo(builder->context->ecxt_per_tuple_memory);
 	do
 	{
 		CHECK_FOR_INTERRUPTS();
 		ResetExprContext(builder->context);
-		if (group->next_row == group->nrows)
-			start_group(builder);
+		if (builder->progress.next_row == group->nrows)
+		{
+			haul_group_next(group);
+			builder->progress.next_row = 0;
+			builder->progress.alive = group->regular;
+		}
 		parse_group(builder);
 	} while (finish_group(builder) &&
-			 builder->batch->consumed < builder->splitter.text.len);
+			 builder->batch->consumed < builder->group.splitter.text.len);
 }
 
 void
@@ -578,14 +517,14 @@ haul_builder_run(HaulBuilder *builder, const HaulText *text, HaulBatch *batch)
 	builder->rows_end = batch->rows;
 	builder->keys_size = 0;
 	builder->open_run = NULL;
-	builder->group.next_row = builder->group.nrows = 0;
-	haul_splitter_begin(&builder->splitter, &builder->plan->dialect, text);
+	builder->progress.next_row = 0;
+	haul_group_begin(&builder->group, text);
 
 	/* The caller's position is that of other records. */
 	error_context_stack = NULL;
 	while ((error = haul_guard_run(build_rows, builder)) != NULL)
 	{
-		builder->group.alive &= ~ROW_BIT(builder->group.current_row);
+		builder->progress.alive &= ~HAUL_ROW_BIT(builder->progress.current_row);
 		haul_guard_forget(error);
 	}
 	error_context_stack = callbacks;

@@ -54,10 +54,10 @@ report_duplicate(const HaulBtree *btree, IndexTuple key, ItemPointerData a,
 
 	haul_position_set_line(position, places[later].origin.source,
 						   places[later].origin.line);
-	haul_btree_raise_duplicate(btree, key,
-							   haul_origins_describe(btree->table, position->sources,
-													 places[!later], places[later]),
-							   !indexing->config->target->allows_rejects);
+	haul_btree_raise_duplicate(
+		btree, key,
+		haul_origins_describe(btree->table, position, places[!later], places[later]),
+		!indexing->config->target->allows_rejects);
 }
 
 HaulIndexing *

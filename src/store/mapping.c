@@ -138,10 +138,9 @@ prepare_default(HaulMapping *mapping, HaulMappedColumn *column)
 
 static void
 prepare_column(HaulMapping *mapping, HaulMappedColumn *column, const HaulTarget *target,
-			   const HaulOptions *options)
+			   const HaulFieldFormat *format)
 {
 	Form_pg_attribute attribute = column->attribute;
-	Oid input_function;
 
 	column->is_domain = get_typtype(attribute->atttypid) == TYPTYPE_DOMAIN;
 	mapping->may_query |= type_may_use_tables(attribute->atttypid);
@@ -153,11 +152,10 @@ prepare_column(HaulMapping *mapping, HaulMappedColumn *column, const HaulTarget 
 		return;
 	}
 
-	column->options = haul_options_for_column(options, NameStr(attribute->attname));
-	getTypeInputInfo(attribute->atttypid, &input_function, &column->input_param);
-	fmgr_info(input_function, &column->input);
+	haul_decoder_init(&column->decoder, mapping->position->dialect, format);
+	haul_input_init(&column->input, format, attribute->atttypid, attribute->atttypmod);
 
-	if (column->options.default_marker == NULL)
+	if (format->default_marker == NULL)
 		return;
 	if (mapping->rel->rd_rel->relkind == RELKIND_VIEW)
 		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
@@ -168,7 +166,7 @@ prepare_column(HaulMapping *mapping, HaulMappedColumn *column, const HaulTarget 
 
 HaulMapping *
 haul_mapping_create(const HaulTarget *target, const HaulLayout *layout,
-					const HaulOptions *options, HaulPosition *position)
+					const HaulFieldFormat *formats, HaulPosition *position)
 {
 	HaulMapping *mapping = palloc0(sizeof(HaulMapping));
 	TupleDesc desc = CreateTupleDescCopyConstr(RelationGetDescr(target->rel));
@@ -178,7 +176,6 @@ haul_mapping_create(const HaulTarget *target, const HaulLayout *layout,
 	mapping->position = position;
 	mapping->record.fields = palloc(sizeof(HaulField) * layout->nfields);
 	mapping->record.max_fields = layout->nfields;
-	haul_decoder_init(&mapping->decoder, position->dialect);
 	mapping->context = CreateStandaloneExprContext();
 	mapping->row = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
 
@@ -196,7 +193,8 @@ haul_mapping_create(const HaulTarget *target, const HaulLayout *layout,
 		 column < mapping->columns + desc->natts; column++)
 	{
 		if (!column->attribute->attisdropped && !column->attribute->attgenerated)
-			prepare_column(mapping, column, target, options);
+			prepare_column(mapping, column, target,
+						   &formats[column - mapping->columns]);
 	}
 	mapping->may_query |= mapping->row_at_a_time || haul_mapping_checks_may_query(desc);
 	return mapping;
@@ -241,77 +239,32 @@ finish_row(HaulMapping *mapping, const Bitmapset *marked_default)
 static void
 enter_column(HaulMapping *mapping, const HaulMappedColumn *column, HaulField value)
 {
-	mapping->position->column = NameStr(column->attribute->attname);
-	mapping->position->value = value;
+	haul_position_enter_field(mapping->position, NameStr(column->attribute->attname),
+							  value);
 }
 
 /* The position's value is the text, or has no data for NULL. */
 static void
 call_input_function(HaulMapping *mapping, int index)
 {
-	HaulMappedColumn *column = &mapping->columns[index];
 	const HaulField *text = &mapping->position->value;
-	char *string = NULL;
 
-	if (text->data != NULL)
-		string = pnstrdup(text->data, text->len);
-	mapping->row->tts_isnull[index] = string == NULL;
-	mapping->row->tts_values[index] = InputFunctionCall(
-		&column->input, string, column->input_param, column->attribute->atttypmod);
-}
-
-static void
-report_field_count(HaulMapping *mapping)
-{
-	const HaulRecord *record = &mapping->record;
-	int expected = mapping->layout.nfields;
-	AttrNumber missing = InvalidAttrNumber;
-
-	if (record->nfields < expected)
-		missing = mapping->layout.columns[record->nfields];
-	if (missing != InvalidAttrNumber)
-		enter_column(mapping, &mapping->columns[missing - 1], (HaulField){0});
-
-	ereport(
-		ERROR,
-		(errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
-		 errmsg_plural("the record has %d field, but should have %d",
-					   "the record has %d fields, but should have %d", record->nfields,
-					   record->nfields, expected),
-		 record->nfields == 1 &&
-				 haul_header_delimiter_hint(mapping->decoder.dialect, record) ?
-			 0 :
-		 record->nfields > expected ?
-			 errhint(
-				 "Quote any value that holds the delimiter. To leave a field out, put NULL for it in the argument \"columns\".") :
-			 errhint(
-				 "If the file has only some of the columns, list them in the argument \"columns\". To pass over a title, use the option \"skip\".")));
-}
-
-static bool
-is_blank(const HaulRecord *record)
-{
-	int spaces = 0;
-
-	while (spaces < record->text_len && record->data[spaces] == ' ')
-		spaces++;
-	return record->nfields == 1 && spaces == record->text_len;
+	mapping->row->tts_isnull[index] = text->data == NULL;
+	mapping->row->tts_values[index] =
+		haul_input_call(&mapping->columns[index].input, text);
 }
 
 bool
 haul_mapping_from_record(HaulMapping *mapping)
 {
-	const HaulPosition *position = mapping->position;
+	HaulPosition *position = mapping->position;
 	HaulRecord *record = &mapping->record;
 	Bitmapset *marked_default = NULL;
 
 	haul_split_record(position->dialect, &position->text, position->offset, record);
-	if (record->nfields < mapping->layout.nfields && is_blank(record))
+	if (!haul_position_check_record(position, record, &mapping->layout,
+									mapping->row->tts_tupleDescriptor))
 		return false;
-
-	haul_field_report_fault(record);
-	if (record->nfields != mapping->layout.nfields)
-		report_field_count(mapping);
 
 	ExecClearTuple(mapping->row);
 	for (int i = 0; i < record->nfields; i++)
@@ -324,8 +277,7 @@ haul_mapping_from_record(HaulMapping *mapping)
 			continue;
 
 		enter_column(mapping, &mapping->columns[index], field);
-		meaning = haul_field_decode(&mapping->decoder, &mapping->columns[index].options,
-									&field);
+		meaning = haul_field_decode(&mapping->columns[index].decoder, &field);
 		mapping->position->value = meaning == HAUL_FIELD_VALUE ? field : (HaulField){0};
 		if (meaning == HAUL_FIELD_DEFAULT)
 			marked_default = bms_add_member(marked_default, index);
@@ -369,6 +321,7 @@ haul_mapping_from_draft(HaulMapping *mapping, TupleDesc draft_desc,
 			if (!row->tts_isnull[index])
 				text = (HaulField){VARDATA_ANY(value), (int) VARSIZE_ANY_EXHDR(value)};
 			enter_column(mapping, column, text);
+			mapping->position->raw_field = NULL;
 			call_input_function(mapping, index);
 		}
 		else if (column->is_domain)

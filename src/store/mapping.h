@@ -8,8 +8,7 @@
 #ifndef HAUL_MAPPING_H
 #define HAUL_MAPPING_H
 
-#include "format/field.h"
-#include "format/header.h"
+#include "format/input.h"
 #include "store/packed.h"
 #include "store/position.h"
 #include "store/sequence.h"
@@ -19,9 +18,8 @@ typedef struct HaulMappedColumn
 {
 	Form_pg_attribute attribute;
 	int field; /* -1 if it has none */
-	HaulValueOptions options;
-	FmgrInfo input;
-	Oid input_param;
+	HaulDecoder decoder;
+	HaulInput input;
 	bool is_domain;
 	void *domain_cache;
 	bool drafted_as_text;
@@ -43,14 +41,13 @@ typedef struct HaulMapping
 
 	HaulPosition *position;
 	HaulRecord record;
-	HaulDecoder decoder;
 	ExprContext *context; /* results go in its per-tuple memory */
 	TupleTableSlot *row;
 } HaulMapping;
 
 extern HaulMapping *haul_mapping_create(const HaulTarget *target,
 										const HaulLayout *layout,
-										const HaulOptions *options,
+										const HaulFieldFormat *formats,
 										HaulPosition *position);
 
 /* Does a CHECK constraint call a function that could see the rows being loaded? */
@@ -58,7 +55,7 @@ extern bool haul_mapping_checks_may_query(TupleDesc desc);
 
 /*
  * These fill mapping->row.  The first reads the record at the position, and
- * returns false if that is a blank line, which is no row.
+ * returns false if that is no row.
  */
 extern bool haul_mapping_from_record(HaulMapping *mapping);
 extern void haul_mapping_from_draft(HaulMapping *mapping, TupleDesc draft_desc,

@@ -36,22 +36,23 @@ haul_origins_find(const HaulOrigins *origins, Oid table, ItemPointerData address
 }
 
 static char *
-name_line(const HaulSources *sources, HaulOrigin origin)
+name_line(const HaulPosition *position, HaulOrigin origin)
 {
-	return psprintf("line " INT64_FORMAT " of \"%s\"", origin.line,
-					sources->items[origin.source].label);
+	return psprintf("%s " INT64_FORMAT " of \"%s\"",
+					haul_dialect_unit(position->dialect), origin.line,
+					position->sources->items[origin.source].label);
 }
 
 char *
-haul_origins_describe(Relation table, const HaulSources *sources, HaulPlace earlier,
+haul_origins_describe(Relation table, const HaulPosition *position, HaulPlace earlier,
 					  HaulPlace later)
 {
 	return psprintf("%s, and again on %s",
 					earlier.origin.line > 0 ?
-						psprintf("on %s", name_line(sources, earlier.origin)) :
+						psprintf("on %s", name_line(position, earlier.origin)) :
 						psprintf("in the row of table \"%s\" with ctid (%u,%u)",
 								 RelationGetRelationName(table),
 								 ItemPointerGetBlockNumber(&earlier.address),
 								 ItemPointerGetOffsetNumber(&earlier.address)),
-					name_line(sources, later.origin));
+					name_line(position, later.origin));
 }

@@ -57,7 +57,7 @@ extern HaulPlace haul_origins_find(const HaulOrigins *origins, Oid table,
 								   ItemPointerData address);
 
 /* Says where two rows with one key are; the second is from this load. */
-extern char *haul_origins_describe(Relation table, const HaulSources *sources,
+extern char *haul_origins_describe(Relation table, const HaulPosition *position,
 								   HaulPlace earlier, HaulPlace later);
 
 static inline int64

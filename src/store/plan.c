@@ -14,6 +14,7 @@ haul_plan_archive(HaulArchive *archive, HaulPlan *plan)
 	int natts = reading ? 0 : plan->desc->natts;
 
 	haul_archive_bytes(archive, plan, sizeof(HaulPlan));
+	haul_dialect_archive(archive, &plan->dialect);
 	haul_archive_bytes(archive, &natts, sizeof(natts));
 	if (reading)
 		plan->desc = CreateTemplateTupleDesc(natts);
@@ -27,8 +28,7 @@ haul_plan_archive(HaulArchive *archive, HaulPlan *plan)
 						   ATTRIBUTE_FIXED_PART_SIZE);
 		haul_compat_attribute_changed(plan->desc, i);
 		haul_archive_node(archive, &column->expression);
-		haul_archive_string(archive, &column->options.null_marker);
-		haul_archive_string(archive, &column->options.default_marker);
+		haul_field_format_archive(archive, &column->format);
 		haul_archive_node(archive, &column->labels);
 	}
 

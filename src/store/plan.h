@@ -30,7 +30,8 @@ typedef struct HaulColumnPlan
 
 	/* For a field; the last three are as for haul_codec_init(). */
 	int field;
-	HaulValueOptions options;
+	HaulFieldFormat format;
+	bool is_raw; /* is it kept as text for the caller, whatever its format says? */
 	Oid type;
 	int32 typmod;
 	List *labels;

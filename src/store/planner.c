@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "mb/pg_wchar.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
@@ -21,6 +22,27 @@
 #include "store/portable.h"
 #include "value/codec.h"
 
+/* Would any process make the same of the field as of one of the column's own type? */
+static bool
+is_portable_format(const HaulFieldFormat *format, Oid type)
+{
+	Oid read_as = OidIsValid(format->file_type) ? format->file_type : type;
+
+	if (format->lob_dir != NULL || format->makes_large_object)
+		return false;
+
+	/* Text within a sent value is in the client's encoding, which a helper does not
+	 * have. */
+	if (format->scalar.kind == HAUL_KIND_SENT && get_typlen(read_as) < 0 &&
+		read_as != NUMERICOID && pg_get_client_encoding() != GetDatabaseEncoding())
+		return false;
+
+	return !OidIsValid(format->file_type) ||
+		   (format->scalar.kind != HAUL_KIND_DELIMITED && haul_portable_type(read_as) &&
+			haul_portable_expression((Node *) haul_input_find_cast(read_as, type, -1),
+									 NULL));
+}
+
 /* Returns false if the column has to be drafted as text. */
 static bool
 plan_field(HaulPlan *plan, int index, const HaulMappedColumn *mapped)
@@ -29,23 +51,25 @@ plan_field(HaulPlan *plan, int index, const HaulMappedColumn *mapped)
 
 	column->source = HAUL_COLUMN_FIELD;
 	column->field = mapped->field;
-	column->options = mapped->options;
+	column->format = *mapped->decoder.format;
 	column->typmod = mapped->attribute->atttypmod;
 	column->type = getBaseTypeAndTypmod(mapped->attribute->atttypid, &column->typmod);
 
-	if (type_is_enum(column->type))
+	column->is_raw = !is_portable_format(&column->format, column->type) ||
+					 !(haul_portable_type(column->type) || type_is_enum(column->type));
+
+	if (!column->is_raw && type_is_enum(column->type))
 	{
 		column->labels = haul_codec_enum_labels(column->type);
 		column->type = ANYENUMOID;
 	}
-	else if (!haul_portable_type(column->type))
+	else if (column->is_raw)
 	{
 		column->type = TEXTOID;
 		column->typmod = -1;
 		TupleDescInitEntry(plan->desc, (AttrNumber) (index + 1), NULL, TEXTOID, -1, 0);
-		return false;
 	}
-	return true;
+	return !column->is_raw;
 }
 
 static Node *
@@ -157,7 +181,10 @@ add_rules(HaulPlan *plan, const HaulTarget *target, const HaulMapping *mapping)
 		const char *name = quote_identifier(NameStr(column->attribute->attname));
 
 		if (column->drafted_as_text)
-			return psprintf("the type of column %s", name);
+			return psprintf(column->decoder.format->lob_dir != NULL ?
+								"the LOB file of column %s" :
+								"the type of column %s",
+							name);
 		if (!column->attribute->attisdropped &&
 			!add_column_rules(plan, target->rel, column, late))
 			return psprintf(column->field >= 0 ? "the domain of column %s" :

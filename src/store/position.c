@@ -4,8 +4,8 @@
  */
 #include "postgres.h"
 
+#include "format/field.h"
 #include "store/position.h"
-#include "value/charset.h"
 
 #define MAX_SHOWN_BYTES 100
 
@@ -24,33 +24,121 @@ haul_position_record(HaulPosition *position)
 	}
 }
 
-void
-haul_position_describe(void *arg)
+static void
+report_field_count(HaulPosition *position, const HaulRecord *record,
+				   const HaulLayout *layout, TupleDesc desc)
 {
-	HaulPosition *position = arg;
-	const char *file = position->sources->items[position->source].label;
-	long long line = position->line;
+	int expected = layout->nfields;
+	AttrNumber missing = InvalidAttrNumber;
 
-	if (line == 0)
-		return;
+	if (record->nfields < expected)
+		missing = layout->columns[record->nfields];
+	if (missing != InvalidAttrNumber)
+		haul_position_enter_field(position,
+								  NameStr(TupleDescAttr(desc, missing - 1)->attname),
+								  (HaulField){0});
+
+	ereport(
+		ERROR,
+		(errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+		 errmsg_plural("the record has %d field, but should have %d",
+					   "the record has %d fields, but should have %d", record->nfields,
+					   record->nfields, expected),
+		 record->nfields == 1 && haul_header_delimiter_hint(position->dialect, record) ?
+			 0 :
+		 record->nfields > expected ?
+			 errhint(
+				 "Quote any value that holds the delimiter. To leave a field out, put NULL for it in the argument \"columns\".") :
+			 errhint(
+				 "If the file has only some of the columns, list them in the argument \"columns\". To pass over a title, use the option \"skip\".")));
+}
+
+static bool
+is_blank(const HaulRecord *record)
+{
+	int spaces = 0;
+
+	while (spaces < record->text_len && record->data[spaces] == ' ')
+		spaces++;
+	return record->nfields == 1 && spaces == record->text_len;
+}
+
+bool
+haul_position_check_record(HaulPosition *position, const HaulRecord *record,
+						   const HaulLayout *layout, TupleDesc desc)
+{
+	if (record->fault == HAUL_FAULT_LEFT_OUT ||
+		(position->dialect->framing == HAUL_FRAMING_DELIMITED &&
+		 record->nfields < layout->nfields && is_blank(record)))
+		return false;
+
+	haul_field_report_fault(record);
+	if (record->nfields != layout->nfields)
+		report_field_count(position, record, layout, desc);
+	return true;
+}
+
+void
+haul_position_report_too_long(HaulPosition *position, int source, int64 line)
+{
+	haul_position_set_line(position, source, line);
+	ereport(
+		ERROR,
+		(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+		 errmsg("the record is longer than pg_haul.max_record_size (%d kB)",
+				position->dialect->max_record_length / 1024),
+		 position->dialect->framing == HAUL_FRAMING_DELIMITED ?
+			 errhint(
+				 "Look for a quote on this line that is never closed, or raise the setting.") :
+			 errhint("Check that the layout fits the file, or raise the setting.")));
+}
+
+/* That of the field, if it is known, and else of the record. */
+static int64
+byte_offset(const HaulPosition *position, const HaulRecord *record)
+{
+	const char *at = position->column != NULL && position->raw_field != NULL ?
+						 position->raw_field :
+						 record->data;
+
+	return position->text.position - 1 + (at - position->text.data);
+}
+
+char *
+haul_position_text(HaulPosition *position)
+{
+	const HaulDialect *dialect = position->dialect;
+	bool has_text = position->text.data != NULL;
+	HaulRecord record = has_text ? haul_position_record(position) : (HaulRecord){0};
+	StringInfoData text;
+
+	initStringInfo(&text);
+	appendStringInfo(&text, "pg_haul %s of \"%s\", %s " INT64_FORMAT,
+					 position->activity,
+					 position->sources->items[position->source].label,
+					 haul_dialect_unit(dialect), position->line);
+	if (dialect->framing != HAUL_FRAMING_DELIMITED && !dialect->is_recoded &&
+		has_text && position->text.position > 0)
+		appendStringInfo(&text, ", byte offset " INT64_FORMAT,
+						 byte_offset(position, &record));
+	if (position->column != NULL && (has_text || position->value.data != NULL))
+		appendStringInfo(&text, ", column %s", position->column);
 
 	if (position->column != NULL && position->value.data != NULL)
-		errcontext("pg_haul load of \"%s\", line %lld, column %s: \"%s\"", file, line,
-				   position->column,
-				   haul_charset_printable(position->value.data, position->value.len,
-										  MAX_SHOWN_BYTES));
-	else if (position->text.data != NULL)
-	{
-		HaulRecord record = haul_position_record(position);
-		char *shown =
-			haul_charset_printable(record.data, record.text_len, MAX_SHOWN_BYTES);
+		appendStringInfo(&text, ": \"%s\"",
+						 haul_charset_printable(position->value.data,
+												position->value.len, MAX_SHOWN_BYTES));
+	else if (has_text && haul_dialect_has_lines(dialect) &&
+			 !dialect->encoding.is_ebcdic)
+		appendStringInfo(
+			&text, "%s \"%s\"", position->column != NULL ? " of" : ":",
+			haul_charset_printable(record.data, record.text_len, MAX_SHOWN_BYTES));
+	return text.data;
+}
 
-		if (position->column != NULL)
-			errcontext("pg_haul load of \"%s\", line %lld, column %s of \"%s\"", file,
-					   line, position->column, shown);
-		else
-			errcontext("pg_haul load of \"%s\", line %lld: \"%s\"", file, line, shown);
-	}
-	else
-		errcontext("pg_haul load of \"%s\", line %lld", file, line);
+void
+haul_position_describe(void *position)
+{
+	if (((HaulPosition *) position)->line > 0)
+		errcontext("%s", haul_position_text(position));
 }

@@ -5,7 +5,7 @@
 #ifndef HAUL_POSITION_H
 #define HAUL_POSITION_H
 
-#include "format/split.h"
+#include "format/header.h"
 #include "io/source.h"
 
 /* Where a row came from, once its text is gone. */
@@ -19,6 +19,7 @@ typedef struct HaulPosition
 {
 	const HaulSources *sources;
 	const HaulDialect *dialect;
+	const char *activity; /* "load" or "scan" */
 
 	int source;
 	int64 line; /* where the record starts; 0 when not at any record */
@@ -36,6 +37,7 @@ typedef struct HaulPosition
 	/* Set while a field is being converted. */
 	const char *column;
 	HaulField value;
+	const char *raw_field; /* within the text, or NULL */
 } HaulPosition;
 
 /* Moves to a line whose text is no longer at hand. */
@@ -50,6 +52,27 @@ haul_position_set_line(HaulPosition *position, int source, int64 line)
 
 /* The bounds of the record, whose text must be at hand; no fields are kept. */
 extern HaulRecord haul_position_record(HaulPosition *position);
+
+static inline void
+haul_position_enter_field(HaulPosition *position, const char *column, HaulField field)
+{
+	position->column = column;
+	position->value = field;
+	position->raw_field = field.data;
+}
+
+/*
+ * Raises the error if the record at the position is malformed.  Returns false if it is
+ * no row: a blank line, or one that fails the file's condition.
+ */
+extern bool haul_position_check_record(HaulPosition *position, const HaulRecord *record,
+									   const HaulLayout *layout, TupleDesc desc);
+
+extern void haul_position_report_too_long(HaulPosition *position, int source,
+										  int64 line);
+
+/* As an error's context says it. */
+extern char *haul_position_text(HaulPosition *position);
 
 /* An error context callback, whose argument is the position. */
 extern void haul_position_describe(void *position);

@@ -34,14 +34,14 @@ typedef struct Cursor
 } Cursor;
 
 HaulStore *
-haul_store_create(const HaulTarget *target, const HaulOptions *options,
+haul_store_create(const HaulTarget *target, const HaulFieldFormat *formats,
 				  HaulWriter *writer, HaulPosition *position,
 				  HaulRejectHandler *rejects)
 {
 	HaulStore *store = palloc0(sizeof(HaulStore));
 
 	store->target = target;
-	store->options = options;
+	store->formats = formats;
 	store->position = position;
 	store->rejects = rejects;
 	store->layout_memory = AllocSetContextCreate(CurrentMemoryContext, "pg_haul layout",
@@ -68,7 +68,7 @@ haul_store_set_layout(HaulStore *store, const HaulLayout *layout)
 	MemoryContextReset(store->layout_memory);
 	old_context = MemoryContextSwitchTo(store->layout_memory);
 	store->mapping =
-		haul_mapping_create(store->target, layout, store->options, store->position);
+		haul_mapping_create(store->target, layout, store->formats, store->position);
 	store->plan = haul_planner_make_plan(store->target, store->mapping, &reason);
 	store->builder = haul_builder_create(store->plan);
 	MemoryContextSwitchTo(old_context);
@@ -322,6 +322,7 @@ haul_store_text(HaulStore *store, int source, int64 line, HaulText text,
 		line += batch->lines;
 		text.data += batch->consumed;
 		text.len -= batch->consumed;
+		text.position += batch->consumed;
 	}
 	return line;
 }

@@ -12,7 +12,7 @@
 typedef struct HaulStore
 {
 	const HaulTarget *target;
-	const HaulOptions *options;
+	const HaulFieldFormat *formats;
 	HaulPosition *position;
 	HaulRejectHandler *rejects;
 	HaulWriter *writer;
@@ -33,7 +33,7 @@ typedef struct HaulStore
 } HaulStore;
 
 extern HaulStore *haul_store_create(const HaulTarget *target,
-									const HaulOptions *options, HaulWriter *writer,
+									const HaulFieldFormat *formats, HaulWriter *writer,
 									HaulPosition *position, HaulRejectHandler *rejects);
 
 /* Returns true if that made a new plan and builder. */

@@ -95,7 +95,7 @@ check_key(HaulUniqueCheck *check, HaulUniqueIndex *index, IndexTuple key,
 		return;
 
 	haul_btree_raise_duplicate(
-		btree, key, haul_origins_describe(btree->table, position->sources, other, here),
+		btree, key, haul_origins_describe(btree->table, position, other, here),
 		check->suggests_rejects);
 }
 

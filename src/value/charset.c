@@ -10,13 +10,41 @@
 
 #include "value/charset.h"
 
-void
-haul_charset_init(HaulCharset *charset, int file_encoding)
+static void
+prepare_foreign(HaulCharset *charset, const HaulEncoding *encoding)
 {
+	StringInfoData text;
+	bool invalid;
+
+	charset->name = pstrdup(encoding->name);
+	charset->conversion_to_utf8 = haul_iconv_open(encoding, true);
+	if (encoding->is_wide)
+		return;
+
+	initStringInfo(&text);
+	charset->ascii = palloc0(PG_UINT8_MAX + 1);
+	for (int byte = 0; byte <= PG_UINT8_MAX; byte++)
+	{
+		resetStringInfo(&text);
+		haul_iconv_reset(charset->conversion_to_utf8);
+		haul_iconv_run(charset->conversion_to_utf8, &(char){(char) byte}, 1, &text,
+					   &invalid);
+		if (text.len == 1)
+			charset->ascii[byte] = text.data[0];
+	}
+	pfree(text.data);
+}
+
+void
+haul_charset_init(HaulCharset *charset, const HaulEncoding *encoding)
+{
+	int file_encoding = encoding->id == HAUL_FOREIGN_ENCODING ? PG_UTF8 : encoding->id;
 	int server = GetDatabaseEncoding();
 	Oid function;
 
-	charset->encoding = file_encoding == PG_SQL_ASCII ? server : file_encoding;
+	*charset = (HaulCharset){.encoding = file_encoding};
+	if (encoding->id == HAUL_FOREIGN_ENCODING)
+		prepare_foreign(charset, encoding);
 	charset->converts = charset->encoding != server && server != PG_SQL_ASCII;
 	if (!charset->converts)
 		return;
@@ -46,7 +74,7 @@ haul_charset_verify(int encoding, const char *text, int len)
 		 errdetail("The sequence starts at byte %d of the field.", valid + 1),
 		 text[valid] == '\0' ?
 			 errhint(
-				 "Text cannot hold a zero byte. If the file is in UTF-16, convert it first.") :
+				 "Text cannot hold a zero byte. If the file is in UTF-16, say so with the option \"encoding\".") :
 			 errhint(
 				 "If the file is in another encoding, name it with the option \"encoding\".")));
 }
@@ -60,13 +88,19 @@ run_conversion(HaulCharset *charset, const char *text, int len, char *out, bool 
 					  CStringGetDatum(out), Int32GetDatum(len), BoolGetDatum(quiet)));
 }
 
-void
-haul_charset_convert(HaulCharset *charset, const char *text, int len, StringInfo result)
+static void
+convert_known(HaulCharset *charset, const char *text, int len, StringInfo result)
 {
 	/* In pieces, so that the room for the worst case stays small. */
 	const int piece = 64 * 1024;
 
-	resetStringInfo(result);
+	if (!charset->converts)
+	{
+		haul_charset_verify(charset->encoding, text, len);
+		appendBinaryStringInfo(result, text, len);
+		return;
+	}
+
 	for (int done = 0; done < len;)
 	{
 		int wanted = Min(len - done, piece);
@@ -85,6 +119,33 @@ haul_charset_convert(HaulCharset *charset, const char *text, int len, StringInfo
 		result->len += (int) strlen(out);
 		done += converted;
 	}
+}
+
+void
+haul_charset_convert(HaulCharset *charset, const char *text, int len, StringInfo result)
+{
+	StringInfoData utf8;
+	bool invalid;
+	int valid;
+
+	resetStringInfo(result);
+	if (charset->conversion_to_utf8 == NULL)
+	{
+		convert_known(charset, text, len, result);
+		return;
+	}
+
+	initStringInfo(&utf8);
+	haul_iconv_reset(charset->conversion_to_utf8);
+	valid = haul_iconv_run(charset->conversion_to_utf8, text, len, &utf8, &invalid);
+	if (valid < len)
+		ereport(ERROR,
+				(errcode(ERRCODE_CHARACTER_NOT_IN_REPERTOIRE),
+				 errmsg("invalid byte sequence for encoding \"%s\": 0x%02x",
+						charset->name, (uint8) text[valid]),
+				 errdetail("The sequence starts at byte %d of the field.", valid + 1)));
+	convert_known(charset, utf8.data, utf8.len, result);
+	pfree(utf8.data);
 }
 
 char *

@@ -6,16 +6,22 @@
 #define HAUL_CHARSET_H
 
 #include "fmgr.h"
-#include "lib/stringinfo.h"
+
+#include "value/encoding.h"
 
 typedef struct HaulCharset
 {
 	int encoding;  /* what the bytes must be valid in */
 	bool converts; /* or are they only checked? */
 	FmgrInfo conversion;
+
+	/* For a foreign encoding. */
+	const char *name;
+	HaulIconv *conversion_to_utf8;
+	char *ascii; /* the ASCII character that each byte is, or 0; NULL if it is wide */
 } HaulCharset;
 
-extern void haul_charset_init(HaulCharset *charset, int file_encoding);
+extern void haul_charset_init(HaulCharset *charset, const HaulEncoding *encoding);
 
 /* Raises an error that gives the position, unless text is valid in encoding. */
 extern void haul_charset_verify(int encoding, const char *text, int len);

@@ -18,6 +18,11 @@
 #define HAUL_FIELD_ESCAPED 0x01	   /* undo escapes */
 #define HAUL_FIELD_UNVERIFIED 0x02 /* check or convert the encoding */
 
+/* Why a field that is not delimited has no bytes. */
+#define HAUL_FIELD_ABSENT 0x04	   /* it is NULL */
+#define HAUL_FIELD_MISSING 0x08	   /* the record ends too soon */
+#define HAUL_FIELD_MISCOUNTED 0x10 /* a count that places it is bad */
+
 /* A field of a record, without its quotes. */
 typedef struct HaulField
 {

@@ -28,6 +28,15 @@ haul_word_load(const char *text)
 	return word;
 }
 
+static inline void
+haul_word_store(char *text, uint64 word)
+{
+#ifdef WORDS_BIGENDIAN
+	word = pg_bswap64(word);
+#endif
+	memcpy(text, &word, sizeof(word));
+}
+
 /* Shifts out all but the first count (0 to 8) bytes, putting zeros before them. */
 static inline uint64
 haul_word_first(uint64 word, int count)

@@ -137,7 +137,7 @@ SELECT haul.load('t', 'haul/in.csv', options => '{"on_error": "ignore"}');
 SELECT haul.load('t', 'haul/in.csv', options => '{"format": "xml"}');
 SELECT haul.load('t', 'haul/in.csv', options => '{"force_null": ["vv"]}');
 SELECT reads_as('', options::jsonb) FROM unnest(ARRAY[
-    '[]', '{"null": null}', '{"skip": -1}', '{"encoding": "ebcdic"}', '{"header": "maybe"}',
+    '[]', '{"null": null}', '{"skip": -1}', '{"encoding": "morse"}', '{"header": "maybe"}',
     '{"delimiter": ""}', '{"delimiter": "\n"}', '{"delimiter": "\""}', '{"quote": "<>"}',
     '{"null": "a,b"}', '{"null": "x", "default": "x"}', '{"format": "text", "quote": "\""}',
     '{"format": "text", "delimiter": "n"}', '{"format": "text", "force_null": true}',

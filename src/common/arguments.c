@@ -10,8 +10,8 @@
 #include "utils/array.h"
 #include "utils/builtins.h"
 
+#include "common/arguments.h"
 #include "common/names.h"
-#include "load/arguments.h"
 
 /* One process writes, and seldom keeps up with more than three that parse. */
 #define MAX_DEFAULT_WORKERS 4

@@ -1,0 +1,130 @@
+/*
+ * table.c
+ *		A foreign table's options, files and columns.
+ */
+#include "postgres.h"
+
+#include "access/reloptions.h"
+#include "access/sysattr.h"
+#include "catalog/pg_attribute.h"
+#include "catalog/pg_foreign_table.h"
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "optimizer/optimizer.h"
+#include "utils/rel.h"
+
+#include "fdw/table.h"
+#include "io/rights.h"
+
+HaulForeignTable *
+haul_table_read(Relation rel)
+{
+	HaulForeignTable *table = palloc(sizeof(HaulForeignTable));
+	TupleDesc desc = RelationGetDescr(rel);
+
+	table->rel = rel;
+	table->options = haul_options_read(rel, NULL);
+	table->metadata = palloc0(sizeof(HaulMetadata) * desc->natts);
+	for (int i = 0; i < desc->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(desc, i);
+		HaulMetadata metadata =
+			haul_options_for_column(table->options, NameStr(column->attname)).metadata;
+
+		if (metadata != HAUL_METADATA_NONE &&
+			column->atttypid !=
+				(metadata == HAUL_METADATA_FILENAME ? TEXTOID : INT8OID))
+			ereport(ERROR,
+					(errcode(ERRCODE_DATATYPE_MISMATCH),
+					 errmsg("metadata column \"%s\" must be of type %s",
+							NameStr(column->attname),
+							metadata == HAUL_METADATA_FILENAME ? "text" : "bigint")));
+		table->metadata[i] = metadata;
+	}
+	return table;
+}
+
+HaulSources *
+haul_table_sources(const HaulForeignTable *table, bool missing_ok)
+{
+	const HaulOptions *options = table->options;
+	Oid owner = table->rel->rd_rel->relowner;
+
+	if (missing_ok && (options->filename == NULL || !haul_rights_may_read(owner)))
+		return palloc0(sizeof(HaulSources));
+	if (options->program != NULL)
+		return haul_sources_from_program(options->program, owner);
+	if (options->filename == NULL)
+		ereport(ERROR,
+				(errcode(ERRCODE_FDW_DYNAMIC_PARAMETER_VALUE_NEEDED),
+				 errmsg("foreign table \"%s\" has neither \"filename\" nor \"program\"",
+						RelationGetRelationName(table->rel)),
+				 errhint("Without one it can only be the layout of a load.")));
+	return haul_sources_from_path(options->filename, owner, missing_ok);
+}
+
+HaulDescription *
+haul_table_describe(const HaulForeignTable *table)
+{
+	return haul_description_create(table->rel, table->rel, table->options, NIL,
+								   table->rel->rd_rel->relowner);
+}
+
+Bitmapset *
+haul_table_columns_in(const HaulForeignTable *table, Node *expressions, Index relid)
+{
+	TupleDesc desc = RelationGetDescr(table->rel);
+	Bitmapset *found = NULL;
+	Bitmapset *columns = NULL;
+
+	pull_varattnos(expressions, relid, &found);
+	for (int i = 0; i < desc->natts; i++)
+	{
+		if (!TupleDescAttr(desc, i)->attisdropped &&
+			(bms_is_member(-FirstLowInvalidHeapAttributeNumber, found) ||
+			 bms_is_member(i + 1 - FirstLowInvalidHeapAttributeNumber, found)))
+			columns = bms_add_member(columns, i);
+	}
+	return columns;
+}
+
+bool
+haul_table_numbers_records(const HaulForeignTable *table, const Bitmapset *columns)
+{
+	for (int column = -1; (column = bms_next_member(columns, column)) >= 0;)
+	{
+		if (table->metadata[column] == HAUL_METADATA_RECORD_NUMBER)
+			return true;
+	}
+	return false;
+}
+
+PG_FUNCTION_INFO_V1(haul_fdw_validator);
+
+/* No file is opened: it need not exist yet, as when a dump is restored. */
+Datum
+haul_fdw_validator(PG_FUNCTION_ARGS)
+{
+	List *definitions = untransformRelOptions(PG_GETARG_DATUM(0));
+	Oid catalog = PG_GETARG_OID(1);
+	const HaulOptions *options;
+	HaulDialect dialect;
+
+	if (catalog != ForeignTableRelationId && catalog != AttributeRelationId &&
+		definitions != NIL)
+		ereport(ERROR, (errcode(ERRCODE_FDW_INVALID_OPTION_NAME),
+						errmsg("options belong on a foreign table or its columns")));
+
+	options = haul_options_validate(definitions, catalog != ForeignTableRelationId);
+	if (options->filename != NULL || options->copybook != NULL ||
+		options->lob_dir != NULL)
+		haul_rights_check_read(GetUserId());
+	if (options->program != NULL)
+		haul_rights_check_program(GetUserId());
+
+	if (catalog == ForeignTableRelationId)
+		haul_dialect_init(&dialect, options);
+	else if (haul_options_for_column(options, "").encoding != NULL)
+		haul_encoding_find(haul_options_for_column(options, "").encoding);
+	PG_RETURN_VOID();
+}

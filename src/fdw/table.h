@@ -1,0 +1,31 @@
+/*
+ * table.h
+ *		A foreign table's options, files and columns.
+ */
+#ifndef HAUL_TABLE_H
+#define HAUL_TABLE_H
+
+#include "format/description.h"
+
+typedef struct HaulForeignTable
+{
+	Relation rel;
+	HaulOptions *options;
+	HaulMetadata *metadata; /* for each column */
+} HaulForeignTable;
+
+extern HaulForeignTable *haul_table_read(Relation rel);
+
+/* These check the rights of the table's owner. */
+extern HaulSources *haul_table_sources(const HaulForeignTable *table, bool missing_ok);
+extern HaulDescription *haul_table_describe(const HaulForeignTable *table);
+
+/* The columns, numbered from 0, that expressions read.  A whole row is all of them. */
+extern Bitmapset *haul_table_columns_in(const HaulForeignTable *table,
+										Node *expressions, Index relid);
+
+/* Is one of them a record's number, for which a file must be read in order? */
+extern bool haul_table_numbers_records(const HaulForeignTable *table,
+									   const Bitmapset *columns);
+
+#endif /* HAUL_TABLE_H */

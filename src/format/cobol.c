@@ -1,0 +1,344 @@
+/*
+ * cobol.c
+ *		Read the entries of a COBOL data description.
+ *
+ * Copybooks are passed around with their card columns in any state, so sequence
+ * numbers, comments and the identification area are each recognised line by line.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/formatting.h"
+
+#include "format/cobol.h"
+
+#define SEQUENCE_COLUMNS 6
+#define CODE_COLUMNS 72
+#define CARD_COLUMNS 80
+#define MAX_OCCURS (64 * 1024 * 1024)
+#define SPACES " \t\r\f\x1a"
+
+typedef struct Word
+{
+	char *text; /* in upper case; "." ends an entry */
+	int line;
+} Word;
+
+typedef struct Reader
+{
+	List *words;
+	int next;
+	int *line;
+} Reader;
+
+static const struct
+{
+	const char *word;
+	HaulUsage usage;
+} usages[] = {{"DISPLAY", HAUL_USAGE_DISPLAY},		 {"DISPLAY-1", HAUL_USAGE_DISPLAY},
+			  {"BINARY", HAUL_USAGE_BINARY},		 {"COMP", HAUL_USAGE_BINARY},
+			  {"COMP-0", HAUL_USAGE_BINARY},		 {"COMP-4", HAUL_USAGE_BINARY},
+			  {"COMP-5", HAUL_USAGE_NATIVE},		 {"COMP-3", HAUL_USAGE_PACKED},
+			  {"PACKED-DECIMAL", HAUL_USAGE_PACKED}, {"COMP-1", HAUL_USAGE_SHORT_FLOAT},
+			  {"COMP-2", HAUL_USAGE_LONG_FLOAT},	 {"INDEX", HAUL_USAGE_POINTER},
+			  {"POINTER", HAUL_USAGE_POINTER},		 {"NATIONAL", HAUL_USAGE_NATIONAL}};
+
+/* Each begins a clause, as does a usage. */
+static const char *const keywords[] = {
+	"PIC",			"PICTURE",	 "USAGE",	  "SIGN",	"LEADING",	"TRAILING",
+	"OCCURS",		"REDEFINES", "VALUE",	  "VALUES", "BLANK",	"SYNC",
+	"SYNCHRONIZED", "JUST",		 "JUSTIFIED", "GLOBAL", "EXTERNAL", "ASCENDING",
+	"DESCENDING",	"INDEXED",	 "DEPENDING", "."};
+
+/* Blanks out what is not code, and returns where that starts. */
+static char *
+strip_line(char *line)
+{
+	size_t length = strlen(line);
+	char *code = line;
+
+	while (length > 0 && strchr(SPACES, line[length - 1]) != NULL)
+		line[--length] = '\0';
+	if (length > CODE_COLUMNS && length <= CARD_COLUMNS && line[length - 1] != '.' &&
+		strchr(line, '\t') == NULL)
+		line[CODE_COLUMNS] = '\0';
+
+	if (length >= SEQUENCE_COLUMNS && strcspn(line, SPACES ".") >= SEQUENCE_COLUMNS &&
+		strcspn(line, "0123456789") < SEQUENCE_COLUMNS && line[0] != '*' &&
+		strchr(" */-", line[SEQUENCE_COLUMNS]) != NULL)
+		code += SEQUENCE_COLUMNS;
+
+	code += strspn(code, SPACES);
+	if (*code == '*' || *code == '/')
+		*code = '\0';
+
+	/* A continued literal, of which only the quotes matter. */
+	return code + (*code == '-');
+}
+
+static List *
+add_word(List *words, const char *text, size_t length, int line)
+{
+	Word *word = palloc(sizeof(Word));
+
+	*word = (Word){asc_toupper(text, length), line};
+	if (strncmp(word->text, "COMPUTATIONAL", strlen("COMPUTATIONAL")) == 0)
+		word->text = psprintf("COMP%s", word->text + strlen("COMPUTATIONAL"));
+
+	/* These only space the compiler's listing. */
+	if (length == 0 || strcmp(word->text, "EJECT") == 0 ||
+		(length == 5 && strncmp(word->text, "SKIP", 4) == 0 &&
+		 strchr("123", word->text[4])))
+		return words;
+	return lappend(words, word);
+}
+
+static List *
+split_line(List *words, const char *code, int line)
+{
+	while (*(code += strspn(code, SPACES)) != '\0' && strncmp(code, "*>", 2) != 0)
+	{
+		size_t length = 0;
+		char quote = '\0';
+		char last;
+
+		for (; code[length] != '\0' && (quote != '\0' || !strchr(SPACES, code[length]));
+			 length++)
+		{
+			if (code[length] == quote)
+				quote = '\0';
+			else if (quote == '\0' && strchr("'\"", code[length]) != NULL)
+				quote = code[length];
+		}
+
+		last = (char) (quote == '\0' ? code[length - 1] : ' ');
+		words = add_word(words, code, length - (strchr(".,;", last) != NULL), line);
+		if (last == '.')
+			words = add_word(words, ".", 1, line);
+		code += length;
+	}
+	return words;
+}
+
+static const char *
+peek(const Reader *reader)
+{
+	const Word *word;
+
+	if (reader->next == list_length(reader->words))
+		ereport(ERROR, (errcode(ERRCODE_SYNTAX_ERROR),
+						errmsg("the last entry has no period")));
+	word = list_nth(reader->words, reader->next);
+	*reader->line = word->line;
+	return word->text;
+}
+
+static const char *
+take(Reader *reader)
+{
+	const char *word = peek(reader);
+
+	reader->next++;
+	return word;
+}
+
+static bool
+take_if(Reader *reader, const char *word)
+{
+	bool found = strcmp(peek(reader), word) == 0;
+
+	reader->next += found;
+	return found;
+}
+
+static void
+report_unexpected(const char *word, const char *expected)
+{
+	ereport(ERROR, (errcode(ERRCODE_SYNTAX_ERROR),
+					errmsg("found \"%s\" in place of %s", word, expected),
+					strcmp(word, "COPY") == 0 ?
+						errhint("Put the text of the other copybook here.") :
+						0));
+}
+
+static bool
+is_number(const char *word)
+{
+	return strspn(word, "0123456789") == strlen(word);
+}
+
+static int
+take_number(Reader *reader, int max, const char *expected)
+{
+	const char *word = take(reader);
+	long number = strtol(word, NULL, 10);
+
+	if (!is_number(word) || number > max)
+		report_unexpected(word, expected);
+	return (int) number;
+}
+
+static int
+find_usage(const char *word)
+{
+	for (int i = 0; i < (int) lengthof(usages); i++)
+	{
+		if (strcmp(word, usages[i].word) == 0)
+			return i;
+	}
+	return -1;
+}
+
+static bool
+begins_clause(const char *word)
+{
+	for (size_t i = 0; i < lengthof(keywords); i++)
+	{
+		if (strcmp(word, keywords[i]) == 0)
+			return true;
+	}
+	return find_usage(word) >= 0;
+}
+
+char *
+haul_cobol_normal_name(const char *name)
+{
+	char *normal = asc_tolower(name, strlen(name));
+
+	for (char *hyphen = normal; (hyphen = strchr(hyphen, '-')) != NULL;)
+		*hyphen = '_';
+	return normal;
+}
+
+static char *
+take_name(Reader *reader)
+{
+	if (begins_clause(peek(reader)))
+		report_unexpected(peek(reader), "a name");
+	return haul_cobol_normal_name(take(reader));
+}
+
+/* A number among them would be the level of an entry whose period is missing. */
+static void
+skip_operands(Reader *reader, bool is_value)
+{
+	take_if(reader, "IS");
+	if (is_value && !begins_clause(peek(reader)))
+		take(reader);
+	while (!begins_clause(peek(reader)))
+	{
+		if (is_number(peek(reader)))
+			report_unexpected(peek(reader), "a period");
+		take(reader);
+	}
+}
+
+static void
+read_occurs(Reader *reader, HaulCobolEntry *entry)
+{
+	entry->max_occurs = take_number(reader, MAX_OCCURS, "a count");
+	if (take_if(reader, "TO"))
+	{
+		entry->min_occurs = entry->max_occurs;
+		entry->max_occurs = take_number(reader, MAX_OCCURS, "a count");
+	}
+	if (entry->max_occurs < Max(entry->min_occurs, 1))
+		report_unexpected(psprintf("%d", entry->max_occurs), "a larger count");
+	take_if(reader, "TIMES");
+}
+
+static void
+read_clause(Reader *reader, HaulCobolEntry *entry)
+{
+	const char *word = take(reader);
+
+	if (find_usage(word) >= 0)
+	{
+		entry->clauses.usage = usages[find_usage(word)].usage;
+		entry->has_usage = true;
+	}
+	else if (strncmp(word, "PIC", 3) == 0 && begins_clause(word))
+	{
+		take_if(reader, "IS");
+		entry->clauses.picture = take(reader);
+	}
+	else if (strcmp(word, "USAGE") == 0 || strcmp(word, "SIGN") == 0)
+		take_if(reader, "IS");
+	else if (strcmp(word, "LEADING") == 0 || strcmp(word, "TRAILING") == 0)
+	{
+		entry->has_sign = true;
+		entry->clauses.sign_leads = word[0] == 'L';
+		entry->clauses.sign_is_separate = take_if(reader, "SEPARATE");
+		take_if(reader, "CHARACTER");
+	}
+	else if (strcmp(word, "OCCURS") == 0)
+		read_occurs(reader, entry);
+	else if (strcmp(word, "DEPENDING") == 0)
+	{
+		take_if(reader, "ON");
+		entry->depends_on = take_name(reader);
+		while (take_if(reader, "OF") || take_if(reader, "IN"))
+			entry->depends_on = psprintf("%s.%s", take_name(reader), entry->depends_on);
+	}
+	else if (strcmp(word, "REDEFINES") == 0)
+		entry->redefines = take_name(reader);
+	else if (begins_clause(word))
+	{
+		entry->clauses.blank_when_zero |= strcmp(word, "BLANK") == 0;
+		entry->is_synchronized |= strncmp(word, "SYNC", 4) == 0;
+		skip_operands(reader, word[0] == 'V');
+	}
+	else
+		report_unexpected(word,
+						  is_number(word) ? "a period" : "a clause that pg_haul knows");
+}
+
+/* Returns NULL for one that takes no room. */
+static HaulCobolEntry *
+read_entry(Reader *reader)
+{
+	HaulCobolEntry *entry = palloc0(sizeof(HaulCobolEntry));
+
+	entry->level = take_number(reader, 88, "a level number");
+	entry->line = *reader->line;
+	if (entry->level == 66 || entry->level == 78 || entry->level == 88)
+	{
+		while (!take_if(reader, "."))
+			take(reader);
+		return NULL;
+	}
+	if (entry->level < 1 || entry->level > 49)
+		report_unexpected(psprintf("%d", entry->level), "a level from 1 to 49");
+
+	if (!take_if(reader, "FILLER") && !begins_clause(peek(reader)))
+		entry->name = take_name(reader);
+	while (!take_if(reader, "."))
+		read_clause(reader, entry);
+	return entry;
+}
+
+List *
+haul_cobol_read(const char *text, int *line)
+{
+	Reader reader = {.line = line};
+	List *entries = NIL;
+
+	for (*line = 1; *text != '\0'; ++*line)
+	{
+		size_t length = strcspn(text, "\n");
+
+		CHECK_FOR_INTERRUPTS();
+		reader.words =
+			split_line(reader.words, strip_line(pnstrdup(text, length)), *line);
+		text += length + (text[length] != '\0');
+	}
+
+	while (reader.next < list_length(reader.words))
+	{
+		HaulCobolEntry *entry = take_if(&reader, ".") ? NULL : read_entry(&reader);
+
+		if (entry != NULL)
+			entries = lappend(entries, entry);
+	}
+	return entries;
+}

@@ -1,0 +1,314 @@
+/*
+ * column.c
+ *		Parse one column of a group of records natively, whatever their format.
+ *
+ * A binary number that is the column's value already is stored as it is.  Any other
+ * field is made text if it is not, and goes to the type's parser.
+ */
+#include "postgres.h"
+
+#include "access/tupmacs.h"
+#include "mb/pg_wchar.h"
+#include "utils/date.h"
+#include "utils/timestamp.h"
+
+#include "format/column.h"
+#include "format/group.h"
+#include "format/number.h"
+#include "format/scalar.h"
+#include "value/parsers.h"
+
+/* For each row's text.  Longer strings that need translating are declined. */
+#define TEXT_ROOM 256
+
+/* Only one column is parsed at a time, and a parser copies what it keeps. */
+static char texts[HAUL_MAX_GROUP_ROWS * TEXT_ROOM + HAUL_TEXT_PADDING];
+
+/* Makes a field text, or returns false. */
+typedef bool (*Transcriber)(const HaulColumn *column, HaulField *field, char *room);
+
+static uint64
+decline(HaulColumn *column, uint64 rows)
+{
+	return rows;
+}
+
+static uint64
+parse_delimited(HaulColumn *column, uint64 rows)
+{
+	return column->codec.parse(&column->codec, rows, &column->cells);
+}
+
+static pg_attribute_always_inline uint64
+transcribe_and_parse(HaulColumn *column, uint64 rows, Transcriber transcribe)
+{
+	const HaulScalar *scalar = &column->decoder.format->scalar;
+	HaulField fields[HAUL_MAX_GROUP_ROWS];
+	HaulCells cells = column->cells;
+
+	for (uint64 left = rows; left != 0; left &= left - 1)
+	{
+		Size row = pg_rightmost_one_pos64(left);
+		HaulField field = cells.fields[row * cells.fields_stride];
+
+		if (unlikely(field.pending != 0 || haul_scalar_prepare(scalar, &field) ||
+					 !transcribe(column, &field, texts + row * TEXT_ROOM)))
+			field = (HaulField){.pending = HAUL_FIELD_UNVERIFIED};
+		fields[row] = field;
+	}
+
+	cells.fields = fields;
+	cells.fields_stride = 1;
+	return column->codec.parse(&column->codec, rows, &cells);
+}
+
+static inline bool
+check_characters(const HaulColumn *column, HaulField *field, char *room)
+{
+	const HaulCharset *charset = &column->decoder.charset;
+
+	return haul_field_is_ascii(field) ||
+		   (!charset->converts &&
+			pg_encoding_verifymbstr(charset->encoding, field->data, field->len) ==
+				field->len);
+}
+
+static inline bool
+translate_characters(const HaulColumn *column, HaulField *field, char *room)
+{
+	const char *ascii = column->decoder.charset.ascii;
+	bool all_ascii = field->len <= TEXT_ROOM;
+
+	for (int i = 0; i < Min(field->len, TEXT_ROOM); i++)
+	{
+		room[i] = ascii[(uint8) field->data[i]];
+		all_ascii &= room[i] != '\0';
+	}
+	field->data = room;
+	return all_ascii;
+}
+
+static inline bool
+spell_number(const HaulColumn *column, HaulField *field, char *room)
+{
+	*field = (HaulField){
+		room, haul_number_spell(&column->decoder.format->scalar, field->data, room)};
+	return field->len > 0;
+}
+
+static inline bool
+spell_sent_numeric(const HaulColumn *column, HaulField *field, char *room)
+{
+	*field = (HaulField){room, haul_number_spell_sent(field->data, field->len, room)};
+	return field->len > 0;
+}
+
+/* Its text follows a version number. */
+static inline bool
+unwrap_sent_jsonb(const HaulColumn *column, HaulField *field, char *room)
+{
+	if (field->len < 1 || field->data[0] != 1)
+		return false;
+	*field = (HaulField){field->data + 1, field->len - 1};
+	return haul_field_is_ascii(field);
+}
+
+#define DEFINE_PARSER(transcriber)                                                     \
+	static uint64 parse_by_##transcriber(HaulColumn *column, uint64 rows)              \
+	{                                                                                  \
+		return transcribe_and_parse(column, rows, transcriber);                        \
+	}
+
+DEFINE_PARSER(check_characters)
+DEFINE_PARSER(translate_characters)
+DEFINE_PARSER(spell_number)
+DEFINE_PARSER(spell_sent_numeric)
+DEFINE_PARSER(unwrap_sent_jsonb)
+
+static uint64
+copy_numbers(HaulColumn *column, uint64 rows)
+{
+	const HaulScalar *scalar = &column->decoder.format->scalar;
+	const HaulCells cells = column->cells;
+	int length = column->codec.length;
+	int alignment = (int) att_align_nominal(1, column->codec.alignment);
+	uint64 declined = 0;
+
+	for (; rows != 0; rows &= rows - 1)
+	{
+		Size row = pg_rightmost_one_pos64(rows);
+		HaulField field = cells.fields[row * cells.fields_stride];
+		int64 number =
+			scalar->is_signed ?
+				haul_number_load_signed(field.data, column->size, scalar->big_endian) :
+				(int64) haul_number_load(field.data, column->size, scalar->big_endian);
+		char *out = haul_align(cells.ends[row], alignment);
+
+		if (unlikely(field.pending != 0 || field.len != column->size ||
+					 number < column->min || number > column->max ||
+					 haul_scalar_prepare(scalar, &field)))
+		{
+			declined |= UINT64CONST(1) << row;
+			continue;
+		}
+		store_att_byval(out, (Datum) number, length);
+		cells.values[row * cells.values_stride] = (Datum) number;
+		cells.ends[row] = out + length;
+	}
+	return declined;
+}
+
+/* For bytea, and for uuid, which is sent as it is stored. */
+static uint64
+copy_bytes(HaulColumn *column, uint64 rows)
+{
+	const HaulCells cells = column->cells;
+	int length = column->codec.length;
+	uint64 declined = 0;
+
+	for (; rows != 0; rows &= rows - 1)
+	{
+		Size row = pg_rightmost_one_pos64(rows);
+		HaulField field = cells.fields[row * cells.fields_stride];
+		Datum *value = &cells.values[row * cells.values_stride];
+		char *out = cells.ends[row];
+
+		if (unlikely(field.pending != 0 || field.len == 0 ||
+					 (length > 0 && field.len != length) ||
+					 haul_scalar_prepare(&column->decoder.format->scalar, &field)))
+		{
+			declined |= UINT64CONST(1) << row;
+			continue;
+		}
+		*value = PointerGetDatum(out);
+		if (length < 0)
+			out = haul_begin_varlena(&column->codec, out, field.len, value);
+		cells.ends[row] = haul_copy_padded(out, field.data, field.len);
+	}
+	return declined;
+}
+
+/* Sets the values that the type can take as they are, if it is such a type. */
+static bool
+find_range(HaulColumn *column, Oid type, int32 typmod)
+{
+	bool rounds = typmod >= 0 && typmod < MAX_TIMESTAMP_PRECISION;
+
+	column->max =
+		PG_INT64_MAX >> (8 - Min(Max(column->codec.length, 1), 8)) * BITS_PER_BYTE;
+	column->min = -column->max - 1;
+	switch (type)
+	{
+		case BOOLOID:
+			column->min = false;
+			column->max = true;
+			break;
+		case DATEOID:
+			column->min = DATETIME_MIN_JULIAN - POSTGRES_EPOCH_JDATE;
+			column->max = DATE_END_JULIAN - POSTGRES_EPOCH_JDATE - 1;
+			break;
+		case TIMEOID:
+			column->min = 0;
+			column->max = USECS_PER_DAY;
+			break;
+		case TIMESTAMPOID:
+		case TIMESTAMPTZOID:
+			column->min = MIN_TIMESTAMP;
+			column->max = END_TIMESTAMP - 1;
+			break;
+		default:
+			return column->codec.by_value &&
+				   (type == INT2OID || type == INT4OID || type == INT8OID ||
+					type == FLOAT4OID || type == FLOAT8OID);
+	}
+	return column->codec.by_value && !rounds;
+}
+
+static bool
+is_stored_as_it_is(HaulColumn *column, const HaulScalar *scalar, Oid type, int32 typmod)
+{
+	column->size = scalar->kind == HAUL_KIND_SENT ? column->codec.length : scalar->size;
+	if (!find_range(column, type, typmod))
+		return false;
+
+	if (scalar->kind == HAUL_KIND_INTEGER)
+		return scalar->scale == 0 &&
+			   scalar->size < (int) sizeof(int64) + scalar->is_signed &&
+			   (type == INT2OID || type == INT4OID || type == INT8OID);
+	if (scalar->kind == HAUL_KIND_IEEE_FLOAT)
+		return type == (scalar->size == sizeof(float) ? FLOAT4OID : FLOAT8OID);
+	return scalar->kind == HAUL_KIND_SENT;
+}
+
+static void
+choose_parser(HaulColumn *column, Oid type, int32 typmod)
+{
+	const HaulFieldFormat *format = column->decoder.format;
+	const HaulCharset *charset = &column->decoder.charset;
+	HaulFieldKind kind = format->scalar.kind;
+
+	column->parse = decline;
+	if (!OidIsValid(type) || OidIsValid(format->file_type) || format->lob_dir != NULL ||
+		format->repetition.ndims > 0)
+		return;
+
+	if (kind == HAUL_KIND_DELIMITED)
+		column->parse = parse_delimited;
+	else if (kind == HAUL_KIND_CHARACTERS && charset->conversion_to_utf8 == NULL)
+		column->parse = parse_by_check_characters;
+	else if (kind == HAUL_KIND_CHARACTERS && charset->ascii != NULL)
+		column->parse = parse_by_translate_characters;
+	else if (is_stored_as_it_is(column, &format->scalar, type, typmod))
+		column->parse = copy_numbers;
+	else if (kind >= HAUL_KIND_INTEGER)
+		column->parse = parse_by_spell_number;
+	else if (kind == HAUL_KIND_BYTES || (kind == HAUL_KIND_SENT && type == UUIDOID))
+		column->parse = copy_bytes;
+	else if (kind == HAUL_KIND_SENT && type == NUMERICOID)
+		column->parse = parse_by_spell_sent_numeric;
+	else if (kind == HAUL_KIND_SENT && type == JSONBOID)
+		column->parse = parse_by_unwrap_sent_jsonb;
+}
+
+void
+haul_column_init(HaulColumn *column, const HaulDialect *dialect,
+				 const HaulFieldFormat *format, Form_pg_attribute attribute, Oid type,
+				 int32 typmod, List *labels)
+{
+	haul_codec_init(&column->codec, attribute, type, typmod, labels);
+	column->parse = decline;
+	if (format == NULL)
+		return;
+
+	haul_decoder_init(&column->decoder, dialect, format);
+	column->cells.special_lengths = haul_field_special_lengths(dialect, format);
+	choose_parser(column, type, typmod);
+
+	/* Fields at positions can overlap, so the record's length is no bound for theirs.
+	 */
+	if (format->scalar.kind >= HAUL_KIND_INTEGER)
+		column->codec.slack += HAUL_NUMBER_ROOM * column->codec.growth;
+	else if (dialect->framing >= HAUL_FRAMING_LINES &&
+			 dialect->framing <= HAUL_FRAMING_RDW)
+		column->codec.slack +=
+			(int) Min((int64) format->scalar.size * column->codec.growth *
+						  (dialect->counts_characters ? MAX_MULTIBYTE_CHAR_LEN : 1),
+					  HAUL_GROUP_AREA_SIZE);
+}
+
+bool
+haul_column_is_null(const HaulColumn *column, const HaulField *field)
+{
+	const HaulFieldFormat *format = column->decoder.format;
+	HaulField trimmed = *field;
+
+	if (format->scalar.kind == HAUL_KIND_DELIMITED)
+		return !field->quoted && !format->force_not_null &&
+			   haul_field_is_marker(field, format->null_marker) &&
+			   haul_field_is_ascii(field);
+	if (field->pending != 0 || format->repetition.ndims > 0)
+		return field->pending == HAUL_FIELD_ABSENT;
+	return haul_scalar_prepare(&format->scalar, &trimmed) ||
+		   (trimmed.len == 0 && format->scalar.kind == HAUL_KIND_CHARACTERS &&
+			haul_field_is_marker(&trimmed, format->null_marker));
+}

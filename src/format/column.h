@@ -1,0 +1,33 @@
+/*
+ * column.h
+ *		Parse one column of a group of records natively, whatever their format.
+ */
+#ifndef HAUL_COLUMN_H
+#define HAUL_COLUMN_H
+
+#include "format/field.h"
+
+typedef struct HaulColumn HaulColumn;
+
+struct HaulColumn
+{
+	HaulCodec codec;
+	HaulCells cells; /* which its group sets */
+	HaulDecoder decoder;
+
+	/* As a HaulParser: it raises no error, and returns the rows that it declines. */
+	uint64 (*parse)(HaulColumn *column, uint64 rows);
+	int64 min; /* of numbers that are stored just as they come */
+	int64 max;
+	int size;
+};
+
+/* The last three are as for haul_codec_init(). */
+extern void haul_column_init(HaulColumn *column, const HaulDialect *dialect,
+							 const HaulFieldFormat *format, Form_pg_attribute attribute,
+							 Oid type, int32 typmod, List *labels);
+
+/* A quick test of a declined field, which may miss. */
+extern bool haul_column_is_null(const HaulColumn *column, const HaulField *field);
+
+#endif /* HAUL_COLUMN_H */

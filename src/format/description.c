@@ -1,0 +1,209 @@
+/*
+ * description.c
+ *		Work out, from a table and options, all that it takes to read a file for it.
+ */
+#include "postgres.h"
+
+#include "utils/rel.h"
+
+#include "format/description.h"
+#include "format/fields.h"
+#include "io/rights.h"
+
+static HaulFileColumn *
+make_column(const HaulOptions *options, Form_pg_attribute in_file,
+			Form_pg_attribute target)
+{
+	HaulFileColumn *column = palloc0(sizeof(HaulFileColumn));
+
+	column->options = options->values;
+	if (in_file != NULL)
+		*column = (HaulFileColumn){
+			NameStr(in_file->attname),
+			in_file->atttypid,
+			in_file->atttypmod,
+			in_file->attnotnull,
+			target != NULL && !target->attgenerated ? target : NULL,
+			haul_options_for_column(options, NameStr(in_file->attname))};
+	return column;
+}
+
+static Form_pg_attribute
+find_attribute(Relation rel, const char *name)
+{
+	return TupleDescAttr(RelationGetDescr(rel), haul_header_find_column(rel, name) - 1);
+}
+
+static bool
+is_listed(List *names, const char *name)
+{
+	ListCell *cell;
+
+	foreach(cell, names)
+	{
+		if (lfirst(cell) != NULL && strcmp(lfirst(cell), name) == 0)
+			return true;
+	}
+	return false;
+}
+
+static List *
+columns_of_layout(Relation rel, Relation layout, const HaulOptions *options,
+				  List *chosen)
+{
+	List *columns = NIL;
+	ListCell *cell;
+
+	foreach(cell, chosen)
+	{
+		if (lfirst(cell) != NULL)
+			haul_header_find_column(layout, lfirst(cell));
+	}
+
+	for (int i = 0; i < RelationGetNumberOfAttributes(layout); i++)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(RelationGetDescr(layout), i);
+		const char *name = NameStr(attribute->attname);
+
+		if (!attribute->attisdropped && !attribute->attgenerated &&
+			haul_options_for_column(options, name).metadata == HAUL_METADATA_NONE)
+			columns =
+				lappend(columns, make_column(options, attribute,
+											 chosen == NIL || is_listed(chosen, name) ?
+												 find_attribute(rel, name) :
+												 NULL));
+	}
+	return columns;
+}
+
+/* A copybook need not have an item for a column that has a default. */
+static List *
+columns_of_table(Relation rel, const HaulFields *fields, List *names)
+{
+	List *columns = NIL;
+	ListCell *cell;
+
+	foreach(cell, names)
+	{
+		Form_pg_attribute attribute =
+			lfirst(cell) != NULL ? find_attribute(rel, lfirst(cell)) : NULL;
+
+		if (attribute != NULL || fields->copybook == NULL)
+			columns =
+				lappend(columns, make_column(fields->options, attribute, attribute));
+	}
+
+	for (int i = 0; names == NIL && i < RelationGetNumberOfAttributes(rel); i++)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(RelationGetDescr(rel), i);
+		HaulFileColumn *column;
+
+		if (attribute->attisdropped || attribute->attgenerated)
+			continue;
+		column = make_column(fields->options, attribute, attribute);
+		if (fields->copybook == NULL || column->options.field != NULL ||
+			!(attribute->atthasdef || attribute->attidentity) ||
+			haul_copybook_find(fields->copybook, column->name, true) != NULL)
+			columns = lappend(columns, column);
+	}
+	return columns;
+}
+
+/* A header can name any column, so each needs a format. */
+static List *
+add_other_columns(List *columns, Relation rel, const HaulOptions *options,
+				  const HaulLayout *stated)
+{
+	Bitmapset *loaded = haul_header_loaded_columns(stated);
+
+	for (int i = 0; i < RelationGetNumberOfAttributes(rel); i++)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(RelationGetDescr(rel), i);
+
+		if (!attribute->attisdropped && !bms_is_member(i + 1, loaded))
+			columns = lappend(columns, make_column(options, attribute, attribute));
+	}
+	return columns;
+}
+
+static HaulLayout
+state_layout(Relation rel, List *columns)
+{
+	List *names = NIL;
+	ListCell *cell;
+
+	if (columns == NIL)
+		ereport(ERROR, (errcode(ERRCODE_INVALID_TABLE_DEFINITION),
+						errmsg("relation \"%s\" has no column to load",
+							   RelationGetRelationName(rel))));
+
+	foreach(cell, columns)
+	{
+		const HaulFileColumn *column = lfirst(cell);
+
+		names = lappend(
+			names, column->target != NULL ? NameStr(column->target->attname) : NULL);
+	}
+	return haul_header_stated_layout(rel, names);
+}
+
+HaulDescription *
+haul_description_create(Relation rel, Relation layout, const HaulOptions *options,
+						List *names, Oid role)
+{
+	HaulDescription *description = palloc0(sizeof(HaulDescription));
+	HaulLayout *stated = &description->stated;
+	HaulDialect *dialect = &description->reading.dialect;
+	HaulFields fields = {options, dialect};
+	ListCell *cell;
+
+	foreach(cell, haul_options_columns(options))
+		haul_header_find_column(layout != NULL ? layout : rel, lfirst(cell));
+	if (options->lob_dir != NULL || options->copybook != NULL)
+		haul_rights_check_read(role);
+	if (options->copybook != NULL)
+		fields.copybook = haul_copybook_read(options->copybook, options);
+
+	fields.columns = layout != NULL ? columns_of_layout(rel, layout, options, names) :
+									  columns_of_table(rel, &fields, names);
+	*stated = state_layout(rel, fields.columns);
+
+	/* As for file_fdw, a foreign table's header need not have the names of its columns.
+	 */
+	stated->named =
+		names != NIL || (layout != NULL && options->header == HAUL_HEADER_TRUE);
+	description->header = options->header;
+
+	/* Where there is one field, a blank line is a record like any other. */
+	haul_reader_configure(&description->reading, options, stated->nfields > 1);
+	if (dialect->framing == HAUL_FRAMING_DELIMITED)
+		fields.columns = add_other_columns(fields.columns, rel, options, stated);
+
+	description->formats =
+		palloc0(sizeof(HaulFieldFormat) * RelationGetNumberOfAttributes(rel));
+	haul_fields_describe(&fields, description->formats);
+
+	if (dialect->nplaces > stated->nfields)
+	{
+		stated->columns =
+			repalloc(stated->columns, sizeof(AttrNumber) * dialect->nplaces);
+		while (stated->nfields < dialect->nplaces)
+			stated->columns[stated->nfields++] = InvalidAttrNumber;
+	}
+	return description;
+}
+
+HaulLayout
+haul_description_read_header(const HaulDescription *description, Relation rel,
+							 const HaulText *first)
+{
+	const HaulDialect *dialect = &description->reading.dialect;
+	HaulLayout layout = description->stated;
+
+	if (dialect->framing == HAUL_FRAMING_DELIMITED)
+		return haul_header_read(rel, dialect, first, description->header, &layout);
+
+	layout.has_header = dialect->framing == HAUL_FRAMING_COPY ||
+						description->header == HAUL_HEADER_TRUE;
+	return layout;
+}

@@ -1,0 +1,32 @@
+/*
+ * description.h
+ *		Work out, from a table and options, all that it takes to read a file for it.
+ */
+#ifndef HAUL_DESCRIPTION_H
+#define HAUL_DESCRIPTION_H
+
+#include "format/header.h"
+#include "format/reader.h"
+
+typedef struct HaulDescription
+{
+	HaulReaderConfig reading;
+	HaulHeader header;
+	HaulLayout stated;		  /* unless a file's header says otherwise */
+	HaulFieldFormat *formats; /* for each column of the table that can have a field */
+} HaulDescription;
+
+/*
+ * "layout" is a foreign table whose columns are the file's fields; it may be rel
+ * itself, or NULL.  "names" is as for haul_header_stated_layout(), but with a layout it
+ * only chooses among those.  "role" is whose right it is to read other files.
+ */
+extern HaulDescription *haul_description_create(Relation rel, Relation layout,
+												const HaulOptions *options, List *names,
+												Oid role);
+
+/* The layout of the file that begins with this span. */
+extern HaulLayout haul_description_read_header(const HaulDescription *description,
+											   Relation rel, const HaulText *first);
+
+#endif /* HAUL_DESCRIPTION_H */

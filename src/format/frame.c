@@ -1,0 +1,314 @@
+/*
+ * frame.c
+ *		Split input that is not delimited into records and fields.
+ *
+ * No length that comes from the input is used before it has been checked against the
+ * bytes at hand.  A record whose end cannot be told takes all of those, since nothing
+ * after it can be found either.
+ *
+ * A scalar's field is its bytes without any length.  An array's is all of it.
+ */
+#include "postgres.h"
+
+#include "format/frame.h"
+#include "format/number.h"
+#include "format/place.h"
+
+#define RDW_SIZE 4
+#define OFFSET_SIZE 4
+
+/* What a step returns in place of where it ends. */
+#define PAST_END (-1)
+#define IMPOSSIBLE (-2)
+
+static inline void
+put_field(HaulRecord *record, int number, const char *data, int len, uint8 pending)
+{
+	if (number < record->max_fields)
+		record->fields[number] = (HaulField){data, len, false, pending};
+}
+
+static inline int
+step_over_scalar(const HaulScalar *scalar, const char *data, int at, int end)
+{
+	uint64 len = scalar->size;
+
+	if (scalar->length_size > 0)
+	{
+		if (end - at < scalar->length_size)
+			return PAST_END;
+		len = haul_number_load(data + at, scalar->length_size, scalar->big_endian);
+		if (len > (uint64) scalar->size / scalar->length_unit)
+			return IMPOSSIBLE;
+		len = len * scalar->length_unit + scalar->length_size;
+	}
+	return len > (uint64) (end - at) ? PAST_END : at + (int) len;
+}
+
+static pg_noinline int
+step_over_array(const HaulFieldPlace *place, const char *data, int at, int end)
+{
+	const HaulRepetition *repetition = &place->repetition;
+	int count = repetition->counts[0];
+
+	if (repetition->has_count)
+	{
+		if (end - at < HAUL_COUNT_SIZE)
+			return PAST_END;
+		count = (int) haul_number_load(data + at, HAUL_COUNT_SIZE,
+									   place->scalar.big_endian);
+		if (count > repetition->counts[0])
+			return IMPOSSIBLE;
+		at += HAUL_COUNT_SIZE;
+	}
+
+	for (count = repetition->is_padded ? repetition->counts[0] : count;
+		 count > 0 && at >= 0; count--)
+		at = step_over_scalar(&place->scalar, data, at, end);
+	return at;
+}
+
+/* Returns where the field ends. */
+static pg_attribute_always_inline int
+take_field(const HaulFieldPlace *place, HaulRecord *record, int number, int at, int end)
+{
+	bool is_array = place->repetition.ndims > 0;
+	int start = at + (is_array ? 0 : place->scalar.length_size);
+
+	at = unlikely(is_array) ? step_over_array(place, record->data, at, end) :
+							  step_over_scalar(&place->scalar, record->data, at, end);
+	if (likely(at >= 0))
+		put_field(record, number, record->data + start, at - start, 0);
+	else
+		record->fault_field = number;
+	return at;
+}
+
+/* The frame_* functions return the record's length, or as a step does. */
+
+static int
+frame_sequence(const HaulDialect *dialect, HaulRecord *record, int available)
+{
+	int at = 0;
+
+	for (int i = 0; i < dialect->nplaces && at >= 0; i++)
+		at = take_field(&dialect->places[i], record, i, at, available);
+	return at;
+}
+
+/* A length that leads the record, and must allow for a header of some size. */
+static inline int
+check_length(const HaulDialect *dialect, uint64 len, int own_size, int header_size,
+			 int available)
+{
+	len += dialect->length_includes_itself ? 0 : own_size;
+	if (len < (uint64) header_size || len > (uint64) dialect->max_record_length)
+		return IMPOSSIBLE;
+	return len > (uint64) available ? PAST_END : (int) len;
+}
+
+static int
+frame_offsets(const HaulDialect *dialect, HaulRecord *record, int available)
+{
+	const char *data = record->data;
+	int at = OFFSET_SIZE * (1 + dialect->nplaces);
+	int len = available < OFFSET_SIZE ?
+				  PAST_END :
+				  check_length(dialect,
+							   haul_number_load(data, OFFSET_SIZE, dialect->big_endian),
+							   OFFSET_SIZE, at, available);
+
+	if (len < 0 || record->max_fields == 0)
+		return len;
+
+	for (int i = 0; i < dialect->nplaces; i++)
+	{
+		uint64 offset = haul_number_load(data + (Size) OFFSET_SIZE * (1 + i),
+										 OFFSET_SIZE, dialect->big_endian);
+
+		/* With no gap, or a field of the wrong type would be misread in silence. */
+		if (offset == 0)
+			put_field(record, i, data + at, 0, HAUL_FIELD_ABSENT);
+		else if (offset != (uint64) at ||
+				 (at = take_field(&dialect->places[i], record, i, at, len)) < 0)
+		{
+			record->fault_field = i;
+			record->fault = HAUL_FAULT_BAD_OFFSET;
+			return len;
+		}
+	}
+	if (at != len)
+	{
+		record->fault_field = dialect->nplaces - 1;
+		record->fault = HAUL_FAULT_BAD_OFFSET;
+	}
+	return len;
+}
+
+static int
+frame_copy(const HaulDialect *dialect, HaulRecord *record, int available)
+{
+	const char *data = record->data;
+	int at = sizeof(int16);
+
+	if (available < at)
+		return PAST_END;
+	record->nfields = (int) haul_number_load_signed(data, sizeof(int16), true);
+	if (record->nfields < 0)
+		return IMPOSSIBLE;
+
+	for (int i = 0; i < record->nfields; i++)
+	{
+		int64 len = haul_number_load_signed(data + at, sizeof(int32), true);
+
+		at += sizeof(int32);
+		if (unlikely(at > available || len < -1 || len > available - at))
+		{
+			record->fault_field = i;
+			return at <= available && (len < -1 || len > dialect->max_record_length) ?
+					   IMPOSSIBLE :
+					   PAST_END;
+		}
+		put_field(record, i, data + at, (int) Max(len, 0),
+				  len < 0 ? HAUL_FIELD_ABSENT : 0);
+		at += (int) Max(len, 0);
+	}
+	return at;
+}
+
+static int
+frame_rdw(const HaulDialect *dialect, const char *data, int available)
+{
+	if (available < RDW_SIZE)
+		return PAST_END;
+	if (data[2] != 0 || data[3] != 0)
+		return IMPOSSIBLE;
+	return check_length(dialect, haul_number_load(data, sizeof(uint16), true), RDW_SIZE,
+						RDW_SIZE, available);
+}
+
+static int
+frame_line(const HaulDialect *dialect, HaulRecord *record, int available)
+{
+	const char *data = record->data;
+	const char *end =
+		dialect->file_encoding.is_ebcdic ? data : memchr(data, '\n', available);
+
+	for (end = end != NULL ? end : data + available;
+		 end < data + available && !haul_frame_ends_line(dialect, *end);)
+		end++;
+	record->text_len = (int) (end - data) - (end > data && end[-1] == '\r');
+	return (int) Min(end - data + 1, available);
+}
+
+static pg_attribute_always_inline int
+frame(const HaulDialect *dialect, HaulRecord *record, int available)
+{
+	switch (dialect->framing)
+	{
+		case HAUL_FRAMING_LINES:
+			return frame_line(dialect, record, available);
+		case HAUL_FRAMING_FIXED:
+			return dialect->record_length <= available ? dialect->record_length :
+														 PAST_END;
+		case HAUL_FRAMING_RDW:
+			return frame_rdw(dialect, record->data, available);
+		case HAUL_FRAMING_SEQUENCE:
+			return frame_sequence(dialect, record, available);
+		case HAUL_FRAMING_OFFSETS:
+			return frame_offsets(dialect, record, available);
+		default:
+			return frame_copy(dialect, record, available);
+	}
+}
+
+void
+haul_frame_record(const HaulDialect *dialect, const HaulText *text, int offset,
+				  HaulRecord *record)
+{
+	int available = text->len - offset;
+	int len;
+
+	*record = (HaulRecord){.data = text->data + offset,
+						   .fields = record->fields,
+						   .max_fields = record->max_fields,
+						   .nfields = dialect->nplaces,
+						   .fault_field = -1};
+	len = frame(dialect, record, available);
+
+	record->len = len < 0 ? available : len;
+	if (dialect->framing != HAUL_FRAMING_LINES)
+		record->text_len = record->len;
+
+	if (unlikely(len < 0))
+	{
+		record->fault = len == PAST_END ? HAUL_FAULT_TRUNCATED : HAUL_FAULT_BAD_LENGTH;
+		record->fault_spans_lines = true;
+	}
+	else if (dialect->framing <= HAUL_FRAMING_RDW && record->max_fields > 0)
+		haul_place_fields(dialect, record,
+						  dialect->framing == HAUL_FRAMING_RDW ? RDW_SIZE : 0);
+}
+
+int
+haul_frame_cut(const HaulDialect *dialect, const HaulText *text)
+{
+	HaulRecord record = {0};
+	int cut = 0;
+	int len;
+
+	if (dialect->framing == HAUL_FRAMING_FIXED)
+		return text->len - text->len % dialect->record_length;
+	if (dialect->framing == HAUL_FRAMING_LINES)
+	{
+		for (cut = text->len;
+			 cut > 0 && !haul_frame_ends_line(dialect, text->data[cut - 1]);)
+			cut--;
+		return cut;
+	}
+
+	for (;; cut += len)
+	{
+		record.data = text->data + cut;
+		len = frame(dialect, &record, text->len - cut);
+		if (len < 0)
+			break;
+	}
+
+	/* COPY's trailer looks impossible too, and is for the reader to judge. */
+	if (len == IMPOSSIBLE && cut == 0 &&
+		!(dialect->framing == HAUL_FRAMING_COPY && text->len == HAUL_COPY_TRAILER_LEN))
+		return text->len;
+	return cut;
+}
+
+void
+haul_frame_report_fault(const HaulRecord *record)
+{
+	const char *part = record->fault_field < 0 ?
+						   "the record" :
+						   psprintf("field %d", record->fault_field + 1);
+
+	if (record->fault == HAUL_FAULT_TRUNCATED)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+			 errmsg("the input ends in the middle of %s", part),
+			 errhint("Check that the file is complete, and that the layout fits it.")));
+	if (record->fault == HAUL_FAULT_SHORT_LINE)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+			 errmsg("the line is too short for its fields"),
+			 errhint(
+				 "If lines lack their trailing blanks, set the option \"pad_lines\" to true.")));
+
+	ereport(
+		ERROR,
+		(errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+		 record->fault == HAUL_FAULT_BAD_LENGTH ?
+			 errmsg("%s has an impossible length", part) :
+			 errmsg("%s does not lie where the record's offsets and length say", part),
+		 errhint(
+			 "Check the columns' types, and such options as \"framing\", \"byte_order\" and \"length_includes_itself\".")));
+}

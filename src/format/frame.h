@@ -1,0 +1,33 @@
+/*
+ * frame.h
+ *		Split input that is not delimited into records and fields.
+ *
+ * These are haul_split_record() and haul_split_cut() for the other framings.
+ */
+#ifndef HAUL_FRAME_H
+#define HAUL_FRAME_H
+
+#include "format/split.h"
+
+#define HAUL_COPY_TRAILER "\xff\xff"
+#define HAUL_COPY_TRAILER_LEN 2
+
+#define HAUL_EBCDIC_NEW_LINE '\x15'
+#define HAUL_EBCDIC_LINE_FEED '\x25'
+
+static inline bool
+haul_frame_ends_line(const HaulDialect *dialect, char byte)
+{
+	return dialect->encoding.is_ebcdic ?
+			   byte == HAUL_EBCDIC_NEW_LINE || byte == HAUL_EBCDIC_LINE_FEED :
+			   byte == '\n';
+}
+
+extern void haul_frame_record(const HaulDialect *dialect, const HaulText *text,
+							  int offset, HaulRecord *record);
+extern int haul_frame_cut(const HaulDialect *dialect, const HaulText *text);
+
+/* Raises the error for a record that could not be framed. */
+extern void haul_frame_report_fault(const HaulRecord *record);
+
+#endif /* HAUL_FRAME_H */

@@ -1,0 +1,33 @@
+/*
+ * hirdb.h
+ *		How HiRDB's binary files lay out the values of each type.
+ */
+#ifndef HAUL_HIRDB_H
+#define HAUL_HIRDB_H
+
+#include "format/field_format.h"
+
+/* What a field is, before the options that only say how to read it are applied. */
+typedef struct HaulStoredType
+{
+	HaulScalar scalar;
+	int characters;	  /* that a string type declares */
+	bool is_national; /* with two bytes for each? */
+	bool is_lob;
+} HaulStoredType;
+
+/* From a name such as "DECIMAL(9,2)". */
+extern HaulStoredType haul_hirdb_type_named(const char *name,
+											const HaulValueOptions *options);
+
+/* The type that stands for one of the server's. */
+extern HaulStoredType haul_hirdb_type_for(Oid type, int32 typmod,
+										  const HaulValueOptions *options);
+
+/* The value of the option "sentinel" that HiRDB would use. */
+extern const char *haul_hirdb_usual_sentinel(const HaulStoredType *type);
+
+extern HaulRepetition haul_hirdb_repetition(const HaulScalar *element,
+											const HaulValueOptions *options);
+
+#endif /* HAUL_HIRDB_H */

@@ -1,0 +1,149 @@
+/*
+ * input.c
+ *		Make a value of a decoded field, through the server's own functions.
+ */
+#include "postgres.h"
+
+#include "optimizer/optimizer.h"
+#include "parser/parse_coerce.h"
+#include "parser/parse_collate.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+
+#include "common/compat.h"
+#include "format/input.h"
+#include "io/file.h"
+
+Expr *
+haul_input_find_cast(Oid from, Oid to, int32 typmod)
+{
+	CaseTestExpr *value = makeNode(CaseTestExpr);
+	Node *cast;
+
+	value->typeId = from;
+	value->typeMod = -1;
+	value->collation = get_typcollation(from);
+	cast = coerce_to_target_type(NULL, (Node *) value, from, to, typmod,
+								 COERCION_ASSIGNMENT, COERCE_IMPLICIT_CAST, -1);
+	assign_expr_collations(NULL, cast);
+	return (Expr *) cast;
+}
+
+void
+haul_input_init(HaulInput *input, const HaulFieldFormat *format, Oid type, int32 typmod)
+{
+	Oid read_as = OidIsValid(format->file_type) ? format->file_type : type;
+	Oid function;
+
+	*input = (HaulInput){.format = format,
+						 .type = type,
+						 .is_domain = get_typtype(type) == TYPTYPE_DOMAIN,
+						 .typmod = read_as == type ? typmod : format->file_typmod};
+
+	if (haul_field_format_is_binary(format))
+		getTypeBinaryInputInfo(read_as, &function, &input->parameter);
+	else
+		getTypeInputInfo(read_as, &function, &input->parameter);
+	fmgr_info(function, &input->function);
+
+	if (format->lob_is_text)
+	{
+		input->lob_charset = palloc(sizeof(HaulCharset));
+		haul_charset_init(input->lob_charset, &format->lob_encoding);
+	}
+
+	if (format->makes_large_object)
+		read_as = OIDOID;
+	if (OidIsValid(format->file_type))
+	{
+		input->cast = ExecInitExpr(
+			expression_planner(haul_input_find_cast(read_as, type, typmod)), NULL);
+		input->context = CreateStandaloneExprContext();
+	}
+}
+
+static Datum
+receive(HaulInput *input, const HaulField *field)
+{
+	StringInfoData bytes = {palloc(field->len + 1), field->len, field->len + 1};
+	Datum value;
+
+	memcpy(bytes.data, field->data, field->len);
+	bytes.data[field->len] = '\0';
+	value =
+		ReceiveFunctionCall(&input->function, &bytes, input->parameter, input->typmod);
+	if (bytes.cursor != bytes.len)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_INVALID_BINARY_REPRESENTATION),
+			 errmsg("the field is longer than a value of its type"),
+			 errhint(
+				 "If the file has another type there, name it with the option \"type\".")));
+	pfree(bytes.data);
+	return value;
+}
+
+static Datum
+read_lob(HaulInput *input, const HaulField *name)
+{
+	bytea *contents =
+		haul_file_read_lob(input->format->lob_dir, pnstrdup(name->data, name->len));
+	StringInfoData text;
+
+	if (!input->format->lob_is_text)
+		return PointerGetDatum(contents);
+
+	initStringInfo(&text);
+	haul_charset_convert(input->lob_charset, VARDATA(contents),
+						 (int) (VARSIZE(contents) - VARHDRSZ), &text);
+	pfree(contents);
+	return InputFunctionCall(&input->function, text.data, input->parameter,
+							 input->typmod);
+}
+
+/* It needs the privilege that the same call in SQL would. */
+static Datum
+make_large_object(Datum contents)
+{
+	if (!haul_compat_may_execute(F_LO_FROM_BYTEA))
+		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_FUNCTION, "lo_from_bytea");
+	return OidFunctionCall2(F_LO_FROM_BYTEA, ObjectIdGetDatum(InvalidOid), contents);
+}
+
+Datum
+haul_input_call(HaulInput *input, const HaulField *field)
+{
+	const HaulFieldFormat *format = input->format;
+	Datum value;
+	bool isnull;
+
+	if (field->data == NULL)
+	{
+		if (input->is_domain)
+			domain_check(0, true, input->type, &input->domain_cache,
+						 input->function.fn_mcxt);
+		return 0;
+	}
+
+	if (format->lob_dir != NULL)
+		value = read_lob(input, field);
+	else if (haul_field_format_is_binary(format))
+		value = receive(input, field);
+	else
+		value = InputFunctionCall(&input->function, pnstrdup(field->data, field->len),
+								  input->parameter, input->typmod);
+	if (format->makes_large_object)
+		value = make_large_object(value);
+	if (input->cast == NULL)
+		return value;
+
+	input->context->caseValue_datum = value;
+	input->context->caseValue_isNull = false;
+	value = ExecEvalExpr(input->cast, input->context, &isnull);
+	if (isnull)
+		ereport(ERROR,
+				(errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+				 errmsg("the cast to type %s gave NULL", format_type_be(input->type))));
+	return value;
+}

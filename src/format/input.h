@@ -1,0 +1,36 @@
+/*
+ * input.h
+ *		Make a value of a decoded field, through the server's own functions.
+ */
+#ifndef HAUL_INPUT_H
+#define HAUL_INPUT_H
+
+#include "nodes/execnodes.h"
+
+#include "format/field.h"
+
+typedef struct HaulInput
+{
+	const HaulFieldFormat *format;
+	Oid type;
+	bool is_domain;
+	void *domain_cache;
+	HaulCharset *lob_charset;
+
+	FmgrInfo function; /* for input, or for receiving */
+	Oid parameter;
+	int32 typmod;
+	ExprState *cast; /* from what that gives; NULL if it is the column's type */
+	ExprContext *context;
+} HaulInput;
+
+extern void haul_input_init(HaulInput *input, const HaulFieldFormat *format, Oid type,
+							int32 typmod);
+
+/* A field with no data is NULL, and so is the result then. */
+extern Datum haul_input_call(HaulInput *input, const HaulField *field);
+
+/* The assignment cast of a CaseTestExpr, or NULL if there is none. */
+extern Expr *haul_input_find_cast(Oid from, Oid to, int32 typmod);
+
+#endif /* HAUL_INPUT_H */

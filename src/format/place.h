@@ -1,0 +1,20 @@
+/*
+ * place.h
+ *		Find the fields of a record in which each has a position.
+ */
+#ifndef HAUL_PLACE_H
+#define HAUL_PLACE_H
+
+#include "format/split.h"
+
+/* Of the number of elements that leads an array. */
+#define HAUL_COUNT_SIZE 2
+
+#define HAUL_MAX_TABLES 64
+
+/* The record must have room for all the dialect's fields.  Positions follow a header.
+ */
+extern void haul_place_fields(const HaulDialect *dialect, HaulRecord *record,
+							  int header_size);
+
+#endif /* HAUL_PLACE_H */

@@ -1,0 +1,70 @@
+/*
+ * scalar.h
+ *		What padding and NULL look like in a field that is not delimited.
+ */
+#ifndef HAUL_SCALAR_H
+#define HAUL_SCALAR_H
+
+#include "format/field_format.h"
+#include "value/codec.h"
+#include "value/word.h"
+
+extern void haul_scalar_trim_slowly(const HaulScalar *scalar, HaulField *field);
+extern bool haul_scalar_is_blank(const HaulScalar *scalar, const HaulField *field);
+
+static inline void
+haul_scalar_trim(const HaulScalar *scalar, HaulField *field)
+{
+	uint64 blanks = HAUL_EACH_BYTE(scalar->blank[0]);
+
+	if (scalar->trim == HAUL_TRIM_NONE)
+		return;
+
+	/* The last word is the one that is partly blank, and so needs no branch per byte.
+	 */
+	for (int kept = 0; kept == 0 && field->len > 0 && scalar->blank_len == 1;)
+	{
+		int count = Min(field->len, 8);
+		uint64 others = haul_word_first(
+			haul_word_load(field->data + field->len - count) ^ blanks, count);
+
+		kept = others == 0 ? 0 : pg_leftmost_one_pos64(others) / 8 + 1 - (8 - count);
+		field->len -= count - kept;
+	}
+	while (scalar->trim == HAUL_TRIM_BOTH && scalar->blank_len == 1 && field->len > 0 &&
+		   field->data[0] == scalar->blank[0])
+	{
+		field->data++;
+		field->len--;
+	}
+
+	if (unlikely(field->len > 0 &&
+				 (scalar->blank_len > 1 || field->data[field->len - 1] == '\0')))
+		haul_scalar_trim_slowly(scalar, field);
+}
+
+/* Trims a field, and says whether it stands for NULL. */
+static inline bool
+haul_scalar_prepare(const HaulScalar *scalar, HaulField *field)
+{
+	if (unlikely(scalar->null_if_blank) && haul_scalar_is_blank(scalar, field))
+		return true;
+	haul_scalar_trim(scalar, field);
+	return unlikely(field->len == scalar->sentinel_len) &&
+		   field->data[field->len - 1] == scalar->sentinel[field->len - 1] &&
+		   memcmp(field->data, scalar->sentinel, field->len) == 0;
+}
+
+/* Sets the encoding, and with it the padding; "blank" is a character, such as a space.
+ */
+extern void haul_scalar_set_encoding(HaulScalar *scalar, HaulEncoding encoding,
+									 const char *blank);
+
+/* The option's value is "none", "low", "high", "zero", "space", \x and hex, or text. */
+extern void haul_scalar_set_sentinel(HaulScalar *scalar, const char *value);
+
+/* Bytes from \x and hex, or else from text in the scalar's encoding. */
+extern StringInfoData haul_scalar_read_literal(const HaulScalar *scalar,
+											   const char *value);
+
+#endif /* HAUL_SCALAR_H */

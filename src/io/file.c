@@ -1,0 +1,104 @@
+/*
+ * file.c
+ *		Read a whole file into memory.
+ */
+#include "postgres.h"
+
+#include <limits.h>
+#include <sys/stat.h>
+
+#include "common/compat.h"
+#include "common/settings.h"
+#include "io/file.h"
+
+/*
+ * A record that names a file that is not there is at fault, and can be rejected.  So
+ * for a LOB file the SQLSTATE is that of bad data.
+ */
+static void
+report_unopened(const char *path, const char *what, bool named_by_record)
+{
+	bool absent = errno == ENOENT || errno == ENOTDIR || errno == ENAMETOOLONG;
+
+	ereport(ERROR, (named_by_record && absent ? errcode(ERRCODE_DATA_EXCEPTION) :
+												errcode_for_file_access(),
+					errmsg("could not open %s \"%s\": %m", what, path)));
+}
+
+static bytea *
+read_file(const char *path, const char *what, int limit, int flags)
+{
+	/* It must not wait if it turns out to be a pipe. */
+	int descriptor = OpenTransientFile(path, O_RDONLY | O_NONBLOCK | flags);
+	struct stat status;
+	bytea *contents;
+
+	if (descriptor < 0 || fstat(descriptor, &status) != 0)
+		report_unopened(path, what, false);
+	if (!S_ISREG(status.st_mode))
+		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
+						errmsg("%s \"%s\" is not a regular file", what, path)));
+	if (status.st_size > limit)
+		ereport(ERROR,
+				(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				 errmsg("%s \"%s\" is longer than %d kB", what, path, limit / 1024)));
+
+	contents = palloc(VARHDRSZ + status.st_size + 1);
+	SET_VARSIZE(contents, VARHDRSZ + status.st_size);
+	for (off_t done = 0; done < status.st_size;)
+	{
+		ssize_t count;
+
+		CHECK_FOR_INTERRUPTS();
+		errno = EIO; /* for a file that has shrunk */
+		count = read(descriptor, VARDATA(contents) + done, status.st_size - done);
+		if (count <= 0 && errno != EINTR)
+			ereport(ERROR, (errcode_for_file_access(),
+							errmsg("could not read %s \"%s\": %m", what, path)));
+		done += Max(count, 0);
+	}
+	VARDATA(contents)[status.st_size] = '\0';
+	CloseTransientFile(descriptor);
+	return contents;
+}
+
+bytea *
+haul_file_read(const char *path, const char *what, int limit)
+{
+	return read_file(path, what, limit, 0);
+}
+
+static void
+refuse_name(const char *directory, const char *name)
+{
+	ereport(
+		ERROR,
+		(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		 errmsg("LOB file name \"%s\" leads outside \"%s\"", name, directory),
+		 errhint(
+			 "Names are relative to the option \"lob_dir\", and links must stay within it.")));
+}
+
+bytea *
+haul_file_read_lob(const char *directory, const char *name)
+{
+	char *path = psprintf("%s/%s", directory, name);
+	char real_directory[PATH_MAX];
+	char real_path[PATH_MAX];
+	char *tidy_name = pstrdup(name);
+
+	/* By its spelling first, so that no error tells what exists elsewhere. */
+	canonicalize_path(tidy_name);
+	if (!path_is_relative_and_below_cwd(tidy_name))
+		refuse_name(directory, name);
+
+	if (realpath(directory, real_directory) == NULL)
+		report_unopened(directory, "LOB directory", false);
+	if (realpath(path, real_path) == NULL)
+		report_unopened(path, "LOB file", true);
+	if (strcmp(real_directory, "/") != 0 &&
+		!path_is_prefix_of_path(real_directory, real_path))
+		refuse_name(directory, name);
+
+	return read_file(real_path, "LOB file", haul_max_record_size * 1024, O_NOFOLLOW);
+}

@@ -1,0 +1,147 @@
+/*
+ * encoding.c
+ *		Name an encoding: one of the server's, or one that only iconv knows.
+ */
+#include "postgres.h"
+
+#include <iconv.h>
+
+#include "mb/pg_wchar.h"
+
+#include "value/encoding.h"
+
+#define EBCDIC_ZERO '\xf0'
+
+/* Leaves out the slash, after which iconv takes orders to drop bad input. */
+#define NAME_CHARACTERS                                                                \
+	"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_.:"
+
+struct HaulIconv
+{
+	iconv_t descriptor;
+	MemoryContextCallback closer;
+};
+
+static void
+close_conversion(void *conversion)
+{
+	iconv_close(((HaulIconv *) conversion)->descriptor);
+}
+
+static void
+report_unknown(const char *name)
+{
+	ereport(
+		ERROR,
+		(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		 errmsg(
+			 "option \"encoding\" must name an encoding that the server or iconv knows, not \"%s\"",
+			 name),
+		 errhint("Examples are UTF8, SJIS, EUC_JP, UTF-16LE, and IBM037 for EBCDIC.")));
+}
+
+HaulIconv *
+haul_iconv_open(const HaulEncoding *encoding, bool to_utf8)
+{
+	HaulIconv *conversion = palloc(sizeof(HaulIconv));
+
+	conversion->descriptor = to_utf8 ? iconv_open("UTF-8", encoding->name) :
+									   iconv_open(encoding->name, "UTF-8");
+	if ((intptr_t) conversion->descriptor == -1)
+		report_unknown(encoding->name);
+
+	conversion->closer =
+		(MemoryContextCallback){.func = close_conversion, .arg = conversion};
+	MemoryContextRegisterResetCallback(CurrentMemoryContext, &conversion->closer);
+	return conversion;
+}
+
+int
+haul_iconv_run(HaulIconv *conversion, const char *input, int len, StringInfo out,
+			   bool *invalid)
+{
+	char *next = unconstify(char *, input);
+	size_t left = len;
+	int error;
+
+	do
+	{
+		char *end;
+		size_t room;
+
+		enlargeStringInfo(out, (int) left + 16);
+		end = out->data + out->len;
+		room = out->maxlen - out->len - 1;
+		error =
+			iconv(conversion->descriptor, &next, &left, &end, &room) == (size_t) -1 ?
+				errno :
+				0;
+		*end = '\0';
+		out->len = (int) (end - out->data);
+	} while (error == E2BIG);
+
+	*invalid = error == EILSEQ;
+	return len - (int) left;
+}
+
+void
+haul_iconv_reset(HaulIconv *conversion)
+{
+	iconv(conversion->descriptor, NULL, NULL, NULL, NULL);
+}
+
+StringInfoData
+haul_encoding_encode(const HaulEncoding *encoding, const char *text)
+{
+	bool foreign = encoding->id == HAUL_FOREIGN_ENCODING;
+	const char *known =
+		pg_server_to_any(text, (int) strlen(text), foreign ? PG_UTF8 : encoding->id);
+	int len = (int) strlen(known);
+	StringInfoData bytes;
+	HaulIconv *conversion;
+	bool invalid;
+
+	initStringInfo(&bytes);
+	if (!foreign)
+	{
+		appendStringInfoString(&bytes, known);
+		return bytes;
+	}
+
+	/* A byte order mark comes before the first character only. */
+	conversion = haul_iconv_open(encoding, false);
+	haul_iconv_run(conversion, "0", 1, &bytes, &invalid);
+	resetStringInfo(&bytes);
+	if (haul_iconv_run(conversion, known, len, &bytes, &invalid) != len)
+		ereport(ERROR, (errcode(ERRCODE_UNTRANSLATABLE_CHARACTER),
+						errmsg("\"%s\" cannot be written in encoding \"%s\"", text,
+							   encoding->name)));
+	return bytes;
+}
+
+HaulEncoding
+haul_encoding_find(const char *name)
+{
+	HaulEncoding encoding = {.id = pg_char_to_encoding(name)};
+	StringInfoData zero;
+
+	if (encoding.id == PG_SQL_ASCII)
+		encoding.id = GetDatabaseEncoding();
+	if (encoding.id >= 0)
+	{
+		strlcpy(encoding.name, pg_encoding_to_char(encoding.id), NAMEDATALEN);
+		return encoding;
+	}
+
+	if (name[0] == '\0' || strspn(name, NAME_CHARACTERS) != strlen(name) ||
+		strlen(name) >= NAMEDATALEN)
+		report_unknown(name);
+	encoding.id = HAUL_FOREIGN_ENCODING;
+	strlcpy(encoding.name, pg_strcasecmp(name, "EBCDIC") == 0 ? "IBM037" : name,
+			NAMEDATALEN);
+
+	zero = haul_encoding_encode(&encoding, "0");
+	encoding.is_ebcdic = zero.data[0] == EBCDIC_ZERO;
+	encoding.is_wide = zero.len > 1;
+	return encoding;
+}

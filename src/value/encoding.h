@@ -1,0 +1,43 @@
+/*
+ * encoding.h
+ *		Name an encoding: one of the server's, or one that only iconv knows.
+ */
+#ifndef HAUL_ENCODING_H
+#define HAUL_ENCODING_H
+
+#include "lib/stringinfo.h"
+
+#define HAUL_FOREIGN_ENCODING (-1)
+
+/* Holds no pointers. */
+typedef struct HaulEncoding
+{
+	int id; /* the server's, or HAUL_FOREIGN_ENCODING */
+	char name[NAMEDATALEN];
+	bool is_ebcdic;
+	bool is_wide; /* with two bytes for even an ASCII character? */
+} HaulEncoding;
+
+extern HaulEncoding haul_encoding_find(const char *name);
+
+/* The bytes of text that is in the server's encoding; never a byte order mark. */
+extern StringInfoData haul_encoding_encode(const HaulEncoding *encoding,
+										   const char *text);
+
+/* A conversion between a foreign encoding and UTF-8, which goes with its memory
+ * context. */
+typedef struct HaulIconv HaulIconv;
+
+extern HaulIconv *haul_iconv_open(const HaulEncoding *encoding, bool to_utf8);
+
+/*
+ * Appends what it can convert to "out", and returns how much of the input that was.
+ * *invalid tells bad input from a character that is only incomplete.
+ */
+extern int haul_iconv_run(HaulIconv *conversion, const char *input, int len,
+						  StringInfo out, bool *invalid);
+
+/* Forgets any shift state. */
+extern void haul_iconv_reset(HaulIconv *conversion);
+
+#endif /* HAUL_ENCODING_H */
