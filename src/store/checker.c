@@ -207,13 +207,7 @@ check_size(Relation rel, const TupleTableSlot *row)
 	if (rel->rd_tableam == GetHeapamTableAmRoutine() &&
 		!haul_toast_row_fits(row->tts_tupleDescriptor, row->tts_values,
 							 row->tts_isnull))
-		ereport(
-			ERROR,
-			(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-			 errmsg("the row is too big for a page of table \"%s\"",
-					RelationGetRelationName(rel)),
-			 errhint(
-				 "Short values, values of fixed length, and those of columns with storage PLAIN, cannot be moved out of line.")));
+		haul_toast_report_too_big(rel);
 }
 
 static void

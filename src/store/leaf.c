@@ -3,18 +3,21 @@
  *		Hold finished rows for one table or partition, and store them.
  *
  * Rows go on new pages where they can.  The server's multi-insert takes the
- * rest: rows that need TOAST, loads of less than a page, other access methods,
- * and free space inside the table, which would otherwise never be used again.
+ * rest: rows that need TOAST (unless there are many, and long), loads of less than
+ * a page, other access methods, and free space inside the table, which would
+ * otherwise never be used again.
  */
 #include "postgres.h"
 
 #include "access/hio.h"
+#include "access/table.h"
 #include "storage/freespace.h"
 #include "storage/smgr.h"
 #include "utils/memutils.h"
 
 #include "common/compat.h"
 #include "store/leaf.h"
+#include "store/out_of_line.h"
 #include "store/packed.h"
 #include "store/pages.h"
 
@@ -22,6 +25,10 @@
 #define USEFUL_FREE_SPACE (BLCKSZ / 8)
 
 #define MAX_SERVER_ROWS 1000
+
+/* After this many bytes, one more page that is partly empty is of no account. */
+#define MIN_LONG_VALUES_SIZE ((Size) 128 * BLCKSZ)
+#define LONG_ROW_SIZE (2 * BLCKSZ)
 
 static bool
 has_after_row_trigger(const TriggerDesc *triggers)
@@ -100,14 +107,21 @@ add_tags(HaulLeaf *leaf, const HaulRows *rows)
 	}
 }
 
+/* For good, since each change of method leaves a page partly empty. */
+static inline void
+expect_toast(HaulLeaf *leaf)
+{
+	if (leaf->method == HAUL_LEAF_FREE_SPACE || leaf->method == HAUL_LEAF_NEW_PAGES)
+		leaf->method = HAUL_LEAF_TOAST;
+}
+
 /* Takes all that goes with the rows, and returns where up to size bytes of them can go.
  */
 static inline char *
 make_room(HaulLeaf *leaf, const HaulRows *rows, Size size)
 {
-	/* For good, since each change of method leaves a page partly empty. */
 	if (rows->needs_toast)
-		leaf->method = HAUL_LEAF_SERVER;
+		expect_toast(leaf);
 	if (leaf->tags.data != NULL)
 		add_tags(leaf, rows);
 	leaf->nrows += rows->count;
@@ -140,7 +154,7 @@ renumber(HaulLeaf *leaf, const HaulPackedRow *row, const AttrNumber *sources, ch
 	}
 
 	if (haul_packed_needs_toast(ncolumns, infomask, data_len))
-		leaf->method = HAUL_LEAF_SERVER;
+		expect_toast(leaf);
 	out = haul_packed_begin_row(out, ncolumns, infomask, isnull, data_len);
 	memcpy(out, data, data_len);
 	return haul_packed_end(out + data_len);
@@ -337,6 +351,47 @@ has_free_space(Relation rel)
 	return block != InvalidBlockNumber && block != RelationGetTargetBlock(rel);
 }
 
+static bool
+suits_long_values(Relation rel)
+{
+	Relation toast;
+	bool has_room;
+
+	if (!haul_out_of_line_suits(rel) || has_free_space(rel))
+		return false;
+	toast = table_open(rel->rd_rel->reltoastrelid, RowExclusiveLock);
+	has_room = has_free_space(toast);
+	table_close(toast, NoLock);
+	return !has_room;
+}
+
+static void
+consider_long_values(HaulLeaf *leaf)
+{
+	if (leaf->stored_with_toast >= MIN_LONG_VALUES_SIZE &&
+		leaf->rows.len / LONG_ROW_SIZE >= leaf->nrows &&
+		suits_long_values(leaf->info->ri_RelationDesc))
+	{
+		/* So that the last rows get a page too, however few they are. */
+		leaf->has_new_pages = true;
+		leaf->method = HAUL_LEAF_LONG_VALUES;
+	}
+	leaf->stored_with_toast += leaf->rows.len;
+}
+
+static void
+store_long_values(HaulLeaf *leaf)
+{
+	StringInfoData shortened = haul_out_of_line_move(
+		leaf->info->ri_RelationDesc, leaf->common->estate->es_output_cid,
+		leaf->common->strategy, leaf->rows.data + leaf->shortened_len,
+		leaf->rows.data + leaf->rows.len);
+
+	leaf->rows.len = leaf->shortened_len;
+	memcpy(reserve(leaf, &leaf->rows, shortened.len), shortened.data, shortened.len);
+	leaf->rows.len += shortened.len;
+}
+
 static int
 store_some(HaulLeaf *leaf, char **rows, int first, bool everything)
 {
@@ -345,7 +400,7 @@ store_some(HaulLeaf *leaf, char **rows, int first, bool everything)
 	if (leaf->method == HAUL_LEAF_FREE_SPACE &&
 		!has_free_space(leaf->info->ri_RelationDesc))
 		leaf->method = HAUL_LEAF_NEW_PAGES;
-	if (leaf->method != HAUL_LEAF_NEW_PAGES)
+	if (leaf->method != HAUL_LEAF_NEW_PAGES && leaf->method != HAUL_LEAF_LONG_VALUES)
 		return store_by_server(leaf, rows, first);
 
 	count = store_on_new_pages(leaf, rows, first, everything);
@@ -382,10 +437,16 @@ int
 haul_leaf_flush(HaulLeaf *leaf, bool everything)
 {
 	MemoryContext old_context = MemoryContextSwitchTo(leaf->common->scratch);
-	char *rows = leaf->rows.data;
+	char *rows;
 	int stored = 0;
 
 	leaf->common->position->line = 0;
+	if (leaf->method == HAUL_LEAF_TOAST && leaf->nrows > 0)
+		consider_long_values(leaf);
+	if (leaf->method == HAUL_LEAF_LONG_VALUES)
+		store_long_values(leaf);
+
+	rows = leaf->rows.data;
 	if (leaf->indexes != NULL && leaf->nrows > 0)
 		haul_indexing_before_rows(leaf->indexes);
 	for (int count = 1; count > 0 && stored < leaf->nrows; stored += count)
@@ -399,6 +460,7 @@ haul_leaf_flush(HaulLeaf *leaf, bool everything)
 
 	drop_prefix(&leaf->rows, rows - leaf->rows.data);
 	leaf->nrows -= stored;
+	leaf->shortened_len = leaf->method == HAUL_LEAF_LONG_VALUES ? leaf->rows.len : 0;
 	if (leaf->tags.data != NULL)
 		drop_tags(leaf);
 	return stored;

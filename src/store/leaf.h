@@ -30,7 +30,9 @@ typedef enum HaulLeafMethod
 {
 	HAUL_LEAF_FREE_SPACE, /* through the server, while the table has room inside */
 	HAUL_LEAF_NEW_PAGES,
-	HAUL_LEAF_SERVER /* through the server, from now on */
+	HAUL_LEAF_SERVER,	  /* through the server, from now on */
+	HAUL_LEAF_TOAST,	  /* the same, until long values prove to be common */
+	HAUL_LEAF_LONG_VALUES /* those too go on new pages, from now on */
 } HaulLeafMethod;
 
 typedef struct HaulLeaf
@@ -39,11 +41,13 @@ typedef struct HaulLeaf
 	ResultRelInfo *info;
 	HaulLeafMethod method;
 	bool has_new_pages;
+	Size stored_with_toast; /* bytes, by the server */
 	BulkInsertState bulk_state;
 	TupleDesc desc; /* not reference-counted, so slots cost little */
 
 	StringInfoData rows; /* packed */
 	int nrows;
+	int shortened_len;	 /* of the first of them, whose long values are stored */
 	StringInfoData tags; /* a HaulRowTag for each, unless nothing would need it */
 	StringInfoData keys;
 	int keys_per_row;

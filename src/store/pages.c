@@ -50,7 +50,7 @@ measure_next(char **rows)
 static void
 move_ahead(void *to, void *from, Size size)
 {
-	char moved[TOAST_TUPLE_THRESHOLD];
+	char moved[BLCKSZ];
 
 	memcpy(moved, from, size);
 	memmove((char *) to + size, to, (char *) from - (char *) to);

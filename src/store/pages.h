@@ -30,7 +30,7 @@ typedef struct HaulPage
 extern bool haul_pages_suit(Relation rel);
 
 /*
- * Shares out rows that need no TOAST among at most max_pages pages, and returns
+ * Shares out rows that need no more TOAST among at most max_pages pages, and returns
  * how many.  A last page that more rows could join counts only if "partial".
  * Unless "in_order", long rows may change places to fill a page, and their tags (if
  * any) with them.

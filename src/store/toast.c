@@ -7,6 +7,7 @@
 #include "access/detoast.h"
 #include "access/toast_internals.h"
 #include "catalog/pg_type.h"
+#include "utils/rel.h"
 
 #include "common/compat.h"
 #include "store/packed.h"
@@ -21,9 +22,8 @@ size_of(Datum value)
 	return VARSIZE_ANY(DatumGetPointer(value));
 }
 
-/* Returns the value as it is if it may not be compressed, or would not shrink. */
-static Datum
-try_compression(Form_pg_attribute column, Datum value)
+Datum
+haul_toast_try_compression(Form_pg_attribute column, Datum value)
 {
 	Datum compressed;
 
@@ -36,6 +36,13 @@ try_compression(Form_pg_attribute column, Datum value)
 	return DatumGetPointer(compressed) != NULL ? compressed : value;
 }
 
+bool
+haul_toast_comes_first(Form_pg_attribute column)
+{
+	return column->attstorage == TYPSTORAGE_EXTENDED ||
+		   column->attstorage == TYPSTORAGE_EXTERNAL;
+}
+
 /* The largest value that TOAST turns to first and that is not in "tried", or -1. */
 static int
 largest_value(TupleDesc desc, const Datum *values, const bool *isnull,
@@ -46,10 +53,7 @@ largest_value(TupleDesc desc, const Datum *values, const bool *isnull,
 
 	for (int i = 0; i < desc->natts; i++)
 	{
-		char storage = TupleDescAttr(desc, i)->attstorage;
-
-		if (!isnull[i] &&
-			(storage == TYPSTORAGE_EXTENDED || storage == TYPSTORAGE_EXTERNAL) &&
+		if (!isnull[i] && haul_toast_comes_first(TupleDescAttr(desc, i)) &&
 			!bms_is_member(i, tried) && size_of(values[i]) > largest_size)
 		{
 			largest = i;
@@ -72,7 +76,8 @@ haul_toast_compress(TupleDesc desc, Datum *values, const bool *isnull, int size,
 
 		tried = bms_add_member(tried, index);
 		size -= (int) size_of(values[index]);
-		values[index] = try_compression(TupleDescAttr(desc, index), values[index]);
+		values[index] =
+			haul_toast_try_compression(TupleDescAttr(desc, index), values[index]);
 		new_size = (int) size_of(values[index]);
 		size += new_size > room ? (int) TOAST_POINTER_SIZE : new_size;
 	}
@@ -96,7 +101,7 @@ shrunk_end(Size offset, Form_pg_attribute column, Datum value, bool exact)
 		if (!exact)
 			return offset + MAXIMUM_ALIGNOF + SMALL_VALUE;
 
-		value = try_compression(column, value);
+		value = haul_toast_try_compression(column, value);
 		if (size_of(value) > SMALL_VALUE)
 			return offset + TOAST_POINTER_SIZE;
 	}
@@ -126,4 +131,16 @@ haul_toast_row_fits(TupleDesc desc, const Datum *values, const bool *isnull)
 {
 	return shrunk_size(desc, values, isnull, false) <= MaxHeapTupleSize ||
 		   shrunk_size(desc, values, isnull, true) <= MaxHeapTupleSize;
+}
+
+void
+haul_toast_report_too_big(Relation rel)
+{
+	ereport(
+		ERROR,
+		(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+		 errmsg("the row is too big for a page of table \"%s\"",
+				RelationGetRelationName(rel)),
+		 errhint(
+			 "Short values, values of fixed length, and those of columns with storage PLAIN, cannot be moved out of line.")));
 }
