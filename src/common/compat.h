@@ -383,4 +383,16 @@ haul_compat_extend(Relation rel, BufferAccessStrategy strategy, int wanted,
 #endif
 }
 
+/*
+ * Before 17 there can be no subtransaction while any part of a plan runs in parallel.
+ * Without this flag a Gather starts no workers; a cached plan is right to stay so.
+ */
+static inline void
+haul_compat_allow_subtransactions(PlannedStmt *statement)
+{
+#if PG_VERSION_NUM < 170000
+	statement->parallelModeNeeded = false;
+#endif
+}
+
 #endif /* HAUL_COMPAT_H */

@@ -105,7 +105,9 @@ haul_guard_run_pure(void (*work)(void *arg), void *arg)
 	{
 		MemoryContextSwitchTo(context);
 		error = CopyErrorData();
-		if (ERRCODE_TO_CATEGORY(error->sqlerrcode) != ERRCODE_DATA_EXCEPTION)
+
+		/* After an internal error there is no telling what is still held. */
+		if (is_trouble_in_server(error) || error->sqlerrcode == ERRCODE_INTERNAL_ERROR)
 			PG_RE_THROW();
 		FlushErrorState();
 	}

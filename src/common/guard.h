@@ -17,8 +17,10 @@ extern void haul_guard_forget(ErrorData *error);
 /* Is this how a constraint, policy, trigger or expression refuses a row? */
 extern bool haul_guard_is_refusal(const ErrorData *error);
 
-/* The same with no subtransaction, for work that only computes and leaves nothing to
- * undo. */
+/*
+ * As haul_guard_run, but with no subtransaction, for work that only computes and leaves
+ * nothing to undo.  The error is in the current context, and is not to be forgotten.
+ */
 extern ErrorData *haul_guard_run_pure(void (*work)(void *arg), void *arg);
 
 #endif /* HAUL_GUARD_H */

@@ -84,8 +84,8 @@ choose_source(HaulFiles *files)
 	return false;
 }
 
-bool
-haul_files_open_next(HaulFiles *files)
+static bool
+open_next(HaulFiles *files)
 {
 	while (choose_source(files))
 	{
@@ -101,7 +101,6 @@ haul_files_open_next(HaulFiles *files)
 		old_context = MemoryContextSwitchTo(files->memory);
 		files->current = (HaulSources){.count = 1, .items = source};
 		files->reader = haul_reader_create(files->config, &files->current);
-		haul_reader_open(files->reader);
 		MemoryContextSwitchTo(old_context);
 		files->is_split = false;
 		return true;
@@ -145,6 +144,7 @@ read_span(HaulFiles *files, HaulSpan *span)
 	if (span->kind != HAUL_SPAN_FIRST || !is_worth_splitting(files, files->source))
 		return true;
 
+	haul_source_check_not_replaced(files->current.items);
 	files->is_split = haul_reader_can_seek(files->reader);
 	share = &files->shares->files[files->source];
 	LWLockAcquire(&share->lock, LW_EXCLUSIVE);
@@ -157,7 +157,7 @@ read_span(HaulFiles *files, HaulSpan *span)
 bool
 haul_files_next(HaulFiles *files, HaulSpan *span)
 {
-	while (files->reader != NULL || haul_files_open_next(files))
+	while (files->reader != NULL || open_next(files))
 	{
 		if (read_span(files, span))
 			return true;

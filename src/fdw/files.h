@@ -33,17 +33,13 @@ typedef struct HaulFiles
 /* The members above "memory" must be set. */
 extern void haul_files_begin(HaulFiles *files);
 
-/* Opens the next file now, and not when it is first read.  False if there is none. */
-extern bool haul_files_open_next(HaulFiles *files);
-
 /* Each process gets the first span of each file that it reads, for its header. */
 extern bool haul_files_next(HaulFiles *files, HaulSpan *span);
 
 extern void haul_files_close(HaulFiles *files);
 extern void haul_files_restart(HaulFiles *files);
 
-/* The lines or records of the current file before a span's position.  This reads them.
- */
+/* Reads the current file up to a span's position, to count its lines or records. */
 extern int64 haul_files_count_lines(const HaulFiles *files, int64 position);
 
 /* For a parallel scan.  Workers take the leader's list of files. */

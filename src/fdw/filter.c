@@ -12,7 +12,7 @@
 
 #include "fdw/filter.h"
 
-/* Evaluating one of these ahead of time cannot fail. */
+/* A scan does not change these. */
 static bool
 is_plain_operand(const Node *node)
 {
@@ -68,14 +68,24 @@ haul_filter_create(Expr *clause, int column, ScanState *node)
 }
 
 void
-haul_filter_prepare(HaulFilter *filter)
+haul_filter_restart(HaulFilter *filter)
+{
+	filter->has_operand = false;
+	ResetExprContext(filter->context);
+}
+
+/* Not before a row needs it, as a parameter may stand for a subquery that fails. */
+static void
+fetch_operand(HaulFilter *filter)
 {
 	NullableDatum *operand;
 
-	if (filter->call == NULL)
+	if (filter->call == NULL || filter->has_operand)
 		return;
 	operand = &filter->call->args[!filter->column_argument];
-	operand->value = ExecEvalExpr(filter->operand, filter->context, &operand->isnull);
+	operand->value =
+		ExecEvalExprSwitchContext(filter->operand, filter->context, &operand->isnull);
+	filter->has_operand = true;
 }
 
 static inline bool
@@ -101,6 +111,7 @@ passes(HaulFilter *filter, Datum value, bool isnull)
 bool
 haul_filter_passes(HaulFilter *filter, Datum value, bool isnull)
 {
+	fetch_operand(filter);
 	return passes(filter, value, isnull);
 }
 
@@ -109,6 +120,8 @@ haul_filter_test(HaulFilter *filter, const HaulGroup *group, uint64 rows)
 {
 	uint64 failed = 0;
 
+	if (rows != 0)
+		fetch_operand(filter);
 	for (; rows != 0; rows &= rows - 1)
 	{
 		int row = pg_rightmost_one_pos64(rows);

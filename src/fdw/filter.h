@@ -15,19 +15,19 @@ typedef struct HaulFilter
 	ExprContext *context;
 	ExprState *whole;
 
-	/* For a strict operator between the column and a value that a scan does not change.
-	 */
+	/* For a strict operator between the column and a constant or parameter. */
 	FunctionCallInfo call;
 	int column_argument;
 	ExprState *operand;
+	bool has_operand;
 
 	uint64 untested; /* rows of the current group */
 } HaulFilter;
 
 extern HaulFilter *haul_filter_create(Expr *clause, int column, ScanState *node);
 
-/* At the start of each scan, as a parameter may have changed. */
-extern void haul_filter_prepare(HaulFilter *filter);
+/* For another scan, in which a parameter may differ. */
+extern void haul_filter_restart(HaulFilter *filter);
 
 extern bool haul_filter_passes(HaulFilter *filter, Datum value, bool isnull);
 

@@ -6,6 +6,7 @@
 
 #include "access/parallel.h"
 #include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
 #include "utils/builtins.h"
 #include "utils/ruleutils.h"
 
@@ -59,10 +60,8 @@ begin_scan(ForeignScanState *node, int flags)
 											 haul_table_sources(state->table, false),
 							columns, filters);
 	ExecStoreAllNullTuple(node->ss.ss_ScanTupleSlot);
-
-	/* One that a FETCH started would be closed by the rollback of its savepoint. */
-	if (state->table->options->program != NULL)
-		haul_files_open_next(files_of(node));
+	if (haul_row_scan_uses_subtransactions(state->scan))
+		haul_compat_allow_subtransactions(node->ss.ps.state->es_plannedstmt);
 }
 
 static TupleTableSlot *
@@ -119,6 +118,16 @@ attach(ForeignScanState *node, shm_toc *contents, void *memory)
 	haul_files_attach(files_of(node), memory);
 }
 
+/* A wrapper is not told of the nodes above, where a parameter's source would be found.
+ */
+static bool
+show_parameters_by_number(Node *node, void *context)
+{
+	if (node != NULL && IsA(node, Param))
+		((Param *) node)->paramkind = PARAM_EXTERN;
+	return expression_tree_walker(node, show_parameters_by_number, context);
+}
+
 static void
 explain_filters(ForeignScanState *node, ExplainState *explain, const char *label,
 				bool on_name)
@@ -132,8 +141,9 @@ explain_filters(ForeignScanState *node, ExplainState *explain, const char *label
 	forboth(clause, plan->fdw_exprs, column, (List *) lsecond(plan->fdw_private))
 	{
 		if ((table->metadata[lfirst_int(column)] == HAUL_METADATA_FILENAME) == on_name)
-			clauses = lappend(clauses, lfirst(clause));
+			clauses = lappend(clauses, copyObject((Expr *) lfirst(clause)));
 	}
+	show_parameters_by_number((Node *) clauses, NULL);
 	if (clauses != NIL)
 		ExplainPropertyText(
 			label,

@@ -40,8 +40,7 @@ typedef struct Estimate
 	bool is_compressed;
 } Estimate;
 
-/* Returns the bytes of the first file that a record takes, going by the first few
- * spans. */
+/* The bytes that a record takes, going by the top of the first file. */
 static double
 sample_record_size(Estimate *estimate, const HaulSources *sources)
 {
@@ -167,21 +166,31 @@ add_paths(PlannerInfo *root, RelOptInfo *baserel, Oid relid)
 	table_close(table->rel, NoLock);
 }
 
-/* Returns the one column that the clause tests, or -1 if it cannot be a filter. */
+/*
+ * Returns the one column that the clause tests, or -1 if it cannot be a filter.  It
+ * overtakes an earlier clause only if it cannot fail, as that one may be its guard.
+ */
 static int
-filter_column(RelOptInfo *baserel, RestrictInfo *clause)
+filter_column(RelOptInfo *baserel, RestrictInfo *clause, bool overtakes)
 {
+	const HaulForeignTable *table = ((Estimate *) baserel->fdw_private)->table;
+	Node *test = (Node *) clause->clause;
 	Bitmapset *read = NULL;
-	int member;
+	int column;
 
-	pull_varattnos((Node *) clause->clause, baserel->relid, &read);
-	if (!bms_get_singleton_member(read, &member) ||
-		member + FirstLowInvalidHeapAttributeNumber <= 0 ||
-		!restriction_is_securely_promotable(clause, baserel) ||
-		contain_volatile_functions((Node *) clause->clause) ||
-		contain_subplans((Node *) clause->clause))
+	pull_varattnos(test, baserel->relid, &read);
+	if (!bms_equal(clause->clause_relids, baserel->relids) ||
+		!bms_get_singleton_member(read, &column))
 		return -1;
-	return member + FirstLowInvalidHeapAttributeNumber - 1;
+
+	column += FirstLowInvalidHeapAttributeNumber - 1;
+	if (column < 0 || haul_table_is_generated(table, column) ||
+		!restriction_is_securely_promotable(clause, baserel) ||
+		contain_volatile_functions(test) || contain_subplans(test) ||
+		(overtakes && table->metadata[column] != HAUL_METADATA_FILENAME &&
+		 contain_leaked_vars(test)))
+		return -1;
+	return column;
 }
 
 static ForeignScan *
@@ -201,20 +210,17 @@ make_plan(PlannerInfo *root, RelOptInfo *baserel, Oid relid, ForeignPath *path,
 		needed_columns(table, baserel),
 		haul_table_columns_in(table, (Node *) extract_actual_clauses(clauses, false),
 							  baserel->relid));
-	table_close(table->rel, NoLock);
 	for (int column = -1; (column = bms_next_member(needed, column)) >= 0;)
 		columns = lappend_int(columns, column);
 
 	foreach(cell, clauses)
 	{
 		RestrictInfo *clause = lfirst_node(RestrictInfo, cell);
-		int column = bms_equal(clause->clause_relids, baserel->relids) ?
-						 filter_column(baserel, clause) :
-						 -1;
+		int column = filter_column(baserel, clause, others != NIL);
 
-		/* A program starts before any parameter is known. */
-		if (column < 0 || (table->options->program != NULL &&
-						   table->metadata[column] == HAUL_METADATA_FILENAME))
+		if (clause->pseudoconstant)
+			continue;
+		if (column < 0)
 			others = lappend(others, clause);
 		else
 		{
@@ -222,13 +228,14 @@ make_plan(PlannerInfo *root, RelOptInfo *baserel, Oid relid, ForeignPath *path,
 			filter_columns = lappend_int(filter_columns, column);
 		}
 	}
+	table_close(table->rel, NoLock);
+
 	return make_foreignscan(
 		targets, extract_actual_clauses(others, false), baserel->relid, filters,
 		list_make2(columns, filter_columns), NIL, copyObject(filters), outer);
 }
 
-/* Rows that are skipped are counted by one process, and a pipe can be read by only one.
- */
+/* Skipped rows are counted by one process, and a pipe can be read by only one. */
 static bool
 scan_is_parallel_safe(PlannerInfo *root, RelOptInfo *baserel, RangeTblEntry *entry)
 {
@@ -246,6 +253,7 @@ scan_is_parallel_safe(PlannerInfo *root, RelOptInfo *baserel, RangeTblEntry *ent
 		safe =
 			column->attisdropped ||
 			((haul_portable_type(column->atttypid) || type_is_enum(column->atttypid)) &&
+			 !haul_table_is_generated(table, i) &&
 			 (options.default_marker == NULL || !column->atthasdef) &&
 			 (table->options->format != HAUL_FORMAT_BINARY ||
 			  pg_get_client_encoding() == GetDatabaseEncoding()));

@@ -9,7 +9,7 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
+#include "access/transam.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "optimizer/optimizer.h"
@@ -33,6 +33,7 @@ typedef struct Column
 	HaulColumn parser;
 	HaulInput input;
 	ExprState *default_value;
+	bool is_pure;
 	bool is_parsed;
 	uint64 declined;
 } Column;
@@ -49,6 +50,12 @@ struct HaulRowScan
 	HaulPosition position;
 	ExprContext *context; /* its memory is for one row */
 	bool has_started;
+	bool has_restarted;
+
+	/* Generated columns, their expressions, and the row that those are given. */
+	List *generated;
+	List *generators;
+	TupleTableSlot *slot;
 
 	/* These change with the layout. */
 	MemoryContext layout_memory;
@@ -81,6 +88,27 @@ typedef struct Step
 	bool is_row;
 } Step;
 
+static ExprState *
+prepare_default(const HaulRowScan *scan, int number)
+{
+	return ExecInitExpr(
+		expression_planner((Expr *) build_column_default(scan->table->rel, number + 1)),
+		NULL);
+}
+
+/* Is the server's input function all that runs, so that an error leaves nothing held?
+ */
+static bool
+is_pure(const HaulRowScan *scan, int number)
+{
+	Oid type = TupleDescAttr(scan->desc, number)->atttypid;
+	const HaulFieldFormat *format = &scan->description->formats[number];
+
+	return format->default_marker == NULL && format->lob_dir == NULL &&
+		   !OidIsValid(format->file_type) &&
+		   (type < FirstNormalObjectId ? haul_portable_type(type) : type_is_enum(type));
+}
+
 static void
 prepare_column(HaulRowScan *scan, int field)
 {
@@ -98,6 +126,7 @@ prepare_column(HaulRowScan *scan, int field)
 
 	column->number = number;
 	column->field = field;
+	column->is_pure = is_pure(scan, number);
 	haul_input_init(&column->input, format, attribute->atttypid, attribute->atttypmod);
 	haul_column_init(&column->parser, scan->position.dialect, format, attribute,
 					 column->input.is_domain ? InvalidOid :
@@ -108,10 +137,7 @@ prepare_column(HaulRowScan *scan, int field)
 	haul_group_add_column(&scan->group, &column->parser, field, number);
 
 	if (format->default_marker != NULL)
-		column->default_value =
-			ExecInitExpr(expression_planner((Expr *) build_column_default(
-							 scan->table->rel, number + 1)),
-						 NULL);
+		column->default_value = prepare_default(scan, number);
 }
 
 static void
@@ -145,8 +171,7 @@ set_layout(HaulRowScan *scan, const HaulLayout *layout)
 	MemoryContextSwitchTo(old_context);
 }
 
-/* Where a file is split, nobody has counted the lines before a span until an error
- * needs it. */
+/* In a file that is split, the lines before a span are counted only for an error. */
 static void
 run_at_position(HaulRowScan *scan, void (*work)(void *argument), void *argument)
 {
@@ -245,6 +270,7 @@ next_span(HaulRowScan *scan)
 			haul_group_begin(&scan->group, &span.text);
 			return true;
 		}
+		ResetExprContext(scan->context);
 	}
 	return false;
 }
@@ -407,11 +433,9 @@ resolve(HaulRowScan *scan, Column *column)
 		return true;
 	column->declined &= ~HAUL_ROW_BIT(scan->row);
 
-	/* Another part of the plan may be parallel, and then there are no subtransactions.
-	 */
 	if (!scan->table->options->ignores_errors)
 		take_step_at_position(&step);
-	else if (IsInParallelMode() && haul_portable_type(column->input.type))
+	else if (column->is_pure)
 		error = haul_guard_run_pure(take_step_at_position, &step);
 	else
 		error = haul_guard_run(take_step_at_position, &step);
@@ -480,13 +504,6 @@ report_skipped(HaulRowScan *scan)
 static bool
 next_group(HaulRowScan *scan)
 {
-	ListCell *cell;
-
-	foreach(cell, scan->has_started ?
-					  NIL :
-					  list_concat_copy(scan->filters, scan->name_filters))
-		haul_filter_prepare(lfirst(cell));
-
 	if ((scan->has_started && haul_group_has_more(&scan->group)) || next_span(scan))
 	{
 		scan->has_started = true;
@@ -494,6 +511,14 @@ next_group(HaulRowScan *scan)
 		return true;
 	}
 	report_skipped(scan);
+
+	/* An append of many tables would keep a work area for each. */
+	if (!scan->has_restarted)
+	{
+		MemoryContextReset(scan->layout_memory);
+		scan->columns = NULL;
+	}
+	scan->has_started = false;
 	return false;
 }
 
@@ -536,6 +561,19 @@ resolve_all(HaulRowScan *scan)
 	return is_good;
 }
 
+static pg_noinline void
+generate(HaulRowScan *scan, Datum *values, bool *isnull)
+{
+	ListCell *number;
+	ListCell *generator;
+
+	memcpy(scan->slot->tts_values, values, sizeof(Datum) * scan->desc->natts);
+	memcpy(scan->slot->tts_isnull, isnull, sizeof(bool) * scan->desc->natts);
+	forboth(number, scan->generated, generator, scan->generators)
+		values[lfirst_int(number)] = ExecEvalExprSwitchContext(
+			lfirst(generator), scan->context, &isnull[lfirst_int(number)]);
+}
+
 bool
 haul_row_scan_fill(HaulRowScan *scan, Datum *values, bool *isnull)
 {
@@ -554,6 +592,8 @@ haul_row_scan_fill(HaulRowScan *scan, Datum *values, bool *isnull)
 	for (int number = -1; scan->fieldless != NULL &&
 						  (number = bms_next_member(scan->fieldless, number)) >= 0;)
 		values[number] = fieldless_value(scan, number, &isnull[number]);
+	if (unlikely(scan->generated != NIL))
+		generate(scan, values, isnull);
 	return true;
 }
 
@@ -570,6 +610,25 @@ is_wanted(void *argument, const HaulSource *source)
 			return false;
 	}
 	return true;
+}
+
+static void
+prepare_generators(HaulRowScan *scan)
+{
+	for (int number = -1; (number = bms_next_member(scan->wanted, number)) >= 0;)
+	{
+		if (!haul_table_is_generated(scan->table, number))
+			continue;
+		scan->generated = lappend_int(scan->generated, number);
+		scan->generators = lappend(scan->generators, prepare_default(scan, number));
+	}
+	if (scan->generated == NIL)
+		return;
+
+	/* A copy of the descriptor needs no releasing. */
+	scan->slot = scan->context->ecxt_scantuple = ExecStoreAllNullTuple(
+		MakeSingleTupleTableSlot(CreateTupleDescCopy(scan->desc), &TTSOpsVirtual));
+	scan->slot->tts_tableOid = RelationGetRelid(scan->table->rel);
 }
 
 HaulRowScan *
@@ -589,6 +648,7 @@ haul_row_scan_begin(const HaulForeignTable *table, HaulSources *sources,
 	scan->position = (HaulPosition){.sources = sources,
 									.dialect = &scan->description->reading.dialect,
 									.activity = "scan"};
+	prepare_generators(scan);
 
 	foreach(cell, filters)
 	{
@@ -606,6 +666,17 @@ haul_row_scan_begin(const HaulForeignTable *table, HaulSources *sources,
 							  .argument = scan};
 	haul_files_begin(&scan->files);
 	return scan;
+}
+
+bool
+haul_row_scan_uses_subtransactions(const HaulRowScan *scan)
+{
+	for (int number = -1; (number = bms_next_member(scan->wanted, number)) >= 0;)
+	{
+		if (scan->table->options->ignores_errors && !is_pure(scan, number))
+			return true;
+	}
+	return false;
 }
 
 HaulFiles *
@@ -626,8 +697,16 @@ haul_row_scan_take_filtered(HaulRowScan *scan)
 void
 haul_row_scan_restart(HaulRowScan *scan)
 {
+	ListCell *cell;
+
+	foreach(cell, scan->filters)
+		haul_filter_restart(lfirst(cell));
+	foreach(cell, scan->name_filters)
+		haul_filter_restart(lfirst(cell));
+
 	report_skipped(scan);
 	haul_files_restart(&scan->files);
+	scan->has_restarted = true;
 	scan->has_started = false;
 	scan->left = 0;
 }

@@ -25,6 +25,9 @@ extern bool haul_row_scan_advance(HaulRowScan *scan);
  */
 extern bool haul_row_scan_fill(HaulRowScan *scan, Datum *values, bool *isnull);
 
+/* May skipping a bad value take a subtransaction? */
+extern bool haul_row_scan_uses_subtransactions(const HaulRowScan *scan);
+
 extern HaulFiles *haul_row_scan_files(HaulRowScan *scan);
 
 /* How many rows the filters have removed since this was last asked. */

@@ -11,6 +11,7 @@
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "optimizer/optimizer.h"
+#include "rewrite/rewriteHandler.h"
 #include "utils/rel.h"
 
 #include "fdw/table.h"
@@ -70,6 +71,15 @@ haul_table_describe(const HaulForeignTable *table)
 								   table->rel->rd_rel->relowner);
 }
 
+bool
+haul_table_is_generated(const HaulForeignTable *table, int column)
+{
+	Form_pg_attribute attribute = TupleDescAttr(RelationGetDescr(table->rel), column);
+
+	return !attribute->attisdropped &&
+		   attribute->attgenerated == ATTRIBUTE_GENERATED_STORED;
+}
+
 Bitmapset *
 haul_table_columns_in(const HaulForeignTable *table, Node *expressions, Index relid)
 {
@@ -78,6 +88,13 @@ haul_table_columns_in(const HaulForeignTable *table, Node *expressions, Index re
 	Bitmapset *columns = NULL;
 
 	pull_varattnos(expressions, relid, &found);
+	for (int i = 0; i < desc->natts; i++)
+	{
+		if (haul_table_is_generated(table, i) &&
+			bms_is_member(i + 1 - FirstLowInvalidHeapAttributeNumber, found))
+			pull_varattnos(build_column_default(table->rel, i + 1), 1, &found);
+	}
+
 	for (int i = 0; i < desc->natts; i++)
 	{
 		if (!TupleDescAttr(desc, i)->attisdropped &&

@@ -20,7 +20,10 @@ extern HaulForeignTable *haul_table_read(Relation rel);
 extern HaulSources *haul_table_sources(const HaulForeignTable *table, bool missing_ok);
 extern HaulDescription *haul_table_describe(const HaulForeignTable *table);
 
-/* The columns, numbered from 0, that expressions read.  A whole row is all of them. */
+/* Is the column, numbered from 0, one that a scan computes from the others? */
+extern bool haul_table_is_generated(const HaulForeignTable *table, int column);
+
+/* The columns that it takes to evaluate expressions.  A whole row takes all of them. */
 extern Bitmapset *haul_table_columns_in(const HaulForeignTable *table,
 										Node *expressions, Index relid);
 

@@ -206,6 +206,15 @@ report_unknown_name(const Header *header, int field)
 	const char *name = header->names[field];
 	const char *nearest = nearest_column(header->rel, name);
 
+	if (header->rel->rd_rel->relkind == RELKIND_FOREIGN_TABLE)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_UNDEFINED_COLUMN),
+			 errmsg("header name \"%s\" matches no column of relation \"%s\"", name,
+					RelationGetRelationName(header->rel)),
+			 errhint(
+				 "Add the column, or set the option \"header\" to true to take the fields by position.")));
+
 	if (name[0] == '\0')
 		ereport(
 			ERROR,
@@ -330,7 +339,7 @@ haul_header_read(Relation rel, const HaulDialect *dialect, const HaulText *first
 
 	/* A first record that cannot be read is data, to be reported as such. */
 	if (option == HAUL_HEADER_AUTO)
-		layout.has_header = haul_guard_run(match_names, &header) == NULL &&
+		layout.has_header = haul_guard_run_pure(match_names, &header) == NULL &&
 							2 * header.nknown > header.record.nfields;
 	else
 		match_names(&header);

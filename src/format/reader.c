@@ -337,8 +337,8 @@ measure_first_record(HaulReader *reader)
 	return first.len;
 }
 
-void
-haul_reader_open(HaulReader *reader)
+static void
+open_next_source(HaulReader *reader)
 {
 	const HaulDialect *dialect = &reader->config.dialect;
 	MemoryContext old_context = MemoryContextSwitchTo(reader->stream_context);
@@ -360,8 +360,6 @@ haul_reader_open(HaulReader *reader)
 void
 haul_reader_close(HaulReader *reader)
 {
-	if (reader->stream != NULL)
-		haul_stream_abandon(reader->stream);
 	reader->stream = NULL;
 	MemoryContextReset(reader->stream_context);
 }
@@ -432,7 +430,7 @@ haul_reader_next(HaulReader *reader, HaulSpan *span)
 		if (reader->stream == NULL && reader->next_source == reader->sources->count)
 			return false;
 		if (reader->stream == NULL)
-			haul_reader_open(reader);
+			open_next_source(reader);
 		if (reader->at_top)
 		{
 			reader->at_top = false;

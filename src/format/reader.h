@@ -49,11 +49,7 @@ extern HaulReader *haul_reader_create(const HaulReaderConfig *config,
 /* Returns false at the end.  The span's text lasts until the next call. */
 extern bool haul_reader_next(HaulReader *reader, HaulSpan *span);
 
-/* Opens the next source now, and not when it is first read. */
-extern void haul_reader_open(HaulReader *reader);
-
-/* Once a first span has been read, it may be possible to go on at the end of any other.
- */
+/* After a first span, it may be possible to go on from the end of any other. */
 extern bool haul_reader_can_seek(const HaulReader *reader);
 extern void haul_reader_seek(HaulReader *reader, int64 offset);
 

@@ -180,6 +180,19 @@ haul_sources_archive(HaulArchive *archive, HaulSources *sources)
 }
 
 void
+haul_source_check_not_replaced(const HaulSource *source)
+{
+	struct stat status;
+
+	if (stat(source->name, &status) != 0 || status.st_dev != source->device ||
+		status.st_ino != source->inode)
+		ereport(ERROR,
+				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				 errmsg("\"%s\" was replaced while it was being read", source->label),
+				 errhint("Run the statement again.")));
+}
+
+void
 haul_source_report_open_failure(const char *label)
 {
 	int error = errno;

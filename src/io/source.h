@@ -45,6 +45,9 @@ extern HaulSources *haul_sources_from_path(const char *path, Oid role, bool miss
 
 extern void haul_sources_archive(HaulArchive *archive, HaulSources *sources);
 
+/* For processes that each open a file, and must all have the same one. */
+extern void haul_source_check_not_replaced(const HaulSource *source);
+
 /* Raises the error that errno calls for. */
 extern void haul_source_report_open_failure(const char *label);
 

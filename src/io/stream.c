@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <unistd.h>
 
 #include "storage/fd.h"
@@ -19,7 +20,8 @@ struct HaulStream
 	const HaulSource *source;
 	int descriptor;
 	MemoryContextCallback closer;
-	FILE *program;
+	bool is_program; /* the source may be freed before the stream is */
+	FILE *program;	 /* until it has ended */
 	StringInfo client_message;
 	HaulGzip *gzip;
 
@@ -63,8 +65,9 @@ close_source(HaulStream *stream)
 
 	if (stream->program != NULL)
 	{
-		int status = ClosePipeStream(stream->program);
+		int status = pclose(stream->program);
 
+		stream->program = NULL;
 		CHECK_FOR_INTERRUPTS(); /* a cancel signals the program too */
 		if (status != 0)
 			ereport(
@@ -103,13 +106,27 @@ read_source(void *arg, char *buffer, int size)
 }
 
 static void
-close_file(void *stream)
+release(void *argument)
 {
-	close(((HaulStream *) stream)->descriptor);
+	HaulStream *stream = argument;
+
+	if (!stream->is_program)
+		close(stream->descriptor);
+	else if (stream->program != NULL)
+		pclose(stream->program);
 	ReleaseExternalFD();
 }
 
-/* Not as a transient file, which a savepoint's rollback would take from a cursor. */
+/* The server's own keeping would take it from a cursor when a savepoint is rolled back.
+ */
+static void
+release_with_memory(HaulStream *stream)
+{
+	stream->closer = (MemoryContextCallback){.func = release, .arg = stream};
+	MemoryContextRegisterResetCallback(CurrentMemoryContext, &stream->closer);
+	ReserveExternalFD();
+}
+
 static void
 open_file(HaulStream *stream)
 {
@@ -117,10 +134,29 @@ open_file(HaulStream *stream)
 		BasicOpenFile(stream->source->name, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 	if (stream->descriptor < 0)
 		haul_source_report_open_failure(stream->source->label);
+	release_with_memory(stream);
+}
 
-	ReserveExternalFD();
-	stream->closer = (MemoryContextCallback){.func = close_file, .arg = stream};
-	MemoryContextRegisterResetCallback(CurrentMemoryContext, &stream->closer);
+static void
+start_program(HaulStream *stream)
+{
+	int error;
+
+	/* It inherits this, and so ends when we stop reading. */
+	pqsignal(SIGPIPE, SIG_DFL);
+	stream->program = popen(stream->source->name, "r");
+	error = errno;
+	pqsignal(SIGPIPE, SIG_IGN);
+	errno = error;
+
+	if (stream->program != NULL)
+	{
+		stream->descriptor = fileno(stream->program);
+		release_with_memory(stream);
+	}
+	if (stream->program == NULL || !pg_set_noblock(stream->descriptor))
+		ereport(ERROR, (errcode_for_file_access(),
+						errmsg("could not run \"%s\": %m", stream->source->label)));
 }
 
 static void
@@ -135,11 +171,7 @@ open_source(HaulStream *stream)
 			open_file(stream);
 			break;
 		case HAUL_SOURCE_PROGRAM:
-			stream->program = OpenPipeStream(source->name, PG_BINARY_R);
-			if (stream->program == NULL || !pg_set_noblock(fileno(stream->program)))
-				ereport(ERROR, (errcode_for_file_access(),
-								errmsg("could not run \"%s\": %m", source->label)));
-			stream->descriptor = fileno(stream->program);
+			start_program(stream);
 			break;
 		case HAUL_SOURCE_STDIN:
 			stream->client_message = haul_client_begin();
@@ -173,6 +205,7 @@ haul_stream_open(const HaulSource *source, HaulCompression compression)
 	HaulStream *stream = palloc0(sizeof(HaulStream));
 
 	stream->source = source;
+	stream->is_program = source->kind == HAUL_SOURCE_PROGRAM;
 	open_source(stream);
 	if (compression == HAUL_COMPRESSION_GZIP ||
 		(compression == HAUL_COMPRESSION_BY_NAME && is_named_gzip(source)) ||
@@ -204,14 +237,6 @@ int64
 haul_stream_position(const HaulStream *stream)
 {
 	return stream->position;
-}
-
-void
-haul_stream_abandon(HaulStream *stream)
-{
-	if (stream->program != NULL && !stream->ended)
-		ClosePipeStream(stream->program);
-	stream->ended = true;
 }
 
 bool

@@ -10,7 +10,7 @@
 
 typedef struct HaulStream HaulStream;
 
-/* A file is closed with the memory context, and a program by its end or an error. */
+/* A file or program is closed with the memory context, at the latest. */
 extern HaulStream *haul_stream_open(const HaulSource *source,
 									HaulCompression compression);
 
@@ -19,9 +19,6 @@ extern HaulStream *haul_stream_open(const HaulSource *source,
  * true one: a failed program or a truncated gzip member is an error.
  */
 extern int haul_stream_read(HaulStream *stream, char *buffer, int size);
-
-/* Stops a program before its end. */
-extern void haul_stream_abandon(HaulStream *stream);
 
 /* Only a file that is not compressed can. */
 extern bool haul_stream_can_seek(const HaulStream *stream);

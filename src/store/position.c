@@ -46,6 +46,9 @@ report_field_count(HaulPosition *position, const HaulRecord *record,
 					   record->nfields, expected),
 		 record->nfields == 1 && haul_header_delimiter_hint(position->dialect, record) ?
 			 0 :
+		 strcmp(position->activity, "scan") == 0 ?
+			 errhint(
+				 "A foreign table needs a column for each field, even those that no query uses.") :
 		 record->nfields > expected ?
 			 errhint(
 				 "Quote any value that holds the delimiter. To leave a field out, put NULL for it in the argument \"columns\".") :
