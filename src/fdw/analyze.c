@@ -7,11 +7,46 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
+#include "mb/pg_wchar.h"
+#include "utils/builtins.h"
 #include "utils/sampling.h"
 
 #include "common/compat.h"
 #include "fdw/analyze.h"
 #include "fdw/scan.h"
+
+/* Well over the width beyond which ANALYZE takes nothing from a value but its width. */
+#define MAX_SAMPLED_BYTES 2048
+
+/* A sample is held in memory, and a value may be a whole LOB file. */
+static HeapTuple
+form_clipped_row(TupleDesc desc, Datum *values, bool *isnull)
+{
+	List *copies = NIL;
+	HeapTuple row;
+
+	for (int i = 0; i < desc->natts; i++)
+	{
+		Oid type = TupleDescAttr(desc, i)->atttypid;
+		const char *data;
+		int len = MAX_SAMPLED_BYTES;
+
+		if (isnull[i] || (type != BYTEAOID && type != TEXTOID && type != VARCHAROID) ||
+			VARATT_IS_EXTENDED(DatumGetPointer(values[i])) ||
+			VARSIZE(DatumGetPointer(values[i])) <= VARHDRSZ + MAX_SAMPLED_BYTES)
+			continue;
+
+		data = VARDATA(DatumGetPointer(values[i]));
+		if (type != BYTEAOID)
+			len = pg_mbcliplen(data, len, len);
+		copies = lappend(copies, cstring_to_text_with_len(data, len));
+		values[i] = PointerGetDatum(llast(copies));
+	}
+	row = heap_form_tuple(desc, values, isnull);
+	list_free_deep(copies);
+	return row;
+}
 
 static int
 take_sample(Relation rel, int level, HeapTuple *sample, int wanted, double *rows,
@@ -52,7 +87,7 @@ take_sample(Relation rel, int level, HeapTuple *sample, int wanted, double *rows
 			place = (int) (wanted * sampler_random_fract(&reservoir.randstate));
 			heap_freetuple(sample[place]);
 		}
-		sample[place] = heap_form_tuple(desc, values, isnull);
+		sample[place] = form_clipped_row(desc, values, isnull);
 		if (count == wanted)
 			to_pass = reservoir_get_next_S(&reservoir, *rows + 1, wanted);
 	}

@@ -64,22 +64,22 @@ SELECT both_ways('s text', format('filename %L, format ''csv''', put(E'a\n\n""\n
 SELECT both_ways('n int, s text', format('filename %L, format ''csv''', put('')));
 
 -- A header is recognized, and then each file's fields go by name.
-SELECT put(E'id,v\n1,a\n2,b\n', 'part-1.csv'), put(E'V,ID\n\n"c\nc",3\nd,4\n', 'part-2.csv'),
-       put(E'id,v\n', 'part-3.csv'), put(E'id\n5\n', 'part-4.csv'), put(E'6,f\n', 'part-5.csv');
-CALL shell('gzip part-2.csv');
+SELECT put(E'id,v\n1,a\n2,b\n', 'week-1.csv'), put(E'V,ID\n\n"c\nc",3\nd,4\n', 'week-2.csv'),
+       put(E'id,v\n', 'week-3.csv'), put(E'id\n5\n', 'week-4.csv'), put(E'6,f\n', 'week-5.csv');
+CALL shell('gzip week-2.csv');
 CREATE FOREIGN TABLE parts (file text OPTIONS (metadata 'filename'), id int, v text,
                             number bigint OPTIONS (metadata 'record_number'))
-SERVER haul_files OPTIONS (filename 'haul/part-*');
+SERVER haul_files OPTIONS (filename 'haul/week-*');
 SELECT to_json(parts) FROM parts;
 SELECT id FROM parts WHERE number = 2 AND id > 2;
 SELECT id FROM parts WHERE v IS NULL;
 
 -- A file that a condition rules out is not opened.
-SELECT put_bytes('part-6.csv.gz', '\x1f8b08');
+SELECT put_bytes('week-6.csv.gz', '\x1f8b08');
 SELECT count(*) FROM parts;
-SELECT id FROM parts WHERE file < 'haul/part-3';
-SELECT f, (SELECT sum(id) FROM parts WHERE file = f) FROM unnest('{haul/part-4.csv,NULL,haul/part-1.csv}'::text[]) f;
-CALL shell('rm part-6.csv.gz');
+SELECT id FROM parts WHERE file < 'haul/week-3';
+SELECT f, (SELECT sum(id) FROM parts WHERE file = f) FROM unnest('{haul/week-4.csv,NULL,haul/week-1.csv}'::text[]) f;
+CALL shell('rm week-6.csv.gz');
 
 -- Dropped and generated columns have no field.
 CREATE FOREIGN TABLE t (gone int, id int, size int GENERATED ALWAYS AS (length(v) + id) STORED, v text)

@@ -125,7 +125,7 @@ sub error_of
 # Memory does not grow with rows, files or rescans, and failed scans leave nothing open.
 SKIP:
 {
-	skip 'no /proc', 8 if !-e '/proc/self/status';
+	skip 'no /proc', 9 if !-e '/proc/self/status';
 
 	my $peak = q{SELECT substring(pg_read_file('/proc/self/status') FROM 'VmHWM:\s*(\d+)');};
 	my $growth = sub {
@@ -144,7 +144,12 @@ SKIP:
 	write_file("empty-$_.csv", "id,n,a,d,bad\n") for 1 .. 1000;
 	define('empties', $columns, sprintf q{filename '%s'}, $small =~ s/small/empty-*/r);
 
+	my $lob = write_file('body.txt', "\xe8\xa1\xa8" x 100_000);
+	define('bodies', q{body text OPTIONS (lob_mode 'file')},
+		sprintf q{filename '%s', lob_dir '%s'}, write_file('bodies.csv', "body.txt\n" x 200), $lob =~ s{/body.txt}{}r);
+
 	my %cases = (
+		'ANALYZE of LOB files' => 'ANALYZE bodies',
 		'rows' => 'SELECT max(n), max(a), max(d) FROM t',
 		'rows that are filtered' => q{SELECT count(*) FROM t WHERE n > 0 AND upper(d) = ''},
 		'rows that are skipped' => 'SELECT max(bad) FROM t',
