@@ -75,10 +75,12 @@ convert_more(HaulRecoder *recoder)
 				 recoder->label, recoder->encoding->name, recoder->converted),
 			 errhint("Check that the file is complete, and the option \"encoding\".")));
 
+	if (added == 0)
+		haul_iconv_finish(recoder->conversion, &recoder->output);
 	memmove(recoder->input, recoder->input + used, recoder->input_len);
 	if (recoder->encoding->is_ebcdic)
 		replace_next_lines(&recoder->output);
-	return added > 0;
+	return added > 0 || recoder->output.len > 0;
 }
 
 int

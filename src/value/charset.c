@@ -18,7 +18,7 @@ prepare_foreign(HaulCharset *charset, const HaulEncoding *encoding)
 
 	charset->name = pstrdup(encoding->name);
 	charset->conversion_to_utf8 = haul_iconv_open(encoding, true);
-	if (encoding->is_wide)
+	if (encoding->is_wide || encoding->is_shifted)
 		return;
 
 	initStringInfo(&text);
@@ -144,6 +144,7 @@ haul_charset_convert(HaulCharset *charset, const char *text, int len, StringInfo
 				 errmsg("invalid byte sequence for encoding \"%s\": 0x%02x",
 						charset->name, (uint8) text[valid]),
 				 errdetail("The sequence starts at byte %d of the field.", valid + 1)));
+	haul_iconv_finish(charset->conversion_to_utf8, &utf8);
 	convert_known(charset, utf8.data, utf8.len, result);
 	pfree(utf8.data);
 }

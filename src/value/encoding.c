@@ -11,6 +11,7 @@
 #include "value/encoding.h"
 
 #define EBCDIC_ZERO '\xf0'
+#define EBCDIC_SHIFT_OUT "\x0e"
 
 /* Leaves out the slash, after which iconv takes orders to drop bad input. */
 #define NAME_CHARACTERS                                                                \
@@ -19,6 +20,8 @@
 struct HaulIconv
 {
 	iconv_t descriptor;
+	HaulEncoding encoding;
+	bool to_utf8;
 	MemoryContextCallback closer;
 };
 
@@ -40,16 +43,23 @@ report_unknown(const char *name)
 		 errhint("Examples are UTF8, SJIS, EUC_JP, UTF-16LE, and IBM037 for EBCDIC.")));
 }
 
+static iconv_t
+open_descriptor(const HaulEncoding *encoding, bool to_utf8)
+{
+	iconv_t descriptor = to_utf8 ? iconv_open("UTF-8", encoding->name) :
+								   iconv_open(encoding->name, "UTF-8");
+
+	if ((intptr_t) descriptor == -1)
+		report_unknown(encoding->name);
+	return descriptor;
+}
+
 HaulIconv *
 haul_iconv_open(const HaulEncoding *encoding, bool to_utf8)
 {
 	HaulIconv *conversion = palloc(sizeof(HaulIconv));
 
-	conversion->descriptor = to_utf8 ? iconv_open("UTF-8", encoding->name) :
-									   iconv_open(encoding->name, "UTF-8");
-	if ((intptr_t) conversion->descriptor == -1)
-		report_unknown(encoding->name);
-
+	*conversion = (HaulIconv){open_descriptor(encoding, to_utf8), *encoding, to_utf8};
 	conversion->closer =
 		(MemoryContextCallback){.func = close_conversion, .arg = conversion};
 	MemoryContextRegisterResetCallback(CurrentMemoryContext, &conversion->closer);
@@ -85,9 +95,42 @@ haul_iconv_run(HaulIconv *conversion, const char *input, int len, StringInfo out
 }
 
 void
+haul_iconv_finish(HaulIconv *conversion, StringInfo out)
+{
+	char rest[32];
+	char *end = rest;
+
+	iconv(conversion->descriptor, NULL, NULL, &end, &(size_t){sizeof(rest)});
+	appendBinaryStringInfo(out, rest, (int) (end - rest));
+}
+
+void
 haul_iconv_reset(HaulIconv *conversion)
 {
+	/* glibc keeps the order that a byte order mark gave, even through a reset. */
+	if (haul_encoding_lacks_order(&conversion->encoding))
+	{
+		iconv_t fresh = open_descriptor(&conversion->encoding, conversion->to_utf8);
+
+		iconv_close(conversion->descriptor);
+		conversion->descriptor = fresh;
+	}
+
 	iconv(conversion->descriptor, NULL, NULL, NULL, NULL);
+	if (conversion->encoding.is_shifted && conversion->to_utf8)
+	{
+		char unused[8];
+
+		iconv(conversion->descriptor, &(char *){EBCDIC_SHIFT_OUT}, &(size_t){1},
+			  &(char *){unused}, &(size_t){sizeof(unused)});
+	}
+}
+
+bool
+haul_encoding_lacks_order(const HaulEncoding *encoding)
+{
+	return encoding->is_wide && pg_strncasecmp(encoding->name, "UTF", 3) == 0 &&
+		   pg_ascii_toupper(encoding->name[strlen(encoding->name) - 1]) != 'E';
 }
 
 StringInfoData
@@ -116,6 +159,11 @@ haul_encoding_encode(const HaulEncoding *encoding, const char *text)
 		ereport(ERROR, (errcode(ERRCODE_UNTRANSLATABLE_CHARACTER),
 						errmsg("\"%s\" cannot be written in encoding \"%s\"", text,
 							   encoding->name)));
+
+	if (!encoding->is_shifted)
+		haul_iconv_finish(conversion, &bytes);
+	else if (bytes.data[0] == EBCDIC_SHIFT_OUT[0])
+		memmove(bytes.data, bytes.data + 1, bytes.len--);
 	return bytes;
 }
 

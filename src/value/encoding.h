@@ -15,17 +15,20 @@ typedef struct HaulEncoding
 	int id; /* the server's, or HAUL_FOREIGN_ENCODING */
 	char name[NAMEDATALEN];
 	bool is_ebcdic;
-	bool is_wide; /* with two bytes for even an ASCII character? */
+	bool is_wide;	 /* with two bytes for even an ASCII character? */
+	bool is_shifted; /* EBCDIC's two-byte characters only, with no shift codes? */
 } HaulEncoding;
 
 extern HaulEncoding haul_encoding_find(const char *name);
+
+/* Is it UTF-16 or UTF-32 with no byte order in its name? */
+extern bool haul_encoding_lacks_order(const HaulEncoding *encoding);
 
 /* The bytes of text that is in the server's encoding; never a byte order mark. */
 extern StringInfoData haul_encoding_encode(const HaulEncoding *encoding,
 										   const char *text);
 
-/* A conversion between a foreign encoding and UTF-8, which goes with its memory
- * context. */
+/* Between a foreign encoding and UTF-8.  It is closed with its memory context. */
 typedef struct HaulIconv HaulIconv;
 
 extern HaulIconv *haul_iconv_open(const HaulEncoding *encoding, bool to_utf8);
@@ -37,7 +40,10 @@ extern HaulIconv *haul_iconv_open(const HaulEncoding *encoding, bool to_utf8);
 extern int haul_iconv_run(HaulIconv *conversion, const char *input, int len,
 						  StringInfo out, bool *invalid);
 
-/* Forgets any shift state. */
+/* Appends what the conversion has held back, such as the code that ends a shift. */
+extern void haul_iconv_finish(HaulIconv *conversion, StringInfo out);
+
+/* Makes ready for another text. */
 extern void haul_iconv_reset(HaulIconv *conversion);
 
 #endif /* HAUL_ENCODING_H */
