@@ -12,36 +12,50 @@
 #include "io/file.h"
 
 /*
- * A record that names a file that is not there is at fault, and can be rejected.  So
- * for a LOB file the SQLSTATE is that of bad data.
+ * A record that names no fit file is at fault, and can be rejected.  So for a LOB file
+ * the SQLSTATE is that of bad data.
  */
 static void
 report_unopened(const char *path, const char *what, bool named_by_record)
 {
-	bool absent = errno == ENOENT || errno == ENOTDIR || errno == ENAMETOOLONG;
+	bool absent =
+		errno == ENOENT || errno == ENOTDIR || errno == ENAMETOOLONG || errno == ELOOP;
 
 	ereport(ERROR, (named_by_record && absent ? errcode(ERRCODE_DATA_EXCEPTION) :
 												errcode_for_file_access(),
 					errmsg("could not open %s \"%s\": %m", what, path)));
 }
 
-static bytea *
-read_file(const char *path, const char *what, int limit, int flags)
+/* It must not wait if the file turns out to be a pipe. */
+static int
+open_file(const char *path, int flags)
 {
-	/* It must not wait if it turns out to be a pipe. */
-	int descriptor = OpenTransientFile(path, O_RDONLY | O_NONBLOCK | flags);
+	return OpenTransientFile(path, O_RDONLY | O_NONBLOCK | flags);
+}
+
+static bytea *
+read_and_close(int descriptor, const char *path, const char *what, int limit,
+			   bool is_lob)
+{
 	struct stat status;
 	bytea *contents;
 
 	if (descriptor < 0 || fstat(descriptor, &status) != 0)
-		report_unopened(path, what, false);
+		report_unopened(path, what, is_lob);
+
+	/* A scan that skips the row may have no subtransaction to close it. */
+	if (!S_ISREG(status.st_mode) || status.st_size > limit)
+		CloseTransientFile(descriptor);
 	if (!S_ISREG(status.st_mode))
-		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
-						errmsg("%s \"%s\" is not a regular file", what, path)));
-	if (status.st_size > limit)
 		ereport(ERROR,
-				(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-				 errmsg("%s \"%s\" is longer than %d kB", what, path, limit / 1024)));
+				(errcode(is_lob ? ERRCODE_DATA_EXCEPTION : ERRCODE_WRONG_OBJECT_TYPE),
+				 errmsg("%s \"%s\" is not a regular file", what, path)));
+	if (status.st_size > limit)
+		ereport(
+			ERROR,
+			(errcode(is_lob ? ERRCODE_DATA_EXCEPTION : ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+			 errmsg("%s \"%s\" is longer than %d kB", what, path, limit / 1024),
+			 is_lob ? errhint("Raise pg_haul.max_record_size.") : 0));
 
 	contents = palloc(VARHDRSZ + status.st_size + 1);
 	SET_VARSIZE(contents, VARHDRSZ + status.st_size);
@@ -65,7 +79,7 @@ read_file(const char *path, const char *what, int limit, int flags)
 bytea *
 haul_file_read(const char *path, const char *what, int limit)
 {
-	return read_file(path, what, limit, 0);
+	return read_and_close(open_file(path, 0), path, what, limit, false);
 }
 
 static void
@@ -79,10 +93,10 @@ refuse_name(const char *directory, const char *name)
 			 "Names are relative to the option \"lob_dir\", and links must stay within it.")));
 }
 
-bytea *
-haul_file_read_lob(const char *directory, const char *name)
+/* Follows any links, and opens the file if it is still within the directory. */
+static int
+open_within(const char *directory, const char *name, const char *path)
 {
-	char *path = psprintf("%s/%s", directory, name);
 	char real_directory[PATH_MAX];
 	char real_path[PATH_MAX];
 	char *tidy_name = pstrdup(name);
@@ -95,10 +109,24 @@ haul_file_read_lob(const char *directory, const char *name)
 	if (realpath(directory, real_directory) == NULL)
 		report_unopened(directory, "LOB directory", false);
 	if (realpath(path, real_path) == NULL)
-		report_unopened(path, "LOB file", true);
+		return -1;
 	if (strcmp(real_directory, "/") != 0 &&
 		!path_is_prefix_of_path(real_directory, real_path))
 		refuse_name(directory, name);
+	return open_file(real_path, O_NOFOLLOW);
+}
 
-	return read_file(real_path, "LOB file", haul_max_record_size * 1024, O_NOFOLLOW);
+bytea *
+haul_file_read_lob(const char *directory, const char *name)
+{
+	char *path = psprintf("%s/%s", directory, name);
+	int descriptor = -1;
+
+	/* A plain name that is not a link cannot lead anywhere else. */
+	if (directory[0] != '\0' && name[0] != '.' && strchr(name, '/') == NULL)
+		descriptor = open_file(path, O_NOFOLLOW);
+	if (descriptor < 0)
+		descriptor = open_within(directory, name, path);
+	return read_and_close(descriptor, path, "LOB file", haul_max_record_size * 1024,
+						  true);
 }
