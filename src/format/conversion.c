@@ -98,31 +98,36 @@ reads_alike(const HaulScalar *scalar, Oid from, Oid to)
 		is_integer(from) ||
 		(from == NUMERICOID && scalar->kind >= HAUL_KIND_INTEGER && scalar->scale <= 0);
 
+	/* The cast from char(n) drops the padding. */
+	if (is_string(to))
+		return from == TEXTOID || from == VARCHAROID ||
+			   (scalar->kind >= HAUL_KIND_INTEGER && scalar->kind < HAUL_KIND_DATE);
+
 	return is_string(from) || (is_whole && is_integer(to)) ||
 		   ((is_whole || from == NUMERICOID) &&
 			(to == NUMERICOID || to == FLOAT4OID || to == FLOAT8OID)) ||
-		   (from == TIMESTAMPOID && to == TIMESTAMPTZOID) ||
-		   (is_string(to) && from != INTERVALOID);
+		   (from == TIMESTAMPOID && to == TIMESTAMPTZOID);
 }
 
 void
-haul_conversion_choose(HaulFieldFormat *format, Oid from, Oid column_type)
+haul_conversion_choose(HaulFieldFormat *format, Oid from, int32 from_typmod,
+					   Oid column_type)
 {
 	bool is_array = format->repetition.ndims > 0;
 	bool is_sent = format->scalar.kind == HAUL_KIND_SENT;
 	int32 typmod = -1;
 	Oid to = haul_conversion_scalar_type(column_type, &typmod, is_array);
 
-	if (from == to || (!is_sent && reads_alike(&format->scalar, from, to)))
+	if (from_typmod < 0 &&
+		(from == to || (!is_sent && reads_alike(&format->scalar, from, to))))
 		return;
 
-	/* With no cast the column still gets the text, which is how 20270104 becomes a
-	 * date. */
+	/* With no cast the column gets the text, which is how 20270104 becomes a date. */
 	from = is_array ? get_array_type(from) : from;
 	if (haul_input_find_cast(from, column_type, -1) != NULL)
 	{
 		format->file_type = from;
-		format->file_typmod = -1;
+		format->file_typmod = from_typmod;
 	}
 	else if (is_sent)
 		ereport(ERROR, (errcode(ERRCODE_DATATYPE_MISMATCH),

@@ -61,7 +61,8 @@ typedef struct HaulScalar
 	bool zero_pads; /* does a zero byte count as padding too? */
 
 	bool null_if_blank;
-	int sentinel_len; /* -1 if it has none */
+	int sentinel_len;		 /* -1 if it has none */
+	bool sentinel_is_padded; /* in a field that is not trimmed? */
 	char sentinel[HAUL_MAX_SENTINEL];
 } HaulScalar;
 

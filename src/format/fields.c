@@ -10,6 +10,7 @@
 #include "access/htup_details.h"
 #include "catalog/pg_type.h"
 #include "mb/pg_wchar.h"
+#include "parser/parse_type.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -20,8 +21,6 @@
 #include "format/hirdb.h"
 #include "format/scalar.h"
 
-#define FULL_WIDTH_SPACE "\xe3\x80\x80"
-
 /* A column on its way to a format and a place. */
 typedef struct Work
 {
@@ -31,6 +30,7 @@ typedef struct Work
 	HaulLobMode lob_mode;
 	HaulFieldPlace place;
 	Oid from; /* the type that the field is read as */
+	int32 from_typmod;
 } Work;
 
 static void
@@ -60,6 +60,17 @@ add_place(HaulDialect *dialect, const HaulFieldPlace *place)
 	return dialect->nplaces++;
 }
 
+/* Records are split by the file's encoding, which knows nothing of a column's. */
+static bool
+could_split_characters(const HaulDialect *dialect, int encoding)
+{
+	uint8 highest = Max((uint8) dialect->quote, (uint8) dialect->escape);
+
+	highest = Max(highest, (uint8) dialect->delimiter[0]);
+	return dialect->step_by_character || IS_HIGHBIT_SET(highest) ||
+		   (PG_ENCODING_IS_CLIENT_ONLY(encoding) && highest >= HAUL_LOWEST_TRAIL_BYTE);
+}
+
 /* The table's own encoding stands for that of the text as it has been recoded. */
 static HaulEncoding
 encoding_of(const HaulFields *fields, const char *name)
@@ -67,7 +78,7 @@ encoding_of(const HaulFields *fields, const char *name)
 	HaulDialect *dialect = fields->dialect;
 	HaulEncoding own;
 
-	if (name == fields->options->values.encoding)
+	if (strcmp(name, fields->options->values.encoding) == 0)
 		return dialect->encoding;
 
 	own = haul_encoding_find(name);
@@ -75,6 +86,11 @@ encoding_of(const HaulFields *fields, const char *name)
 		(dialect->framing == HAUL_FRAMING_DELIMITED && own.id < 0))
 		refuse(
 			"in delimited text or UTF-16 lines, a column can have its own encoding only if the server knows both that and the file's");
+	if (dialect->framing == HAUL_FRAMING_DELIMITED && own.id != dialect->encoding.id &&
+		could_split_characters(dialect, own.id))
+		refuse(psprintf(
+			"a column cannot be in encoding \"%s\" in this file, since part of a character could be taken for the delimiter, quote or escape",
+			own.name));
 	dialect->columns_have_encodings = true;
 	return own;
 }
@@ -136,19 +152,21 @@ find_target_type(Work *work, bool is_array)
 		is_array);
 }
 
+/* This goes by the type in the file, since it decides the layout. */
 static HaulLobMode
 choose_lob_mode(const Work *work, bool is_blob)
 {
 	const HaulOptions *options = work->fields->options;
-	HaulLobMode mode = work->column->options.lob_mode;
+	const HaulFileColumn *column = work->column;
+	HaulLobMode mode = column->options.lob_mode;
+	Oid type = column->name != NULL && column->options.type == NULL ?
+				   getBaseType(column->type) :
+				   InvalidOid;
 
-	if (mode == HAUL_LOB_AUTO &&
-		(is_blob || work->target_type == BYTEAOID || work->target_type == OIDOID))
-		mode = options->values.lob_mode;
-	if (mode == HAUL_LOB_AUTO && options->lob_dir != NULL &&
-		(is_blob || (work->column->options.type == NULL &&
-					 (work->target_type == BYTEAOID || work->target_type == OIDOID))))
-		mode = HAUL_LOB_FILE;
+	if (mode == HAUL_LOB_AUTO && (is_blob || type == BYTEAOID || type == OIDOID))
+		mode = options->values.lob_mode == HAUL_LOB_AUTO && options->lob_dir != NULL ?
+				   HAUL_LOB_FILE :
+				   options->values.lob_mode;
 
 	if ((mode == HAUL_LOB_FILE || (mode == HAUL_LOB_AUTO && is_blob)) &&
 		options->lob_dir == NULL)
@@ -163,14 +181,14 @@ describe_by_server_type(Work *work)
 {
 	const HaulFileColumn *column = work->column;
 	HaulScalar *scalar = &work->place.scalar;
-	int32 typmod = -1;
 
-	work->from = haul_conversion_scalar_type(
-		column->options.type == NULL ?
-			column->type :
-			DatumGetObjectId(
-				DirectFunctionCall1(regtypein, CStringGetDatum(column->options.type))),
-		&typmod, false);
+	work->from = column->type;
+	work->from_typmod = -1;
+
+	/* The last argument is a flag before PostgreSQL 16, and a pointer since. */
+	if (column->options.type != NULL)
+		parseTypeString(column->options.type, &work->from, &work->from_typmod, 0);
+	work->from = getBaseType(work->from);
 	find_target_type(work, false);
 	work->lob_mode = choose_lob_mode(work, false);
 
@@ -193,6 +211,7 @@ take_stored_type(Work *work, HaulStoredType stored, HaulTrim trim, bool may_be_n
 {
 	HaulValueOptions options = work->column->options;
 	HaulScalar *scalar = &work->place.scalar;
+	HaulEncoding encoding = field_encoding(work);
 
 	*scalar = stored.scalar;
 	scalar->big_endian = options.byte_order == HAUL_BYTE_ORDER_BIG;
@@ -200,11 +219,17 @@ take_stored_type(Work *work, HaulStoredType stored, HaulTrim trim, bool may_be_n
 		scalar->kind = HAUL_KIND_IBM_FLOAT;
 	suit_target(work, scalar);
 
-	if (options.sentinel == NULL && may_be_null && scalar->kind != HAUL_KIND_IBM_FLOAT)
-		options.sentinel = unconstify(char *, haul_hirdb_usual_sentinel(&stored));
-	apply_options(scalar, field_encoding(work),
-				  stored.is_national ? pg_any_to_server(FULL_WIDTH_SPACE, 3, PG_UTF8) :
-									   " ",
+	/* A LOB may have a byte order mark, but a string has the order of the numbers. */
+	if (haul_encoding_lacks_order(&encoding) && !stored.is_lob)
+		encoding = haul_encoding_find(
+			psprintf("%s%s", encoding.name, scalar->big_endian ? "BE" : "LE"));
+	encoding.is_shifted = encoding.is_ebcdic && stored.is_national;
+
+	if (options.sentinel != NULL ||
+		(may_be_null && scalar->kind != HAUL_KIND_IBM_FLOAT))
+		options.sentinel =
+			unconstify(char *, haul_hirdb_sentinel(&stored, options.sentinel));
+	apply_options(scalar, encoding, haul_hirdb_blank(&stored),
 				  scalar->length_size > 0 ? HAUL_TRIM_NONE : trim, &options);
 }
 
@@ -241,8 +266,7 @@ describe_hirdb(Work *work)
 		work->place.repetition = haul_hirdb_repetition(&work->place.scalar, options);
 }
 
-/* Each is "first-last", counting from 1, or the width of what follows the one before.
- */
+/* Each is "first-last", counting from 1, or a width from the end of the last. */
 static void
 take_position(HaulFieldPlace *place, char **list, int *end)
 {
@@ -362,14 +386,16 @@ make_format(const Work *work)
 		format.file_type = BYTEAOID;
 		format.file_typmod = -1;
 	}
+	else if (!is_lob &&
+			 (format.scalar.kind == HAUL_KIND_DELIMITED ||
+			  format.scalar.kind == HAUL_KIND_SENT ||
+			  (format.scalar.kind == HAUL_KIND_CHARACTERS && work->from == BPCHAROID)))
+		haul_conversion_choose(&format, work->from, work->from_typmod,
+							   column->target->atttypid);
 	else if (!is_lob)
-		haul_conversion_choose(
-			&format,
-			format.scalar.kind == HAUL_KIND_DELIMITED ||
-					format.scalar.kind == HAUL_KIND_SENT ?
-				work->from :
-				haul_conversion_natural_type(&format.scalar, &typmod),
-			column->target->atttypid);
+		haul_conversion_choose(&format,
+							   haul_conversion_natural_type(&format.scalar, &typmod),
+							   -1, column->target->atttypid);
 	return format;
 }
 

@@ -18,6 +18,7 @@
 #define NOT_GIVEN (-1)
 #define DEFAULT_PRECISION 15
 #define BIGINT_DIGITS 19
+#define FULL_WIDTH_SPACE "\xe3\x80\x80"
 #define FULL_WIDTH_NUMBER_SIGN "\xef\xbc\x83"
 
 /* In the order of the names. */
@@ -64,6 +65,14 @@ static const char *const type_names[] = {"SMALLINT",
 										 "BINARY",
 										 "BLOB",
 										 NULL};
+
+static const struct
+{
+	const char *name;
+	Type type;
+} synonyms[] = {{"INT", TYPE_INTEGER},	   {"DEC", TYPE_DECIMAL},
+				{"NUMERIC", TYPE_DECIMAL}, {"DOUBLE PRECISION", TYPE_FLOAT},
+				{"REAL", TYPE_SMALLFLT},   {"CHARACTER", TYPE_CHAR}};
 
 static void
 refuse(const char *message)
@@ -134,7 +143,7 @@ describe(Type type, int first, int second, const HaulValueOptions *options)
 		case TYPE_TIME:
 			return (HaulStoredType){simple(HAUL_KIND_TIME, 3)};
 		case TYPE_TIMESTAMP:
-			if (first > MAX_TIMESTAMP_PRECISION || first < NOT_GIVEN)
+			if (first > MAX_TIMESTAMP_PRECISION)
 				refuse("a TIMESTAMP can have up to 6 digits after the point");
 			return (HaulStoredType){simple(HAUL_KIND_TIMESTAMP, 7 + (first + 1) / 2)};
 		case TYPE_YEAR_TO_DAY:
@@ -150,11 +159,31 @@ describe(Type type, int first, int second, const HaulValueOptions *options)
 									   (int) MaxAllocSize,
 						   .length_size = options->long_lengths ? 8 : 4,
 						   .length_unit = 1},
-				.characters = 4,
+				.characters = type == TYPE_BINARY && first > 0 ? first : PG_INT32_MAX,
 				.is_lob = type == TYPE_BLOB};
 		default:
 			return string(type, first, options);
 	}
+}
+
+static Type
+find_type(const char *name)
+{
+	for (size_t i = 0; i < lengthof(synonyms); i++)
+	{
+		if (pg_strcasecmp(name, synonyms[i].name) == 0)
+			return synonyms[i].type;
+	}
+	return haul_names_choose("type", name, type_names);
+}
+
+static int
+most_numbers(Type type)
+{
+	if (type == TYPE_DECIMAL)
+		return 2;
+	return (type >= TYPE_CHAR && type <= TYPE_NVARCHAR) || type == TYPE_TIMESTAMP ||
+		   type >= TYPE_BINARY;
 }
 
 HaulStoredType
@@ -162,19 +191,31 @@ haul_hirdb_type_named(const char *name, const HaulValueOptions *options)
 {
 	int length = (int) strcspn(name, "(");
 	char *rest = unconstify(char *, name) + length;
-	long numbers[2] = {NOT_GIVEN, NOT_GIVEN};
-
-	for (int i = 0; i < 2 && *rest == (i == 0 ? '(' : ','); i++)
-		numbers[i] = strtol(rest + 1, &rest, 10);
-	if (name[length] != '\0' &&
-		(strcmp(rest, ")") != 0 || labs(numbers[0]) > (long) MaxAllocSize ||
-		 labs(numbers[1]) > (long) MaxAllocSize))
-		refuse(psprintf("option \"type\" must be like DECIMAL(9,2), not \"%s\"", name));
+	bool has_numbers = *rest != '\0';
+	int numbers[2] = {NOT_GIVEN, NOT_GIVEN};
+	Type type;
 
 	while (length > 0 && name[length - 1] == ' ')
 		length--;
-	return describe(haul_names_choose("type", pnstrdup(name, length), type_names),
-					(int) numbers[0], (int) numbers[1], options);
+	type = find_type(pnstrdup(name, length));
+
+	for (int i = 0; i < most_numbers(type) && *rest == (i == 0 ? '(' : ','); i++)
+	{
+		char *digits = rest + 1 + strspn(rest + 1, " ");
+		long number;
+
+		if (*digits < '0' || *digits > '9')
+			break;
+		number = strtol(digits, &rest, 10);
+		numbers[i] = (int) Min(number, (long) MaxAllocSize);
+		rest += type == TYPE_BLOB && strspn(rest, "KMGkmg") > 0;
+		rest += strspn(rest, " ");
+	}
+	if (has_numbers && strcmp(rest, ")") != 0)
+		refuse(psprintf(
+			"option \"type\" must be like INTEGER, CHAR(8) or DECIMAL(9,2), not \"%s\"",
+			name));
+	return describe(type, numbers[0], numbers[1], options);
 }
 
 HaulStoredType
@@ -232,15 +273,37 @@ haul_hirdb_type_for(Oid type, int32 typmod, const HaulValueOptions *options)
 	}
 }
 
-const char *
-haul_hirdb_usual_sentinel(const HaulStoredType *type)
+/* As many of the character as fill four bytes, or the type if that is shorter. */
+static const char *
+repeated(const HaulStoredType *type, const char *character)
 {
-	if (type->is_national)
-		return pg_any_to_server(
-			FULL_WIDTH_NUMBER_SIGN FULL_WIDTH_NUMBER_SIGN,
-			(int) strlen(FULL_WIDTH_NUMBER_SIGN) * Min(type->characters, 2), PG_UTF8);
+	StringInfoData text;
+
+	initStringInfo(&text);
+	for (int i = 0; i < Min(type->characters, type->is_national ? 2 : 4); i++)
+		appendStringInfoString(&text, character);
+	return pg_any_to_server(text.data, text.len, PG_UTF8);
+}
+
+const char *
+haul_hirdb_blank(const HaulStoredType *type)
+{
+	return type->is_national ? pg_any_to_server(FULL_WIDTH_SPACE,
+												sizeof(FULL_WIDTH_SPACE) - 1, PG_UTF8) :
+							   " ";
+}
+
+const char *
+haul_hirdb_sentinel(const HaulStoredType *type, const char *stated)
+{
+	/* In a varying string, blanks of any other number are a value. */
+	if (stated != NULL && type->scalar.length_size > 0 &&
+		pg_strcasecmp(stated, "space") == 0)
+		return repeated(type, type->is_national ? FULL_WIDTH_SPACE : " ");
+	if (stated != NULL)
+		return stated;
 	if (type->scalar.kind < HAUL_KIND_INTEGER)
-		return pnstrdup("####", type->characters);
+		return repeated(type, type->is_national ? FULL_WIDTH_NUMBER_SIGN : "#");
 
 	/* The lowest time is a real one. */
 	return type->scalar.kind == HAUL_KIND_TIME ? "high" : "low";

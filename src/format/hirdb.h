@@ -24,8 +24,12 @@ extern HaulStoredType haul_hirdb_type_named(const char *name,
 extern HaulStoredType haul_hirdb_type_for(Oid type, int32 typmod,
 										  const HaulValueOptions *options);
 
-/* The value of the option "sentinel" that HiRDB would use. */
-extern const char *haul_hirdb_usual_sentinel(const HaulStoredType *type);
+/* The character that the type is padded with. */
+extern const char *haul_hirdb_blank(const HaulStoredType *type);
+
+/* What the option "sentinel" means for the type; if it is NULL, what HiRDB would use.
+ */
+extern const char *haul_hirdb_sentinel(const HaulStoredType *type, const char *stated);
 
 extern HaulRepetition haul_hirdb_repetition(const HaulScalar *element,
 											const HaulValueOptions *options);

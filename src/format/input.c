@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "mb/pg_wchar.h"
 #include "optimizer/optimizer.h"
 #include "parser/parse_coerce.h"
 #include "parser/parse_collate.h"
@@ -39,13 +40,20 @@ haul_input_init(HaulInput *input, const HaulFieldFormat *format, Oid type, int32
 	*input = (HaulInput){.format = format,
 						 .type = type,
 						 .is_domain = get_typtype(type) == TYPTYPE_DOMAIN,
-						 .typmod = read_as == type ? typmod : format->file_typmod};
+						 .typmod = OidIsValid(format->file_type) ? format->file_typmod :
+																   typmod,
+						 .encoding = HAUL_FOREIGN_ENCODING};
 
 	if (haul_field_format_is_binary(format))
 		getTypeBinaryInputInfo(read_as, &function, &input->parameter);
 	else
 		getTypeInputInfo(read_as, &function, &input->parameter);
 	fmgr_info(function, &input->function);
+
+	if (format->scalar.kind == HAUL_KIND_SENT && !get_typbyval(read_as) &&
+		(format->scalar.encoding.id == pg_get_client_encoding() ||
+		 PrepareClientEncoding(format->scalar.encoding.id) == 0))
+		input->encoding = format->scalar.encoding.id;
 
 	if (format->lob_is_text)
 	{
@@ -63,6 +71,32 @@ haul_input_init(HaulInput *input, const HaulFieldFormat *format, Oid type, int32
 	}
 }
 
+/* A receive function takes all text to be in the client's encoding. */
+static Datum
+call_receive(HaulInput *input, StringInfo bytes)
+{
+	int client_encoding = pg_get_client_encoding();
+	volatile Datum value;
+
+	if (input->encoding == HAUL_FOREIGN_ENCODING || input->encoding == client_encoding)
+		return ReceiveFunctionCall(&input->function, bytes, input->parameter,
+								   input->typmod);
+
+	if (SetClientEncoding(input->encoding) != 0)
+		elog(ERROR, "could not switch to encoding %d", input->encoding);
+	PG_TRY();
+	{
+		value = ReceiveFunctionCall(&input->function, bytes, input->parameter,
+									input->typmod);
+	}
+	PG_FINALLY();
+	{
+		SetClientEncoding(client_encoding);
+	}
+	PG_END_TRY();
+	return value;
+}
+
 static Datum
 receive(HaulInput *input, const HaulField *field)
 {
@@ -71,8 +105,7 @@ receive(HaulInput *input, const HaulField *field)
 
 	memcpy(bytes.data, field->data, field->len);
 	bytes.data[field->len] = '\0';
-	value =
-		ReceiveFunctionCall(&input->function, &bytes, input->parameter, input->typmod);
+	value = call_receive(input, &bytes);
 	if (bytes.cursor != bytes.len)
 		ereport(
 			ERROR,

@@ -20,6 +20,7 @@ typedef struct HaulInput
 	FmgrInfo function; /* for input, or for receiving */
 	Oid parameter;
 	int32 typmod;
+	int encoding;	 /* of text within a sent value, if the server can convert it */
 	ExprState *cast; /* from what that gives; NULL if it is the column's type */
 	ExprContext *context;
 } HaulInput;

@@ -54,6 +54,16 @@ haul_scalar_is_blank(const HaulScalar *scalar, const HaulField *field)
 	return blanks || zeros;
 }
 
+bool
+haul_scalar_is_padded_sentinel(const HaulScalar *scalar, const HaulField *field)
+{
+	int len = scalar->sentinel_len;
+
+	return field->len >= len && memcmp(field->data, scalar->sentinel, len) == 0 &&
+		   haul_scalar_is_blank(scalar,
+								&(HaulField){field->data + len, field->len - len});
+}
+
 static void
 refuse(const char *message)
 {
@@ -169,5 +179,8 @@ haul_scalar_set_sentinel(HaulScalar *scalar, const char *value)
 
 	scalar->null_if_blank |= trimmed.len == 0;
 	scalar->sentinel_len = trimmed.len > 0 ? trimmed.len : -1;
+	scalar->sentinel_is_padded = scalar->trim == HAUL_TRIM_NONE &&
+								 scalar->length_size == 0 && trimmed.len > 0 &&
+								 trimmed.len < scalar->size;
 	memcpy(scalar->sentinel, trimmed.data, trimmed.len);
 }

@@ -11,6 +11,8 @@
 
 extern void haul_scalar_trim_slowly(const HaulScalar *scalar, HaulField *field);
 extern bool haul_scalar_is_blank(const HaulScalar *scalar, const HaulField *field);
+extern bool haul_scalar_is_padded_sentinel(const HaulScalar *scalar,
+										   const HaulField *field);
 
 static inline void
 haul_scalar_trim(const HaulScalar *scalar, HaulField *field)
@@ -20,8 +22,7 @@ haul_scalar_trim(const HaulScalar *scalar, HaulField *field)
 	if (scalar->trim == HAUL_TRIM_NONE)
 		return;
 
-	/* The last word is the one that is partly blank, and so needs no branch per byte.
-	 */
+	/* By words from the end, so that there is no branch for each byte. */
 	for (int kept = 0; kept == 0 && field->len > 0 && scalar->blank_len == 1;)
 	{
 		int count = Min(field->len, 8);
@@ -49,14 +50,15 @@ haul_scalar_prepare(const HaulScalar *scalar, HaulField *field)
 {
 	if (unlikely(scalar->null_if_blank) && haul_scalar_is_blank(scalar, field))
 		return true;
+	if (unlikely(scalar->sentinel_is_padded))
+		return haul_scalar_is_padded_sentinel(scalar, field);
 	haul_scalar_trim(scalar, field);
 	return unlikely(field->len == scalar->sentinel_len) &&
 		   field->data[field->len - 1] == scalar->sentinel[field->len - 1] &&
 		   memcmp(field->data, scalar->sentinel, field->len) == 0;
 }
 
-/* Sets the encoding, and with it the padding; "blank" is a character, such as a space.
- */
+/* Sets the encoding, and the padding to the character "blank" in it. */
 extern void haul_scalar_set_encoding(HaulScalar *scalar, HaulEncoding encoding,
 									 const char *blank);
 

@@ -205,8 +205,7 @@ reject(HaulRejectHandler *handler, HaulPosition *position, ErrorData *error)
 	HaulRecord record = haul_position_record(position);
 	MemoryContext old_context = MemoryContextSwitchTo(GetMemoryChunkContext(error));
 
-	/* There is no telling how many good records a stray quote or a bad length has
-	 * swallowed. */
+	/* A stray quote or a bad length may have swallowed any number of good records. */
 	if (record.fault_spans_lines)
 		ReThrowError(error);
 
