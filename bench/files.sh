@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# shellcheck disable=SC2154 # bench/run sets $file, $scratch and the like
+# shellcheck disable=SC2034,SC2154 # $contents, $file and the like are those of bench/run
 #
 # The workloads of bench/run for the wrapper, the binary formats and LOB files.
 

@@ -285,6 +285,18 @@ take_marks(HaulSplitter *splitter, HaulRecord *record, const int32 *separators)
 	splitter->next_mark = (int) (mark - splitter->scan.marks.items);
 }
 
+static inline void
+set_field(HaulField *field, const char *text, int start, int end, int quote,
+		  uint8 pending)
+{
+	bool quoted = (uint8) text[start] == quote;
+
+	field->data = text + start + quoted;
+	field->len = end - start - 2 * quoted;
+	field->quoted = quoted;
+	field->pending = pending;
+}
+
 /* Returns false if the next record does not have the expected number of fields. */
 static inline bool
 take_scanned_record(HaulSplitter *splitter, HaulRecord *record)
@@ -301,17 +313,24 @@ take_scanned_record(HaulSplitter *splitter, HaulRecord *record)
 	int text_end = line_feed - (line_feed > first && text[line_feed - 1] == '\r');
 	int line_feeds = 0;
 
-	for (int i = 0, start = first; i < nfields; i++)
+	/* Text that is not ASCII is verified field by field. */
+	if (splitter->wanted != NULL && pending == 0)
 	{
-		int end = separators[i];
-		bool quoted = (uint8) text[start] == quote;
-
-		line_feeds += text[end] == '\n';
-		fields[i].data = text + start + quoted;
-		fields[i].len = end - start - 2 * quoted;
-		fields[i].quoted = quoted;
-		fields[i].pending = pending;
-		start = end + 1;
+		for (int i = 0; i < nfields; i++)
+			line_feeds += text[separators[i]] == '\n';
+		for (const int *field = splitter->wanted;
+			 field < splitter->wanted + splitter->nwanted; field++)
+			set_field(&fields[*field], text,
+					  *field == 0 ? first : separators[*field - 1] + 1,
+					  separators[*field], quote, 0);
+	}
+	else
+	{
+		for (int i = 0, start = first; i < nfields; start = separators[i++] + 1)
+		{
+			line_feeds += text[separators[i]] == '\n';
+			set_field(&fields[i], text, start, separators[i], quote, pending);
+		}
 	}
 	if (unlikely(line_feeds != 1 || text[line_feed] != '\n'))
 		return false;

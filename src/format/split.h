@@ -72,6 +72,10 @@ typedef struct HaulSplitter
 	HaulText text;
 	int offset; /* of the next record */
 
+	/* If the list is there, other fields may be left as they were. */
+	int *wanted;
+	int nwanted;
+
 	int next_separator;
 	int next_mark;
 	HaulScan scan;
