@@ -16,6 +16,7 @@
 #define CODE_COLUMNS 72
 #define CARD_COLUMNS 80
 #define MAX_OCCURS (64 * 1024 * 1024)
+#define ALPHANUMERICS "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 #define SPACES " \t\r\f\x1a"
 
 typedef struct Word
@@ -35,7 +36,7 @@ static const struct
 {
 	const char *word;
 	HaulUsage usage;
-} usages[] = {{"DISPLAY", HAUL_USAGE_DISPLAY},		 {"DISPLAY-1", HAUL_USAGE_DISPLAY},
+} usages[] = {{"DISPLAY", HAUL_USAGE_DISPLAY},		 {"DISPLAY-1", HAUL_USAGE_DBCS},
 			  {"BINARY", HAUL_USAGE_BINARY},		 {"COMP", HAUL_USAGE_BINARY},
 			  {"COMP-0", HAUL_USAGE_BINARY},		 {"COMP-4", HAUL_USAGE_BINARY},
 			  {"COMP-5", HAUL_USAGE_NATIVE},		 {"COMP-3", HAUL_USAGE_PACKED},
@@ -50,30 +51,81 @@ static const char *const keywords[] = {
 	"SYNCHRONIZED", "JUST",		 "JUSTIFIED", "GLOBAL", "EXTERNAL", "ASCENDING",
 	"DESCENDING",	"INDEXED",	 "DEPENDING", "."};
 
+static int
+find_usage(const char *word)
+{
+	for (int i = 0; i < (int) lengthof(usages); i++)
+	{
+		if (strcmp(word, usages[i].word) == 0)
+			return i;
+	}
+	return -1;
+}
+
+static bool
+begins_clause(const char *word)
+{
+	for (size_t i = 0; i < lengthof(keywords); i++)
+	{
+		if (strcmp(word, keywords[i]) == 0)
+			return true;
+	}
+	return find_usage(word) >= 0;
+}
+
+static bool
+starts_with_clause(const char *text)
+{
+	return begins_clause(asc_toupper(text, strcspn(text, SPACES)));
+}
+
+/* In doubt the text is kept: a stray word is refused, but a lost one moves fields. */
+static bool
+has_identification(const char *line, size_t length)
+{
+	const char *area;
+
+	if (length <= CODE_COLUMNS || length > CARD_COLUMNS || line[length - 1] == '.' ||
+		strchr(line, '\t') != NULL)
+		return false;
+	area = line + CODE_COLUMNS;
+	return (area[-1] == ' ' || area[0] == ' ' ||
+			(area[-1] == '.' && length == CARD_COLUMNS)) &&
+		   !starts_with_clause(area + strspn(area, " "));
+}
+
+/* A number, or the mark of a change.  Anything shorter may be a level. */
+static bool
+has_sequence(const char *line)
+{
+	size_t mark = strspn(line, ALPHANUMERICS);
+
+	return mark > 2 && mark <= SEQUENCE_COLUMNS &&
+		   mark + strspn(line + mark, " ") >= SEQUENCE_COLUMNS &&
+		   strchr(" \t*/-", line[SEQUENCE_COLUMNS]) != NULL &&
+		   !starts_with_clause(line);
+}
+
 /* Blanks out what is not code, and returns where that starts. */
 static char *
 strip_line(char *line)
 {
 	size_t length = strlen(line);
-	char *code = line;
+	char *code;
 
 	while (length > 0 && strchr(SPACES, line[length - 1]) != NULL)
 		line[--length] = '\0';
-	if (length > CODE_COLUMNS && length <= CARD_COLUMNS && line[length - 1] != '.' &&
-		strchr(line, '\t') == NULL)
+	if (has_identification(line, length))
 		line[CODE_COLUMNS] = '\0';
 
-	if (length >= SEQUENCE_COLUMNS && strcspn(line, SPACES ".") >= SEQUENCE_COLUMNS &&
-		strcspn(line, "0123456789") < SEQUENCE_COLUMNS && line[0] != '*' &&
-		strchr(" */-", line[SEQUENCE_COLUMNS]) != NULL)
-		code += SEQUENCE_COLUMNS;
-
+	code = line + (has_sequence(line) ? SEQUENCE_COLUMNS : 0);
 	code += strspn(code, SPACES);
 	if (*code == '*' || *code == '/')
 		*code = '\0';
 
 	/* A continued literal, of which only the quotes matter. */
-	return code + (*code == '-');
+	return code +
+		   (*code == '-' && strspn(code + 1 + strspn(code + 1, SPACES), "'\"") > 0);
 }
 
 static List *
@@ -178,28 +230,6 @@ take_number(Reader *reader, int max, const char *expected)
 	return (int) number;
 }
 
-static int
-find_usage(const char *word)
-{
-	for (int i = 0; i < (int) lengthof(usages); i++)
-	{
-		if (strcmp(word, usages[i].word) == 0)
-			return i;
-	}
-	return -1;
-}
-
-static bool
-begins_clause(const char *word)
-{
-	for (size_t i = 0; i < lengthof(keywords); i++)
-	{
-		if (strcmp(word, keywords[i]) == 0)
-			return true;
-	}
-	return find_usage(word) >= 0;
-}
-
 char *
 haul_cobol_normal_name(const char *name)
 {
@@ -220,16 +250,37 @@ take_name(Reader *reader)
 
 /* A number among them would be the level of an entry whose period is missing. */
 static void
-skip_operands(Reader *reader, bool is_value)
+skip_names(Reader *reader)
 {
-	take_if(reader, "IS");
-	if (is_value && !begins_clause(peek(reader)))
-		take(reader);
 	while (!begins_clause(peek(reader)))
 	{
 		if (is_number(peek(reader)))
 			report_unexpected(peek(reader), "a period");
 		take(reader);
+	}
+}
+
+static void
+skip_value(Reader *reader)
+{
+	take_if(reader, "IS");
+	take_if(reader, "ALL");
+	if (!begins_clause(peek(reader)))
+		take(reader);
+	while (strpbrk(peek(reader), "'\"&") != NULL)
+		take(reader);
+}
+
+/* Levels 66, 78 and 88.  Without its period, one would swallow the next item. */
+static void
+skip_entry(Reader *reader)
+{
+	while (!take_if(reader, "."))
+	{
+		const char *word = take(reader);
+
+		if (begins_clause(word) && strncmp(word, "VALUE", 5) != 0)
+			report_unexpected(word, "a period");
 	}
 }
 
@@ -282,12 +333,24 @@ read_clause(Reader *reader, HaulCobolEntry *entry)
 	}
 	else if (strcmp(word, "REDEFINES") == 0)
 		entry->redefines = take_name(reader);
-	else if (begins_clause(word))
+	else if (begins_clause(word) && strncmp(word, "VALUE", 5) == 0)
+		skip_value(reader);
+	else if (strcmp(word, "BLANK") == 0)
 	{
-		entry->clauses.blank_when_zero |= strcmp(word, "BLANK") == 0;
-		entry->is_synchronized |= strncmp(word, "SYNC", 4) == 0;
-		skip_operands(reader, word[0] == 'V');
+		entry->clauses.blank_when_zero = true;
+		take_if(reader, "WHEN");
+		if (strncmp(peek(reader), "ZERO", 4) == 0)
+			take(reader);
 	}
+	else if (begins_clause(word) && (word[0] == 'S' || word[0] == 'J'))
+	{
+		/* SYNCHRONIZED or JUSTIFIED, in full or not. */
+		entry->is_synchronized |= word[0] == 'S';
+		if (!take_if(reader, "RIGHT"))
+			take_if(reader, "LEFT");
+	}
+	else if (begins_clause(word))
+		skip_names(reader);
 	else
 		report_unexpected(word,
 						  is_number(word) ? "a period" : "a clause that pg_haul knows");
@@ -303,8 +366,7 @@ read_entry(Reader *reader)
 	entry->line = *reader->line;
 	if (entry->level == 66 || entry->level == 78 || entry->level == 88)
 	{
-		while (!take_if(reader, "."))
-			take(reader);
+		skip_entry(reader);
 		return NULL;
 	}
 	if (entry->level < 1 || entry->level > 49)

@@ -54,8 +54,9 @@ constant_text(const Node *node)
 }
 
 static HaulField
-as_in_field(const HaulScalar *scalar, char *text)
+as_in_field(const HaulScalar *scalar, const Node *constant)
 {
+	char *text = constant_text(constant);
 	StringInfoData bytes;
 	HaulField field;
 
@@ -71,6 +72,14 @@ as_in_field(const HaulScalar *scalar, char *text)
 	}
 	if (scalar->kind >= HAUL_KIND_INTEGER)
 		return (HaulField){text, (int) strlen(text)};
+
+	/* Or 1 would pass over every record that has 01. */
+	if (!IsA(&((const A_Const *) constant)->val, String))
+		ereport(ERROR,
+				(errcode(ERRCODE_DATATYPE_MISMATCH),
+				 errmsg("a field of characters cannot be compared with the number %s",
+						text),
+				 errhint("Put the value in quotes, as the file spells it.")));
 
 	bytes = haul_scalar_read_literal(scalar, text);
 	enlargeStringInfo(&bytes, HAUL_TEXT_PADDING);
@@ -110,8 +119,7 @@ read_comparison(const Reading *reading, const A_Expr *comparison)
 
 	foreach(cell, values)
 	{
-		HaulField value =
-			as_in_field(&dialect->places[field].scalar, constant_text(lfirst(cell)));
+		HaulField value = as_in_field(&dialect->places[field].scalar, lfirst(cell));
 		HaulTerm *term = &dialect->terms[dialect->nterms++];
 
 		if (value.len > HAUL_MAX_CONDITION_VALUE)

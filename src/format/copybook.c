@@ -3,11 +3,11 @@
  *		Work out where a copybook's items lie in a record.
  *
  * Positions are those that they have when every table is full.  Each level 01 starts
- * the record anew.  An item within an OCCURS is an array with gaps between its
- *elements.
+ * the record anew.  An item in an OCCURS is an array with gaps between elements.
  */
 #include "postgres.h"
 
+#include "catalog/heap.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 
@@ -26,7 +26,6 @@ typedef struct Work
 	HaulCopybook *copybook;
 	const HaulOptions *options;
 	int line;
-	int first_table; /* of the current level 01 */
 } Work;
 
 static void
@@ -92,15 +91,16 @@ checked_size(int64 size)
 	return (int) size;
 }
 
+/* Returns where the item that it redefines starts. */
 static int
-find_redefined(const HaulItem *item)
+overlay(HaulItem *item)
 {
-	const HaulItem *found = NULL;
+	HaulItem *found = NULL;
 	ListCell *cell;
 
 	foreach(cell, item->parent->children)
 	{
-		const HaulItem *sibling = lfirst(cell);
+		HaulItem *sibling = lfirst(cell);
 
 		if (sibling == item)
 			break;
@@ -111,11 +111,11 @@ find_redefined(const HaulItem *item)
 	if (found == NULL)
 		refuse(psprintf("no earlier item at this level is named \"%s\"",
 						item->entry->redefines));
+	item->is_overlaid = found->is_overlaid = true;
 	return found->start;
 }
 
-/* Sets where the item starts and how large one occurrence is, and returns where all
- * end. */
+/* Sets the item's start and the size of one occurrence; returns where all end. */
 static int
 lay_out(Work *work, HaulItem *item, int start)
 {
@@ -135,10 +135,17 @@ lay_out(Work *work, HaulItem *item, int start)
 				scalar->kind == HAUL_KIND_INTEGER ? Min(scalar->size, 4) : scalar->size;
 	}
 
-	end = item->start = entry->level == 1 ? 0 :
-						entry->redefines != NULL ?
-											find_redefined(item) :
-											(int) TYPEALIGN(item->alignment, start);
+	if (entry->level == 1)
+	{
+		item->start = 0;
+		item->is_overlaid = true;
+	}
+	else if (entry->redefines != NULL)
+		item->start = overlay(item);
+	else
+		item->start = (int) TYPEALIGN(item->alignment, start);
+
+	end = item->start;
 	foreach(cell, item->children)
 	{
 		HaulItem *child = lfirst(cell);
@@ -147,6 +154,10 @@ lay_out(Work *work, HaulItem *item, int start)
 		end = Max(end, child_end);
 		item->alignment = Max(item->alignment, child->alignment);
 	}
+
+	/* Slack before a group's first item is not part of the group. */
+	if (item->children != NIL && entry->redefines == NULL)
+		item->start = ((HaulItem *) linitial(item->children))->start;
 
 	/* Slack at the end keeps each occurrence aligned as the first is. */
 	if (item->children != NIL)
@@ -260,6 +271,8 @@ name_columns(HaulCopybook *copybook)
 		HaulItem *item = lfirst(cell);
 
 		item->column = item->entry->name;
+		if (item->column != NULL && SystemAttributeByName(item->column) != NULL)
+			item->column = psprintf("%s_", item->column);
 		named = item->column != NULL ? lappend(named, item) : named;
 	}
 
@@ -305,13 +318,21 @@ add_table(Work *work, HaulItem *item)
 		refuse(psprintf("a copybook can have DEPENDING ON at most %d times",
 						HAUL_MAX_TABLES));
 
+	/* Items that share storage keep their size, whatever the count. */
+	for (HaulItem *group = item;
+		 work->options->odo_slide && !group->is_overlaid && group->parent != NULL;
+		 group = group->parent)
+	{
+		group->parent->place.shortened_by |= UINT64CONST(1) << copybook->ntables;
+		group->parent->place.is_plain = false;
+	}
+
 	item->place.table = copybook->ntables;
 	copybook->counters = lappend(copybook->counters, unconstify(HaulItem *, counter));
 	copybook->tables[copybook->ntables++] =
 		(HaulTable){.min = item->entry->min_occurs,
 					.max = item->entry->max_occurs,
-					.stride = item->place.scalar.size,
-					.first_in_record = work->first_table};
+					.stride = item->place.scalar.size};
 }
 
 /* The item's parent has been placed. */
@@ -321,12 +342,8 @@ place_item(Work *work, HaulItem *item)
 	const HaulFieldPlace *above = &item->parent->place;
 	HaulFieldPlace *place = &item->place;
 	HaulRepetition *repetition = &place->repetition;
-	int ntables = work->copybook->ntables;
 
 	work->line = item->entry->line;
-	if (item->entry->level == 1)
-		work->first_table = ntables;
-
 	*repetition = above->repetition;
 	repetition->keeps_null_elements = true;
 	if (item->entry->max_occurs > 0)
@@ -343,13 +360,12 @@ place_item(Work *work, HaulItem *item)
 		place->size += (repetition->counts[i] - 1) * repetition->strides[i];
 
 	place->table = above->repetition.ndims > 0 ? above->table : -1;
-	if (place->table >= 0)
-		place->tables_before = above->tables_before;
-	else if (work->options->odo_slide && ntables > work->first_table)
-		place->tables_before = ntables;
+
+	/* So far, the parent is shortened by just the tables that come before the item. */
+	place->moved_by = above->moved_by | above->shortened_by;
 	if (item->entry->depends_on != NULL)
 		add_table(work, item);
-	place->is_plain = place->table < 0 && place->tables_before == 0;
+	place->is_plain = place->table < 0 && place->moved_by == 0;
 }
 
 /* Names are ASCII in practice, and comments may be in any encoding. */

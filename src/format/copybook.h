@@ -18,6 +18,7 @@ typedef struct HaulItem
 	HaulFieldPlace place; /* its scalar has no encoding or byte order yet */
 	int start;			  /* of all its occurrences */
 	int alignment;
+	bool is_overlaid; /* does it redefine an item, or another it? */
 } HaulItem;
 
 typedef struct HaulCopybook

@@ -168,8 +168,7 @@ haul_description_create(Relation rel, Relation layout, const HaulOptions *option
 									  columns_of_table(rel, &fields, names);
 	*stated = state_layout(rel, fields.columns);
 
-	/* As for file_fdw, a foreign table's header need not have the names of its columns.
-	 */
+	/* As for file_fdw, a foreign table's header need not name its columns. */
 	stated->named =
 		names != NIL || (layout != NULL && options->header == HAUL_HEADER_TRUE);
 	description->header = options->header;

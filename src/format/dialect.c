@@ -87,17 +87,18 @@ haul_dialect_init(HaulDialect *dialect, const HaulOptions *options)
 						  encoding.id == HAUL_FOREIGN_ENCODING :
 						  framing == HAUL_FRAMING_LINES && encoding.is_wide;
 
-	*dialect =
-		(HaulDialect){.framing = framing,
-					  .file_encoding = encoding,
-					  .is_recoded = is_recoded,
-					  .encoding = is_recoded ? haul_encoding_find("UTF8") : encoding,
-					  .max_record_length = haul_max_record_size * 1024,
-					  .pads_lines = options->pad_lines,
-					  .big_endian = options->values.byte_order == HAUL_BYTE_ORDER_BIG,
-					  .length_includes_itself = options->length_includes_itself,
-					  .places = palloc(0),
-					  .terms = palloc(0)};
+	*dialect = (HaulDialect){
+		.framing = framing,
+		.file_encoding = encoding,
+		.is_recoded = is_recoded,
+		.encoding = is_recoded ? haul_encoding_find("UTF8") : encoding,
+		.max_record_length = haul_max_record_size * 1024,
+		.pads_lines = options->pad_lines,
+		.limits_length = framing == HAUL_FRAMING_RDW && options->copybook != NULL,
+		.big_endian = options->values.byte_order == HAUL_BYTE_ORDER_BIG,
+		.length_includes_itself = options->length_includes_itself,
+		.places = palloc(0),
+		.terms = palloc(0)};
 	dialect->counts_characters = framing == HAUL_FRAMING_LINES &&
 								 (is_recoded || options->positions_count_characters);
 

@@ -52,9 +52,10 @@ typedef struct HaulFieldPlace
 	int offset;
 	int size; /* the most, or 0 if that varies with a length or a count in the field */
 	HaulCondition condition;
-	int table;		   /* which gives its first count, or -1 */
-	int tables_before; /* how many of the tables move it */
-	bool is_plain;	   /* is it just "size" bytes, always? */
+	int table;			 /* which gives its first count, or -1 */
+	uint64 moved_by;	 /* a set of the tables before it */
+	uint64 shortened_by; /* and of those within it */
+	bool is_plain;		 /* is it just "size" bytes, always? */
 } HaulFieldPlace;
 
 /* An OCCURS DEPENDING ON. */
@@ -64,7 +65,6 @@ typedef struct HaulTable
 	int min;
 	int max;
 	int stride;
-	int first_in_record; /* the first table of the same record description */
 } HaulTable;
 
 typedef struct HaulDialect
@@ -94,6 +94,7 @@ typedef struct HaulDialect
 	int record_length; /* the least that a line must have, unless it is padded */
 	int max_record_length;
 	bool pads_lines;
+	bool limits_length; /* is record_length the most that an RDW can have? */
 	bool counts_characters;
 	bool big_endian;
 	bool length_includes_itself;

@@ -16,6 +16,7 @@ typedef struct Picture
 	int64 digits;
 	int64 scale;
 	int64 point;
+	int64 after_comma; /* digits since the last one */
 	bool after_point;
 	bool is_signed;
 	bool is_edited;
@@ -45,8 +46,8 @@ add_symbol(Picture *picture, char symbol, int64 count)
 	}
 	else if (strchr("9Z*+-$", symbol) != NULL)
 	{
-		/* A sign or currency symbol may not stand for a digit, so that is an upper
-		 * bound. */
+		/* An upper bound, as a sign or currency symbol may stand for no digit. */
+		picture->after_comma += strchr("9Z*", symbol) != NULL ? count : 0;
 		picture->digits += count;
 		picture->scale += picture->after_point && strchr("9Z*", symbol) ? count : 0;
 		picture->is_edited |= symbol != '9';
@@ -56,7 +57,12 @@ add_symbol(Picture *picture, char symbol, int64 count)
 		picture->point = picture->positions + 1;
 		picture->after_point = true;
 	}
-	else if (strchr(",BCRD", symbol) != NULL)
+	else if (symbol == ',')
+	{
+		picture->is_edited = true;
+		picture->after_comma = 0;
+	}
+	else if (strchr("BCRD", symbol) != NULL)
 		picture->is_edited = true;
 	else if (strchr("XA0/E", symbol) != NULL)
 		picture->is_text = true;
@@ -80,6 +86,19 @@ count_floating_decimals(const char *text, const Picture *picture)
 		return 0;
 	return point[2] == '(' ? strtol(point + 3, NULL, 10) :
 							 (int64) strspn(point + 1, (char[]){point[1], '\0'});
+}
+
+/* The program says so, and not the copybook; but thousands come in threes. */
+static bool
+has_decimal_comma(const char *text, const Picture *picture)
+{
+	const char *comma = strrchr(text, ',');
+
+	if (comma == NULL)
+		return false;
+	if (picture->after_point)
+		return strpbrk(comma, ".V") == NULL;
+	return strspn(comma + 1, "9Z*") > 0 && picture->after_comma != 3;
 }
 
 static Picture
@@ -139,18 +158,25 @@ haul_picture_read(HaulClauses *clauses, bool one_byte_binary)
 						errmsg("the item has neither a PICTURE nor items below it")));
 
 	picture = parse(clauses->picture);
-	if (picture.double_byte == 'N')
-		clauses->usage = HAUL_USAGE_NATIONAL;
-	if (picture.double_byte == 'G' || clauses->usage == HAUL_USAGE_NATIONAL)
-		return (HaulScalar){.kind = picture.double_byte == 'G' ? HAUL_KIND_BYTES :
-																 HAUL_KIND_CHARACTERS,
+	if (picture.double_byte == 'G' || usage == HAUL_USAGE_DBCS)
+		return (HaulScalar){.kind = HAUL_KIND_BYTES,
 							.size = 2 * (int) picture.positions};
+	if (picture.double_byte == 'N' || usage == HAUL_USAGE_NATIONAL)
+	{
+		if (picture.is_signed || (picture.scale != 0 && picture.point == 0))
+			refuse(clauses->picture, "a national number can have no S, V or P");
+		clauses->usage = HAUL_USAGE_NATIONAL;
+		return (HaulScalar){.kind = HAUL_KIND_CHARACTERS,
+							.size = 2 * (int) picture.positions};
+	}
 	if (usage != HAUL_USAGE_DISPLAY &&
 		(picture.is_text || picture.is_edited || picture.point > 0))
 		refuse(clauses->picture, "its USAGE is for plain numbers");
 	if (picture.is_text)
 		return (HaulScalar){.kind = HAUL_KIND_CHARACTERS,
 							.size = (int) picture.positions};
+	if (has_decimal_comma(clauses->picture, &picture))
+		refuse(clauses->picture, "its comma seems to be a decimal point");
 	if (Max(picture.positions, picture.scale) - Min(picture.scale, 0) >
 		HAUL_MAX_NUMBER_DIGITS - 3)
 		refuse(clauses->picture, "it has too many digits");

@@ -16,7 +16,8 @@ typedef enum HaulUsage
 	HAUL_USAGE_SHORT_FLOAT,
 	HAUL_USAGE_LONG_FLOAT,
 	HAUL_USAGE_POINTER,
-	HAUL_USAGE_NATIONAL
+	HAUL_USAGE_NATIONAL,
+	HAUL_USAGE_DBCS
 } HaulUsage;
 
 typedef struct HaulClauses
@@ -28,8 +29,7 @@ typedef struct HaulClauses
 	bool blank_when_zero;
 } HaulClauses;
 
-/* It leaves encoding and byte order unset, and changes the usage of a national string.
- */
+/* Leaves encoding and byte order unset, and sets the usage of a national string. */
 extern HaulScalar haul_picture_read(HaulClauses *clauses, bool one_byte_binary);
 
 #endif /* HAUL_PICTURE_H */

@@ -32,53 +32,73 @@ skip_characters(const HaulDialect *dialect, const Body *body, int at, int count)
 	return Min(at, body->len) + count;
 }
 
+/* The bytes of the slots that these tables do not use, or BAD_COUNT. */
+static int
+unused_bytes(const HaulDialect *dialect, const Body *body, uint64 tables)
+{
+	int bytes = 0;
+
+	for (; tables != 0; tables &= tables - 1)
+	{
+		int i = pg_rightmost_one_pos64(tables);
+
+		if (body->counts[i] == BAD_COUNT)
+			return BAD_COUNT;
+		bytes += (dialect->tables[i].max - body->counts[i]) * dialect->tables[i].stride;
+	}
+	return bytes;
+}
+
+/* They may lie beyond the record.  Returns false if a count that they need is bad. */
+static bool
+find_bounds(const HaulDialect *dialect, const Body *body, const HaulFieldPlace *place,
+			int *start, int *end)
+{
+	int before = unused_bytes(dialect, body, place->moved_by);
+	int within = unused_bytes(dialect, body,
+							  place->table >= 0 ? UINT64CONST(1) << place->table :
+												  place->shortened_by);
+	int size = Max(place->size - within, 0);
+
+	if (before == BAD_COUNT || within == BAD_COUNT || before > place->offset)
+		return false;
+
+	*start = place->offset - before;
+	if (body->is_multibyte)
+		*start = skip_characters(dialect, body, 0, *start);
+	*end = body->is_multibyte ? skip_characters(dialect, body, *start, size) :
+								*start + size;
+	return true;
+}
+
+/* A field of which the line has only the start, or nothing, and has lost blanks. */
+static HaulField
+cut_field(const Body *body, const HaulFieldPlace *place, int start, int end)
+{
+	const HaulScalar *scalar = &place->scalar;
+	HaulField field = {body->data + Min(start, body->len), Max(body->len - start, 0)};
+
+	/* They would be trimmed from a string anyway. */
+	if (scalar->kind == HAUL_KIND_CHARACTERS && place->repetition.ndims == 0)
+		return field;
+	return (HaulField){body->data, 0, false,
+					   field.len == 0 ? HAUL_FIELD_ABSENT : HAUL_FIELD_MISSING};
+}
+
 static HaulField
 locate(const HaulDialect *dialect, const Body *body, const HaulFieldPlace *place)
 {
-	const HaulField miscounted = {body->data, 0, false, HAUL_FIELD_MISCOUNTED};
-	int start = place->offset;
-	int size = place->size;
+	int start;
 	int end;
 
-	for (int i = place->tables_before > 0 ?
-					 dialect->tables[place->tables_before - 1].first_in_record :
-					 0;
-		 i < place->tables_before; i++)
-	{
-		if (body->counts[i] == BAD_COUNT)
-			return miscounted;
-		start -= (dialect->tables[i].max - body->counts[i]) * dialect->tables[i].stride;
-	}
-
-	if (place->table >= 0)
-	{
-		const HaulTable *table = &dialect->tables[place->table];
-		int count = body->counts[place->table];
-
-		if (count == BAD_COUNT)
-			return miscounted;
-		if (count == 0)
-			return (HaulField){body->data};
-		size -= (table->max - count) * table->stride;
-	}
-
-	if (body->is_multibyte)
-		start = skip_characters(dialect, body, 0, start);
-	end =
-		body->is_multibyte ? skip_characters(dialect, body, start, size) : start + size;
-	if (start >= 0 && end <= body->len)
+	if (!find_bounds(dialect, body, place, &start, &end))
+		return (HaulField){body->data, 0, false, HAUL_FIELD_MISCOUNTED};
+	if (start == end)
+		return (HaulField){body->data};
+	if (end <= body->len)
 		return (HaulField){body->data + start, end - start};
-
-	/* Blanks that were cut off a line would be trimmed from a string anyway. */
-	if (dialect->framing == HAUL_FRAMING_LINES && start >= body->len)
-		return (HaulField){body->data, 0, false,
-						   place->scalar.kind == HAUL_KIND_CHARACTERS &&
-								   place->repetition.ndims == 0 ?
-							   0 :
-							   HAUL_FIELD_ABSENT};
-	if (dialect->framing == HAUL_FRAMING_LINES && start >= 0 &&
-		place->scalar.kind == HAUL_KIND_CHARACTERS && place->repetition.ndims == 0)
-		return (HaulField){body->data + start, body->len - start};
+	if (dialect->framing == HAUL_FRAMING_LINES)
+		return cut_field(body, place, start, end);
 	return (HaulField){body->data, 0, false, HAUL_FIELD_MISSING};
 }
 
@@ -144,16 +164,62 @@ has_high_bit(const Body *body)
 	return IS_HIGHBIT_SET(all);
 }
 
-/* A last line that is short and has no end was cut, rather than trimmed. */
-static void
-judge_short_line(const HaulDialect *dialect, HaulRecord *record)
+static bool
+is_cut(const HaulDialect *dialect, const Body *body, int field)
 {
-	if (record->text_len == 0)
-		record->fault = HAUL_FAULT_LEFT_OUT;
-	else if (record->len == record->text_len)
-		record->fault = HAUL_FAULT_TRUNCATED;
-	else if (!dialect->pads_lines)
-		record->fault = HAUL_FAULT_SHORT_LINE;
+	int start;
+	int end;
+
+	return find_bounds(dialect, body, &dialect->places[field], &start, &end) &&
+		   end > body->len;
+}
+
+/* Where lines differ in kind or in a count, each need have only its own fields. */
+static bool
+is_short(const HaulDialect *dialect, const Body *body, const HaulField *fields)
+{
+	bool is_wanted;
+
+	if ((body->is_multibyte ?
+			 skip_characters(dialect, body, 0, dialect->record_length) :
+			 dialect->record_length) <= body->len)
+		return false;
+	if (dialect->nterms == 0 && dialect->ntables == 0)
+		return true;
+
+	for (int i = 0; i < dialect->condition.count; i++)
+	{
+		if (is_cut(dialect, body, dialect->terms[dialect->condition.first + i].field))
+			return true;
+	}
+	is_wanted = holds(dialect, fields, dialect->condition);
+	for (int i = 0; is_wanted && i < dialect->nplaces; i++)
+	{
+		if (holds(dialect, fields, dialect->places[i].condition) &&
+			is_cut(dialect, body, i))
+			return true;
+	}
+	return false;
+}
+
+static HaulFault
+judge_line(const HaulDialect *dialect, const Body *body, const HaulRecord *record)
+{
+	bool has_end = record->len > record->text_len;
+
+	if (body->len == 0)
+		return HAUL_FAULT_LEFT_OUT;
+
+	/* Or lines that end in these alone would pass for one, with a long tail. */
+	if (body->len > dialect->record_length && !dialect->encoding.is_ebcdic &&
+		memchr(body->data + dialect->record_length, '\r',
+			   body->len - dialect->record_length) != NULL)
+		return HAUL_FAULT_CARRIAGE_RETURN;
+
+	/* A last line that is short and has no end was cut, rather than trimmed. */
+	if ((has_end && dialect->pads_lines) || !is_short(dialect, body, record->fields))
+		return HAUL_FAULT_NONE;
+	return has_end ? HAUL_FAULT_SHORT_LINE : HAUL_FAULT_TRUNCATED;
 }
 
 void
@@ -179,17 +245,17 @@ haul_place_fields(const HaulDialect *dialect, HaulRecord *record, int header_siz
 						locate(dialect, &body, place);
 	}
 
-	if (dialect->framing == HAUL_FRAMING_LINES &&
-		(body.is_multibyte ?
-			 skip_characters(dialect, &body, 0, dialect->record_length) :
-			 dialect->record_length) > body.len)
-		judge_short_line(dialect, record);
+	if (dialect->framing == HAUL_FRAMING_LINES)
+		record->fault = judge_line(dialect, &body, record);
+	else if (dialect->limits_length && body.len > dialect->record_length)
+		record->fault = HAUL_FAULT_BAD_LENGTH;
 	if (likely(dialect->nterms == 0))
 		return;
 
 	/* A condition's own fields have none, so the order does not matter. */
 	if (!holds(dialect, fields, dialect->condition) &&
-		record->fault != HAUL_FAULT_TRUNCATED)
+		record->fault != HAUL_FAULT_TRUNCATED &&
+		record->fault != HAUL_FAULT_CARRIAGE_RETURN)
 		record->fault = HAUL_FAULT_LEFT_OUT;
 	for (int i = 0; i < dialect->nplaces; i++)
 	{

@@ -12,8 +12,7 @@
 
 #define HAUL_MAX_TABLES 64
 
-/* The record must have room for all the dialect's fields.  Positions follow a header.
- */
+/* The record must have room for all the fields.  Positions follow a header. */
 extern void haul_place_fields(const HaulDialect *dialect, HaulRecord *record,
 							  int header_size);
 
