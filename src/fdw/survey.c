@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "catalog/heap.h"
 #include "catalog/pg_collation.h"
 #include "catalog/pg_type.h"
 #include "mb/pg_wchar.h"
@@ -32,6 +33,13 @@ static const Oid candidates[] = {BOOLOID,	INT4OID, INT8OID,	   NUMERICOID,
 #define NCANDIDATES ((int) lengthof(candidates))
 #define ALL_CANDIDATES ((1 << NCANDIDATES) - 1)
 
+/* What the values of a column have in common. */
+typedef struct Findings
+{
+	int fitting; /* a set of candidates */
+	bool has_value;
+} Findings;
+
 typedef struct Survey
 {
 	const HaulOptions *options;
@@ -40,26 +48,27 @@ typedef struct Survey
 	HaulCodec codecs[NCANDIDATES];
 	HaulRecord record;
 
-	HaulLayout layout; /* only its number of fields means anything */
-	char **names;	   /* NULL if there is no header */
-	int *fitting;	   /* for each column, a set of candidates */
-	bool *has_value;
+	HaulLayout layout;	/* only its number of fields means anything */
+	char **names;		/* the first record's values, or empty strings */
+	Findings *in_first; /* for each column, in the first record of each file */
+	Findings *in_rest;
 } Survey;
 
-/* Codes such as 007 are text, and so are numbers in a column of y and n. */
+/* Codes such as 007 and +4930123 are text, and so is a column of y and n. */
 static bool
 would_change(Oid type, const HaulField *field)
 {
-	const char *digits = field->data + (field->data[0] == '-');
+	const int date_len = 10;
+	const char *digits = field->data + (field->data[0] == '-' || field->data[0] == '+');
 
 	if (type == BOOLOID)
 		return !strchr("tTfF", field->data[0]);
 	if (type == TIMESTAMPOID)
-		return field->len > 19 &&
-			   strcspn(field->data + 19, "+-Z") < (size_t) field->len - 19;
-	return (type == INT4OID || type == INT8OID || type == NUMERICOID ||
-			type == FLOAT8OID) &&
-		   digits[0] == '0' && isdigit((unsigned char) digits[1]);
+		return field->len > date_len && strpbrk(field->data + date_len, "+-Zz") != NULL;
+	if (type != INT4OID && type != INT8OID && type != NUMERICOID && type != FLOAT8OID)
+		return false;
+	return (digits[0] == '0' && isdigit((unsigned char) digits[1])) ||
+		   (field->data[0] == '+' && strchr(digits, '.') == NULL);
 }
 
 /* Returns those of the candidates that the value fits. */
@@ -89,39 +98,50 @@ narrow(const Survey *survey, int fitting, const HaulField *value)
 }
 
 static void
-look_at_values(Survey *survey)
+look_at_values(Survey *survey, Findings *findings)
 {
 	for (int i = 0; i < survey->layout.nfields; i++)
 	{
 		HaulField field = survey->record.fields[i];
 
-		if (survey->fitting[i] == 0 ||
-			haul_field_decode(&survey->decoder, &field) != HAUL_FIELD_VALUE)
-			continue;
-		survey->fitting[i] = narrow(survey, survey->fitting[i], &field);
-		survey->has_value[i] = true;
+		if (findings[i].fitting != 0 &&
+			haul_field_decode(&survey->decoder, &field) == HAUL_FIELD_VALUE)
+			findings[i] = (Findings){narrow(survey, findings[i].fitting, &field), true};
 	}
 }
 
-/* Unless the options say, a record is a header if it is all words. */
-static char **
-read_names(Survey *survey)
+static Oid
+type_of(Findings findings)
 {
-	const HaulRecord *record = &survey->record;
-	bool must_guess = survey->options->header == HAUL_HEADER_AUTO;
-	char **names = palloc(sizeof(char *) * record->nfields);
+	return findings.has_value && findings.fitting != 0 ?
+			   candidates[pg_rightmost_one_pos32(findings.fitting)] :
+			   TEXTOID;
+}
 
-	for (int i = 0; i < record->nfields; i++)
+/* A header has no typed value.  It is all words, or has a word over typed values. */
+static bool
+has_header(const Survey *survey)
+{
+	bool all_words = true;
+	bool stands_out = false;
+
+	if (survey->options->header != HAUL_HEADER_AUTO)
+		return survey->options->header != HAUL_HEADER_FALSE;
+
+	for (int i = 0; i < survey->layout.nfields; i++)
 	{
-		HaulField field = record->fields[i];
-		bool is_value = haul_field_decode(&survey->decoder, &field) == HAUL_FIELD_VALUE;
+		const char *name = survey->names[i];
+		Oid type = type_of(survey->in_first[i]);
+		bool is_word = name[0] != '\0' && !isdigit((unsigned char) name[0]);
 
-		if (must_guess && (!is_value || narrow(survey, ALL_CANDIDATES, &field) != 0 ||
-						   isdigit((unsigned char) field.data[0])))
-			return NULL;
-		names[i] = pnstrdup(field.data, is_value ? field.len : 0);
+		/* "t" and "f" are usual names. */
+		if (type != TEXTOID && (type != BOOLOID || name[0] == '\0' || name[1] != '\0' ||
+								type_of(survey->in_rest[i]) == BOOLOID))
+			return false;
+		all_words &= is_word;
+		stands_out |= is_word && type_of(survey->in_rest[i]) != TEXTOID;
 	}
-	return names;
+	return all_words || stands_out;
 }
 
 static void
@@ -145,12 +165,17 @@ begin_columns(Survey *survey)
 				 haul_header_delimiter_hint(dialect, record)));
 
 	survey->layout = (HaulLayout){count, palloc0(sizeof(AttrNumber) * count)};
-	survey->has_value = palloc0(sizeof(bool) * count);
-	survey->fitting = palloc(sizeof(int) * count);
+	survey->names = palloc(sizeof(char *) * count);
+	survey->in_first = palloc(sizeof(Findings) * count);
+	survey->in_rest = palloc(sizeof(Findings) * count);
 	for (int i = 0; i < count; i++)
-		survey->fitting[i] = ALL_CANDIDATES;
-	if (survey->options->header != HAUL_HEADER_FALSE)
-		survey->names = read_names(survey);
+	{
+		HaulField field = record->fields[i];
+		bool is_value = haul_field_decode(&survey->decoder, &field) == HAUL_FIELD_VALUE;
+
+		survey->names[i] = is_value ? pnstrdup(field.data, field.len) : "";
+		survey->in_first[i] = survey->in_rest[i] = (Findings){ALL_CANDIDATES};
+	}
 }
 
 static void
@@ -172,12 +197,12 @@ look_at_span(Survey *survey, const HaulSpan *span)
 	{
 		CHECK_FOR_INTERRUPTS();
 		haul_split_record(position->dialect, &span->text, position->offset, record);
-		if (survey->fitting == NULL)
+		if (survey->names == NULL)
 			begin_columns(survey);
 
-		if (haul_position_check_record(position, record, &survey->layout, NULL) &&
-			(span->kind != HAUL_SPAN_FIRST || survey->names == NULL))
-			look_at_values(survey);
+		if (haul_position_check_record(position, record, &survey->layout, NULL))
+			look_at_values(survey, span->kind == HAUL_SPAN_FIRST ? survey->in_first :
+																   survey->in_rest);
 		position->line += 1 + record->inner_lines;
 	}
 	position->text.data = NULL;
@@ -201,27 +226,41 @@ haul_survey_plain_name(const char *name, const char *if_empty)
 						pstrdup(if_empty);
 }
 
+static bool
+is_taken(const char *name, List *columns)
+{
+	ListCell *cell;
+
+	foreach(cell, columns)
+	{
+		if (strcmp(((HaulSurveyedColumn *) lfirst(cell))->name, name) == 0)
+			return true;
+	}
+	return false;
+}
+
 static HaulSurveyedColumn *
-conclude(const Survey *survey, int number, List *earlier)
+conclude(const Survey *survey, int number, bool is_named, List *earlier)
 {
 	HaulSurveyedColumn *column = palloc(sizeof(HaulSurveyedColumn));
 	char *numbered = psprintf("column_%d", number + 1);
-	ListCell *cell;
+	char *name =
+		is_named ? haul_survey_plain_name(survey->names[number], numbered) : numbered;
+	Findings findings = survey->in_rest[number];
 
-	*column = (HaulSurveyedColumn){
-		survey->names != NULL ?
-			haul_survey_plain_name(survey->names[number], numbered) :
-			numbered,
-		survey->has_value[number] && survey->fitting[number] != 0 ?
-			candidates[pg_rightmost_one_pos32(survey->fitting[number])] :
-			TEXTOID,
-		-1};
-
-	foreach(cell, earlier)
+	if (!is_named)
 	{
-		if (strcmp(((HaulSurveyedColumn *) lfirst(cell))->name, column->name) == 0)
-			column->name = numbered;
+		findings.fitting &= survey->in_first[number].fitting;
+		findings.has_value |= survey->in_first[number].has_value;
 	}
+
+	/* With an underscore, xmin is no system column, and still matches the header. */
+	if (SystemAttributeByName(name) != NULL)
+		name = psprintf("%s_", name);
+	for (int attempt = 2; is_taken(name, earlier); attempt++)
+		name = attempt == 2 ? numbered : psprintf("%s_%d", numbered, attempt);
+
+	*column = (HaulSurveyedColumn){name, type_of(findings), -1};
 	return column;
 }
 
@@ -233,11 +272,13 @@ haul_survey_delimited(const HaulSources *sources, const HaulOptions *options)
 									 &survey.position};
 	HaulFieldFormat format = {.null_marker = options->values.null_marker,
 							  .empty = options->values.empty,
-							  .force_null = options->values.force_null};
+							  .force_null = options->values.force_null,
+							  .force_not_null = options->values.force_not_null};
 	HaulReaderConfig config;
 	HaulReader *reader;
 	HaulSpan span;
 	List *columns = NIL;
+	bool is_named;
 
 	haul_reader_configure(&config, options, true);
 	survey.position.dialect = &config.dialect;
@@ -263,10 +304,11 @@ haul_survey_delimited(const HaulSources *sources, const HaulOptions *options)
 		error_context_stack = callback.previous;
 	}
 
-	if (survey.fitting == NULL)
+	if (survey.names == NULL)
 		ereport(ERROR,
 				(errcode(ERRCODE_NO_DATA_FOUND), errmsg("the input has no record")));
+	is_named = has_header(&survey);
 	for (int i = 0; i < survey.layout.nfields; i++)
-		columns = lappend(columns, conclude(&survey, i, columns));
+		columns = lappend(columns, conclude(&survey, i, is_named, columns));
 	return columns;
 }
