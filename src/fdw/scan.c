@@ -143,6 +143,7 @@ prepare_column(HaulRowScan *scan, int field)
 static void
 set_layout(HaulRowScan *scan, const HaulLayout *layout)
 {
+	HaulSplitter *splitter = &scan->group.splitter;
 	MemoryContext old_context;
 
 	if (scan->columns != NULL && haul_header_same_fields(layout, &scan->layout))
@@ -168,6 +169,13 @@ set_layout(HaulRowScan *scan, const HaulLayout *layout)
 		prepare_column(scan, field);
 		scan->fieldless = bms_del_member(scan->fieldless, number);
 	}
+
+	splitter->nwanted = scan->ncolumns;
+	splitter->wanted = scan->ncolumns <= layout->nfields / 2 ?
+						   palloc(sizeof(int) * scan->ncolumns) :
+						   NULL;
+	for (int i = 0; splitter->wanted != NULL && i < scan->ncolumns; i++)
+		splitter->wanted[i] = scan->columns[i].field;
 	MemoryContextSwitchTo(old_context);
 }
 

@@ -49,12 +49,12 @@ transcribe_and_parse(HaulColumn *column, uint64 rows, Transcriber transcribe)
 	for (uint64 left = rows; left != 0; left &= left - 1)
 	{
 		Size row = pg_rightmost_one_pos64(left);
-		HaulField field = cells.fields[row * cells.fields_stride];
+		HaulField *field = &fields[row];
 
-		if (unlikely(field.pending != 0 || haul_scalar_prepare(scalar, &field) ||
-					 !transcribe(column, &field, texts + row * TEXT_ROOM)))
-			field = (HaulField){.pending = HAUL_FIELD_UNVERIFIED};
-		fields[row] = field;
+		*field = cells.fields[row * cells.fields_stride];
+		if (unlikely(field->pending != 0 || haul_scalar_prepare(scalar, field) ||
+					 !transcribe(column, field, texts + row * TEXT_ROOM)))
+			*field = (HaulField){.pending = HAUL_FIELD_UNVERIFIED};
 	}
 
 	cells.fields = fields;
@@ -71,6 +71,13 @@ check_characters(const HaulColumn *column, HaulField *field, char *room)
 		   (!charset->converts &&
 			pg_encoding_verifymbstr(charset->encoding, field->data, field->len) ==
 				field->len);
+}
+
+/* For a type whose parser declines all but ASCII. */
+static inline bool
+pass_characters(const HaulColumn *column, HaulField *field, char *room)
+{
+	return true;
 }
 
 static inline bool
@@ -120,6 +127,7 @@ unwrap_sent_jsonb(const HaulColumn *column, HaulField *field, char *room)
 	}
 
 DEFINE_PARSER(check_characters)
+DEFINE_PARSER(pass_characters)
 DEFINE_PARSER(translate_characters)
 DEFINE_PARSER(spell_number)
 DEFINE_PARSER(spell_sent_numeric)
@@ -255,7 +263,10 @@ choose_parser(HaulColumn *column, Oid type, int32 typmod)
 	if (kind == HAUL_KIND_DELIMITED)
 		column->parse = parse_delimited;
 	else if (kind == HAUL_KIND_CHARACTERS && charset->conversion_to_utf8 == NULL)
-		column->parse = parse_by_check_characters;
+		column->parse =
+			(column->codec.by_value && type != ANYENUMOID) || type == NUMERICOID ?
+				parse_by_pass_characters :
+				parse_by_check_characters;
 	else if (kind == HAUL_KIND_CHARACTERS && charset->ascii != NULL)
 		column->parse = parse_by_translate_characters;
 	else if (is_stored_as_it_is(column, &format->scalar, type, typmod))
