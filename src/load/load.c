@@ -261,7 +261,10 @@ prepare(Load *load, int64 run_id)
 	reading = &load->description->reading;
 
 	load->position = (HaulPosition){
-		.sources = sources, .dialect = &reading->dialect, .activity = "load"};
+		.sources = sources,
+		.dialect = &reading->dialect,
+		.activity = "load",
+		.objects = request->max_rejects != 0 ? haul_objects_create() : NULL};
 	load->progress =
 		(HaulProgress){.relid = request->target,
 					   .type = progress_type(sources),

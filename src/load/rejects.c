@@ -222,6 +222,7 @@ reject(HaulRejectHandler *handler, HaulPosition *position, ErrorData *error)
 		ReThrowError(error);
 	}
 
+	haul_objects_discard(position->objects, position->source, position->line);
 	haul_catalog_add_reject(&(HaulRejectEntry){
 		.run_id = rejects->run_id,
 		.number = ++rejects->count,

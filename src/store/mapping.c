@@ -247,11 +247,16 @@ enter_column(HaulMapping *mapping, const HaulMappedColumn *column, HaulField val
 static void
 call_input_function(HaulMapping *mapping, int index)
 {
-	const HaulField *text = &mapping->position->value;
+	const HaulPosition *position = mapping->position;
+	const HaulField *text = &position->value;
+	HaulInput *input = &mapping->columns[index].input;
 
 	mapping->row->tts_isnull[index] = text->data == NULL;
-	mapping->row->tts_values[index] =
-		haul_input_call(&mapping->columns[index].input, text);
+	mapping->row->tts_values[index] = haul_input_call(input, text);
+	if (input->format->makes_large_object && text->data != NULL &&
+		position->objects != NULL)
+		haul_objects_note(position->objects, position->source, position->line,
+						  DatumGetObjectId(mapping->row->tts_values[index]));
 }
 
 bool

@@ -66,6 +66,19 @@ is_blank(const HaulRecord *record)
 	return record->nfields == 1 && spaces == record->text_len;
 }
 
+static void
+enter_faulty_field(HaulPosition *position, const HaulRecord *record,
+				   const HaulLayout *layout, TupleDesc desc)
+{
+	int field = record->fault_field;
+
+	if (field >= 0 && field < layout->nfields &&
+		layout->columns[field] != InvalidAttrNumber)
+		haul_position_enter_field(
+			position, NameStr(TupleDescAttr(desc, layout->columns[field] - 1)->attname),
+			(HaulField){0});
+}
+
 bool
 haul_position_check_record(HaulPosition *position, const HaulRecord *record,
 						   const HaulLayout *layout, TupleDesc desc)
@@ -75,6 +88,9 @@ haul_position_check_record(HaulPosition *position, const HaulRecord *record,
 		 record->nfields < layout->nfields && is_blank(record)))
 		return false;
 
+	if (record->fault != HAUL_FAULT_NONE &&
+		position->dialect->framing != HAUL_FRAMING_DELIMITED)
+		enter_faulty_field(position, record, layout, desc);
 	haul_field_report_fault(record);
 	if (record->nfields != layout->nfields)
 		report_field_count(position, record, layout, desc);

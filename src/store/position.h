@@ -7,6 +7,7 @@
 
 #include "format/header.h"
 #include "io/source.h"
+#include "store/objects.h"
 
 /* Where a row came from, once its text is gone. */
 typedef struct HaulOrigin
@@ -20,6 +21,7 @@ typedef struct HaulPosition
 	const HaulSources *sources;
 	const HaulDialect *dialect;
 	const char *activity; /* "load" or "scan" */
+	HaulObjects *objects; /* NULL unless a load can reject records */
 
 	int source;
 	int64 line; /* where the record starts; 0 when not at any record */
