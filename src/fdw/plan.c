@@ -29,7 +29,7 @@
 /* In units of cpu_operator_cost, as timed against a scan of a table. */
 #define FIELD_SPLIT_COST 0.15
 #define FIELD_PARSE_COST 0.8
-#define INFLATE_COST_PER_PAGE 1500
+#define INFLATE_COST_PER_PAGE 13000
 
 typedef struct Estimate
 {
