@@ -41,6 +41,13 @@ is(fingerprint($primary, $rows), $expected, 'a new session sees every row');
 $primary->wait_for_catchup($standby);
 is(fingerprint($standby, $rows), $expected, 'so does a standby');
 
+my $long_values = q{(SELECT i, string_agg(md5(i || '.' || j), '' ORDER BY j)
+                     FROM generate_series(1, 150) i, generate_series(1, 1000) j GROUP BY i)};
+my $long_file = write_query($primary, 'long.csv', $long_values);
+sql($primary, "CREATE TABLE long (id int, v text); SELECT haul.load('long', '$long_file')");
+$primary->wait_for_catchup($standby);
+is(fingerprint($standby, 'long'), fingerprint($primary, $long_values), 'long values included');
+
 sub wal_bytes
 {
 	my ($statement) = @_;

@@ -79,6 +79,13 @@ sql($publisher, load('high', $file, 'replace'));
 sql($publisher, load('low', write_file('one.csv', "7,z\n"), 'replace'));
 subscriber_has([ 3, 9901, 4951 ], 'replacing one partition works through the root');
 
+# Enough of them for several pages of short rows that point to them.
+my $long = write_query($publisher, 'long.csv', q{
+	SELECT i, string_agg(md5(i || '.' || j), '')
+	FROM generate_series(1, 400) i, generate_series(1, 600) j GROUP BY i});
+sql($publisher, "SELECT haul.load('plain', '$long', 'replace', max_rejects => -1, batch_pages => 600)");
+subscriber_has([ 396, 9901, 4951 ], 'and so do many long values');
+
 sql($publisher, q{ALTER PUBLICATION everything SET (publish = 'insert, truncate')});
 my (undef, undef, $error) = $publisher->psql('postgres', load('low', $few, 'replace'));
 like($error, qr/without its subscribers keeping the old rows/,
