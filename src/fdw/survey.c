@@ -52,6 +52,7 @@ typedef struct Survey
 	char **names;		/* the first record's values, or empty strings */
 	Findings *in_first; /* for each column, in the first record of each file */
 	Findings *in_rest;
+	const char *other_file; /* one whose first record is not the same, or NULL */
 } Survey;
 
 /* Codes such as 007 and +4930123 are text, and so is a column of y and n. */
@@ -59,7 +60,7 @@ static bool
 would_change(Oid type, const HaulField *field)
 {
 	const int date_len = 10;
-	const char *digits = field->data + (field->data[0] == '-' || field->data[0] == '+');
+	const char *digits = field->data + (field->data[0] == '-');
 
 	if (type == BOOLOID)
 		return !strchr("tTfF", field->data[0]);
@@ -67,8 +68,7 @@ would_change(Oid type, const HaulField *field)
 		return field->len > date_len && strpbrk(field->data + date_len, "+-Zz") != NULL;
 	if (type != INT4OID && type != INT8OID && type != NUMERICOID && type != FLOAT8OID)
 		return false;
-	return (digits[0] == '0' && isdigit((unsigned char) digits[1])) ||
-		   (field->data[0] == '+' && strchr(digits, '.') == NULL);
+	return digits[0] == '+' || (digits[0] == '0' && isdigit((unsigned char) digits[1]));
 }
 
 /* Returns those of the candidates that the value fits. */
@@ -144,6 +144,29 @@ has_header(const Survey *survey)
 	return all_words || stands_out;
 }
 
+static char *
+read_name(Survey *survey, int number)
+{
+	HaulField field = survey->record.fields[number];
+
+	return haul_field_decode(&survey->decoder, &field) == HAUL_FIELD_VALUE ?
+			   pnstrdup(field.data, field.len) :
+			   "";
+}
+
+static void
+look_at_first_record(Survey *survey)
+{
+	const HaulPosition *position = &survey->position;
+
+	look_at_values(survey, survey->in_first);
+	for (int i = 0; i < survey->layout.nfields && survey->other_file == NULL; i++)
+	{
+		if (pg_strcasecmp(read_name(survey, i), survey->names[i]) != 0)
+			survey->other_file = position->sources->items[position->source].label;
+	}
+}
+
 static void
 begin_columns(Survey *survey)
 {
@@ -170,10 +193,7 @@ begin_columns(Survey *survey)
 	survey->in_rest = palloc(sizeof(Findings) * count);
 	for (int i = 0; i < count; i++)
 	{
-		HaulField field = record->fields[i];
-		bool is_value = haul_field_decode(&survey->decoder, &field) == HAUL_FIELD_VALUE;
-
-		survey->names[i] = is_value ? pnstrdup(field.data, field.len) : "";
+		survey->names[i] = read_name(survey, i);
 		survey->in_first[i] = survey->in_rest[i] = (Findings){ALL_CANDIDATES};
 	}
 }
@@ -201,8 +221,12 @@ look_at_span(Survey *survey, const HaulSpan *span)
 			begin_columns(survey);
 
 		if (haul_position_check_record(position, record, &survey->layout, NULL))
-			look_at_values(survey, span->kind == HAUL_SPAN_FIRST ? survey->in_first :
-																   survey->in_rest);
+		{
+			if (span->kind == HAUL_SPAN_FIRST)
+				look_at_first_record(survey);
+			else
+				look_at_values(survey, survey->in_rest);
+		}
 		position->line += 1 + record->inner_lines;
 	}
 	position->text.data = NULL;
@@ -308,6 +332,15 @@ haul_survey_delimited(const HaulSources *sources, const HaulOptions *options)
 		ereport(ERROR,
 				(errcode(ERRCODE_NO_DATA_FOUND), errmsg("the input has no record")));
 	is_named = has_header(&survey);
+	if (is_named && survey.other_file != NULL)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+			 errmsg("the header of \"%s\" is not that of the first file",
+					survey.other_file),
+			 errhint(
+				 "Describe one file, or if they have no header, set the option \"header\" to false.")));
+
 	for (int i = 0; i < survey.layout.nfields; i++)
 		columns = lappend(columns, conclude(&survey, i, is_named, columns));
 	return columns;

@@ -17,7 +17,7 @@
 #define CARD_COLUMNS 80
 #define MAX_OCCURS (64 * 1024 * 1024)
 #define ALPHANUMERICS "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
-#define SPACES " \t\r\f\x1a"
+#define SPACES " \t\f\x1a"
 
 typedef struct Word
 {
@@ -387,12 +387,13 @@ haul_cobol_read(const char *text, int *line)
 
 	for (*line = 1; *text != '\0'; ++*line)
 	{
-		size_t length = strcspn(text, "\n");
+		size_t length = strcspn(text, "\r\n");
 
 		CHECK_FOR_INTERRUPTS();
 		reader.words =
 			split_line(reader.words, strip_line(pnstrdup(text, length)), *line);
-		text += length + (text[length] != '\0');
+		text += length;
+		text += strncmp(text, "\r\n", 2) == 0 ? 2 : *text != '\0';
 	}
 
 	while (reader.next < list_length(reader.words))

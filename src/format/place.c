@@ -14,6 +14,7 @@
 #include "format/scalar.h"
 
 #define BAD_COUNT (-1)
+#define EBCDIC_BLANK '\x40'
 
 typedef struct Body
 {
@@ -202,12 +203,24 @@ is_short(const HaulDialect *dialect, const Body *body, const HaulField *fields)
 	return false;
 }
 
+/* One that has the full width is a record whose fields are blank. */
+static bool
+is_blank_line(const HaulDialect *dialect, const Body *body)
+{
+	char blank = dialect->encoding.is_ebcdic ? EBCDIC_BLANK : ' ';
+	int blanks = 0;
+
+	while (blanks < body->len && body->data[blanks] == blank)
+		blanks++;
+	return blanks == body->len && body->len < dialect->record_length;
+}
+
 static HaulFault
 judge_line(const HaulDialect *dialect, const Body *body, const HaulRecord *record)
 {
 	bool has_end = record->len > record->text_len;
 
-	if (body->len == 0)
+	if (is_blank_line(dialect, body))
 		return HAUL_FAULT_LEFT_OUT;
 
 	/* Or lines that end in these alone would pass for one, with a long tail. */
