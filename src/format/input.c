@@ -16,6 +16,9 @@
 #include "format/input.h"
 #include "io/file.h"
 
+#define OTHER_TYPE_HINT                                                                \
+	"If the file has another type there, name it with the option \"type\"."
+
 Expr *
 haul_input_find_cast(Oid from, Oid to, int32 typmod)
 {
@@ -97,22 +100,33 @@ call_receive(HaulInput *input, StringInfo bytes)
 	return value;
 }
 
+/* Running out of bytes is the fault of the record, and not of any connection. */
+static void
+blame_field(void *unused)
+{
+	if (geterrcode() != ERRCODE_PROTOCOL_VIOLATION)
+		return;
+	errcode(ERRCODE_INVALID_BINARY_REPRESENTATION);
+	errmsg("the field is shorter than a value of its type");
+	errhint(OTHER_TYPE_HINT);
+}
+
 static Datum
 receive(HaulInput *input, const HaulField *field)
 {
+	ErrorContextCallback callback = {error_context_stack, blame_field};
 	StringInfoData bytes = {palloc(field->len + 1), field->len, field->len + 1};
 	Datum value;
 
 	memcpy(bytes.data, field->data, field->len);
 	bytes.data[field->len] = '\0';
+	error_context_stack = &callback;
 	value = call_receive(input, &bytes);
+	error_context_stack = callback.previous;
 	if (bytes.cursor != bytes.len)
-		ereport(
-			ERROR,
-			(errcode(ERRCODE_INVALID_BINARY_REPRESENTATION),
-			 errmsg("the field is longer than a value of its type"),
-			 errhint(
-				 "If the file has another type there, name it with the option \"type\".")));
+		ereport(ERROR, (errcode(ERRCODE_INVALID_BINARY_REPRESENTATION),
+						errmsg("the field is longer than a value of its type"),
+						errhint(OTHER_TYPE_HINT)));
 	pfree(bytes.data);
 	return value;
 }
