@@ -278,6 +278,15 @@ haul_rejects_note_header(HaulRejects *rejects, int source, const HaulText *heade
 void
 haul_rejects_end(HaulRejects *rejects)
 {
-	if (rejects->path != NULL)
-		close_file(rejects);
+	if (rejects->path == NULL)
+		return;
+
+	/* An empty file would not be valid in this format. */
+	if (rejects->dialect->framing == HAUL_FRAMING_COPY && !rejects->file_started &&
+		rejects->headers[0] != NULL)
+	{
+		start_file(rejects, rejects->headers[0]);
+		write_bytes(rejects, HAUL_COPY_TRAILER, HAUL_COPY_TRAILER_LEN);
+	}
+	close_file(rejects);
 }
