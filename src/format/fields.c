@@ -223,6 +223,8 @@ take_stored_type(Work *work, HaulStoredType stored, HaulTrim trim, bool may_be_n
 	if (haul_encoding_lacks_order(&encoding) && !stored.is_lob)
 		encoding = haul_encoding_find(
 			psprintf("%s%s", encoding.name, scalar->big_endian ? "BE" : "LE"));
+	if (encoding.is_wide)
+		stored.characters = Min(stored.characters, (scalar->size + 1) / 2);
 	encoding.is_shifted = encoding.is_ebcdic && stored.is_national;
 
 	if (options.sentinel != NULL ||

@@ -86,7 +86,7 @@ packed(HaulFieldKind kind, int digits, int scale)
 {
 	if (digits < 1 || digits > HAUL_MAX_NUMBER_DIGITS || scale < 0 || scale > digits)
 		refuse(psprintf(
-			"a DECIMAL must have 1 to %d digits, and no more than those after the point",
+			"a DECIMAL must have a precision of 1 to %d, and a scale within that",
 			HAUL_MAX_NUMBER_DIGITS));
 	return (HaulScalar){.kind = kind,
 						.size = digits / 2 + 1,

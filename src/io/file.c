@@ -119,7 +119,9 @@ open_within(const char *directory, const char *name, const char *path)
 bytea *
 haul_file_read_lob(const char *directory, const char *name)
 {
-	char *path = psprintf("%s/%s", directory, name);
+	const char *slash = strrchr(directory, '/');
+	char *path = psprintf("%s%s%s", directory,
+						  slash != NULL && slash[1] == '\0' ? "" : "/", name);
 	int descriptor = -1;
 
 	/* A plain name that is not a link cannot lead anywhere else. */
