@@ -322,10 +322,10 @@ haul_fields_item_scalar(const HaulItem *item, const HaulValueOptions *options)
 	HaulScalar scalar = item->place.scalar;
 	bool is_ebcdic = haul_encoding_find(options->encoding).is_ebcdic;
 
-	scalar.big_endian = item->entry->clauses.usage == HAUL_USAGE_BINARY ||
-						(options->byte_order == HAUL_BYTE_ORDER_AUTO ?
-							 is_ebcdic :
-							 options->byte_order == HAUL_BYTE_ORDER_BIG);
+	scalar.big_endian =
+		options->byte_order == HAUL_BYTE_ORDER_AUTO ?
+			is_ebcdic || item->entry->clauses.usage == HAUL_USAGE_BINARY :
+			options->byte_order == HAUL_BYTE_ORDER_BIG;
 	if (scalar.kind == HAUL_KIND_IEEE_FLOAT &&
 		(options->float_format == HAUL_FLOATS_AUTO ?
 			 is_ebcdic :
