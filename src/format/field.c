@@ -256,6 +256,13 @@ haul_field_report_fault(const HaulRecord *record)
 					 "Look for a quote that is not doubled or never closed, and check the options \"delimiter\" and \"escape\".")));
 			break;
 		case HAUL_FAULT_CARRIAGE_RETURN:
+			if (record->fault_field < 0)
+				ereport(
+					ERROR,
+					(errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+					 errmsg(
+						 "the line holds a carriage return that is not part of a line end"),
+					 errhint("Lines of format \"fixed\" must end in a line feed.")));
 			ereport(
 				ERROR,
 				(errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
