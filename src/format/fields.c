@@ -189,6 +189,9 @@ describe_by_server_type(Work *work)
 	if (column->options.type != NULL)
 		parseTypeString(column->options.type, &work->from, &work->from_typmod, 0);
 	work->from = getBaseType(work->from);
+	if (get_typtype(work->from) == TYPTYPE_PSEUDO)
+		refuse(psprintf("a field cannot be of the pseudo-type %s",
+						format_type_be(work->from)));
 	find_target_type(work, false);
 	work->lob_mode = choose_lob_mode(work, false);
 
