@@ -1,0 +1,174 @@
+-- COPY's binary format, through the wrapper and through a load.
+
+-- What a statement returns, or how and where it fails.
+CREATE FUNCTION outcome(statement text) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    result text;
+BEGIN
+    EXECUTE statement INTO result;
+    RETURN result;
+EXCEPTION WHEN OTHERS THEN
+    GET STACKED DIAGNOSTICS result = PG_EXCEPTION_CONTEXT;
+    RETURN SQLSTATE || ' ' || SQLERRM
+           || coalesce(' @ ' || substring(result FROM 'pg_haul \w+ of ([^\n]*)'), '');
+END $$;
+
+-- A file's rows or its error: once if a query and a load agree, and else from each.
+CREATE FUNCTION read_both(columns text, options text, content bytea) RETURNS text
+LANGUAGE plpgsql AS $$
+DECLARE
+    path text := put_bytes('in', content);
+    scanned text;
+    loaded text;
+BEGIN
+    EXECUTE format('CREATE FOREIGN TABLE in_file (%s) SERVER haul_files OPTIONS (filename %L, %s)',
+                   columns, path, options);
+    CREATE TABLE in_table (LIKE in_file);
+    scanned := outcome('SELECT string_agg(in_file::text, '' '') FROM in_file');
+    loaded := outcome(format('SELECT NULL FROM haul.load(''in_table'', %L, layout => ''in_file'')', path));
+    loaded := coalesce(loaded, (SELECT string_agg(in_table::text, ' ') FROM in_table));
+    DROP TABLE in_table;
+    DROP FOREIGN TABLE in_file;
+    RETURN CASE WHEN scanned IS NOT DISTINCT FROM loaded THEN scanned
+                ELSE format('query: %s; load: %s', scanned, loaded) END;
+END $$;
+
+CREATE FUNCTION hex(digits text) RETURNS bytea LANGUAGE sql
+RETURN decode(translate(digits, '|', ' '), 'hex');
+
+\pset format unaligned
+\pset tuples_only on
+SET DateStyle = ISO;
+SET IntervalStyle = postgres;
+SET TimeZone = UTC;
+
+CREATE TYPE binary_mood AS ENUM ('sad', 'gläd');
+CREATE TYPE binary_pair AS (n int, s text);
+CREATE DOMAIN binary_code AS varchar(8) CHECK (VALUE <> 'bad');
+
+CREATE TABLE source AS
+SELECT i AS id, i % 2 = 0 AS flag, (pick(i, 1, 65536) - 32768)::smallint AS small, hashint4extended(i, 2) AS big,
+       (hashint4(i) / 7e3)::real AS single, hashint4extended(i, 3) * 10::float8 ^ (pick(i, 4, 400) - 200) AS double,
+       round(hashint4extended(i, 5) * ('1e' || pick(i, 6, 90) - 50)::numeric, pick(i, 7, 45)) AS number,
+       (hashint4(i) / 1e3)::numeric(12,2) AS price, (i / 7.0)::money AS cash,
+       substr(E'plain "text", a\\b\n表ポ山 and so on ', 1 + pick(i, 8, 30), pick(i, 9, 30)) AS words,
+       left(md5(i::text), i % 7)::char(6) AS code, left(md5(i::text), i % 9)::binary_code AS limited,
+       ('né' || i)::name AS label, decode(repeat(md5(i::text), pick(i, 10, 4)), 'hex') AS bytes,
+       date '2000-01-01' + hashint4(i) / 1000 AS day, time '0:00' + i * interval '61.000001 s' AS clock,
+       timetz '1:02+03' + i * interval '1 s' AS zoned, timestamp '2000-01-01' + hashint4(i) * interval '1.000001 s' AS moment,
+       (timestamptz '2000-01-01' + hashint4(i) * interval '1.001 s')::timestamptz(2) AS instant,
+       make_interval(0, i, 0, -i, secs => i / 8.0) AS span, md5(i::text)::uuid AS key,
+       json_build_object('a', i) AS document, jsonb_build_object('k', ARRAY[i, NULL], 's', left('aé', i % 3)) AS tree,
+       inet '10.0.0.0' + i AS address, i::bit(12) AS bits, point(i, -i) AS spot, int4range(i, 2 * i) AS stretch,
+       ARRAY[[i, NULL], [3, 4]] AS matrix, ARRAY['é', NULL, i::text] AS list, i::oid AS object,
+       (enum_range(NULL::binary_mood))[1 + i % 2] AS mood, ROW(i, 'ü')::binary_pair AS pair
+FROM generate_series(1, 1000) i;
+INSERT INTO source (id) VALUES (0);
+INSERT INTO source (id, single, double, number, day, clock, moment, instant, words, bytes)
+VALUES (-1, 'NaN', '-0', 'NaN', 'infinity', '24:00', 'infinity', '-infinity', repeat('long', 5000), ''),
+       (-2, 'Infinity', '-Infinity', '-Infinity', '-infinity', '0:00', '4713-01-01 BC', '294276-01-01', '', '\x00');
+
+SELECT format('CREATE FOREIGN TABLE sent (%s) SERVER haul_files OPTIONS (filename ''haul/sent'', format ''binary'')',
+              string_agg(format('%I %s', attname, format_type(atttypid, atttypmod)), ', ' ORDER BY attnum)) AS definition
+FROM pg_attribute WHERE attrelid = 'source'::regclass AND attnum > 0 \gset
+:definition;
+CREATE TABLE target (LIKE source);
+
+SELECT put_query('TABLE source', 'sent', 'FORMAT binary');
+SELECT rows_differing('source', 'sent');
+SELECT counts(r) FROM haul.load('target', 'haul/sent', options => '{"format": "binary"}') r;
+SELECT rows_differing('source', 'target');
+SELECT rows_differing('(SELECT id, tree FROM source WHERE price > 0 AND day < ''2000-01-01'')',
+                      '(SELECT id, tree FROM sent WHERE price > 0 AND day < ''2000-01-01'')');
+
+-- With helpers, who finish the rows once the types are all built in
+CALL use_helpers();
+SELECT counts(r), workers FROM haul.load('target', 'haul/sent', 'replace', 3, options => '{"format": "binary"}') r;
+SELECT rows_differing('source', 'target');
+ALTER TABLE target DROP pair;
+SELECT counts(r), workers
+FROM haul.load('target', 'haul/sent', 'replace', 3, layout => 'sent',
+               columns => array(SELECT attname::text FROM pg_attribute
+                                WHERE attrelid = 'target'::regclass AND attnum > 0 AND NOT attisdropped)) r;
+ALTER TABLE source DROP pair;
+SELECT rows_differing('source', 'target');
+
+-- COPY can read the reject file.
+SELECT put_query('TABLE source', 'sent', 'FORMAT binary');
+CREATE TABLE picky (LIKE source, CHECK (id % 100 <> 7));
+SELECT counts(r) FROM haul.load('picky', 'haul/sent', workers => 3, max_rejects => 10,
+                                reject_file => full_path('bad'), options => '{"format": "binary"}') r;
+SELECT string_agg(line::text, ' ') FROM last_rejects;
+TRUNCATE target;
+COPY target FROM 'haul/bad' (FORMAT binary);
+SELECT rows_differing('target', '(SELECT * FROM source WHERE id % 100 = 7)');
+
+CALL shell('gzip -c sent > zipped');
+SELECT counts(r) FROM haul.load('target', '{haul/zipped,haul/bad}'::text[], 'replace', options => '{"format": "binary"}') r;
+
+-- It can read one with no rejects too.
+SELECT counts(r) FROM haul.load('target', 'haul/sent', 'replace', reject_file => full_path('bad'), options => '{"format": "binary"}') r;
+COPY target FROM 'haul/bad' (FORMAT binary);
+SELECT rows_differing('source', 'target');
+
+CREATE FUNCTION copied(query text) RETURNS bytea LANGUAGE sql
+RETURN pg_read_binary_file(put_query(query, 'copied', 'FORMAT binary'));
+
+-- Another type in the file
+SELECT type, column_type, read_both(format('v %s OPTIONS (type %L)', column_type, type), $$format 'binary'$$,
+                                    copied(format('SELECT %L::%s', value, type)))
+FROM (VALUES ('int', 'bigint', '-7'), ('bigint', 'smallint', '40000'), ('numeric', 'int', '2.5'),
+             ('real', 'float8', '0.1'), ('int', 'text', '7'), ('boolean', 'text', 't'), ('text', 'int', '42'),
+             ('char(4)', 'text', 'ab'), ('timestamp', 'date', '2024-02-29 13:00'), ('json', 'jsonb', '{"a":1}'),
+             ('int[]', 'numeric[]', '{1,2}'), ('text', 'binary_code', 'bad'), ('int', 'date', '1')) v(type, column_type, value);
+
+-- A column's modifier applies.
+SELECT read_both('a numeric(3,1), b timestamp(0), c char(3), d varchar(2)', $$format 'binary'$$,
+                 copied($$SELECT 1.25, timestamp '2024-02-29 13:00:00.6', 'a', 'ab  '$$));
+SELECT read_both('v varchar(2)', $$format 'binary'$$, copied($$SELECT 'abc'$$));
+
+-- The encoding holds for text within other values too.
+SET client_encoding = 'EUC_JP';
+SELECT put_query($$SELECT chr(23665), ARRAY[chr(24029)], to_jsonb(chr(34920))$$, 'euc', 'FORMAT binary');
+RESET client_encoding;
+SELECT read_both('a text, b text[], c jsonb', $$format 'binary', encoding 'EUC_JP'$$, pg_read_binary_file('haul/euc'));
+CREATE TABLE texts (b text[]);
+SELECT counts(r), workers
+FROM haul.load('texts', put_bytes('latin', hex('5047434F50590AFF0D0A00 00000000 00000000'
+               || repeat('0001 00000019 00000001 00000000 00000019 00000001 00000001 00000001 E9', 2000) || 'FFFF')),
+               workers => 3, options => '{"format": "binary", "encoding": "LATIN1"}') r;
+SELECT b, count(*), pg_client_encoding() FROM texts GROUP BY b;
+
+-- The header and the trailer
+\set signature '5047434F50590AFF0D0A00'
+SELECT what, read_both('a smallint', $$format 'binary'$$, hex(digits))
+FROM (VALUES ('no rows', :'signature' || '00000000 00000000 FFFF'),
+             ('extension', :'signature' || '00000001 00000002 ABCD 0001 00000002 0007 FFFF'),
+             ('empty', ''),
+             ('signature', '312C320A'),
+             ('short header', :'signature' || '0000'),
+             ('critical flag', :'signature' || '00010000 00000000 FFFF'),
+             ('long extension', :'signature' || '00000000 FFFFFFFF FFFF'),
+             ('no trailer', :'signature' || '00000000 00000000 0001 00000002 0007'),
+             ('after trailer', :'signature' || '00000000 00000000 FFFF 00')) v(what, digits);
+
+-- Damage, in the second record
+SELECT read_both('a smallint, b numeric', $$format 'binary'$$,
+                 hex(:'signature' || '00000000 00000000 0002 00000002 0001 FFFFFFFF' || digits))
+FROM unnest(ARRAY['00', '0002 0000', '0002 00000002 00', '0002 00000002 0002 FFFFFFFE FFFF', '0002 7FFFFFFF FFFF',
+                  '0001 00000002 0002 FFFF', '0003 FFFFFFFF FFFFFFFF FFFFFFFF FFFF', 'FFFE FFFF',
+                  '0002 00000004 00000002 FFFFFFFF FFFF', '0002 00000001 02 FFFFFFFF FFFF',
+                  '0002 FFFFFFFF 0000000A 0001 0000 0000 0000 2710 FFFF']) digits;
+
+-- Fields of the wrong size or number can be rejected.
+CREATE TABLE numbers (a smallint);
+SELECT counts(r) FROM haul.load('numbers', put_bytes('in', hex(:'signature' || '00000000 00000000
+    0001 00000001 01 | 0001 00000003 000002 | 0002 FFFFFFFF FFFFFFFF | 0001 00000000 | 0001 00000002 0005 | FFFF')),
+    max_rejects => 4, options => '{"format": "binary"}') r;
+SELECT line, column_name, sqlstate FROM last_rejects;
+TABLE numbers;
+
+DROP FOREIGN TABLE sent;
+DROP TABLE source, target, picky, texts, numbers;
+DROP TYPE binary_mood, binary_pair, binary_code;
+DROP FUNCTION copied, hex, read_both, outcome;

@@ -1,0 +1,197 @@
+-- LOBs, in files of their own and inline.
+
+-- What a statement returns, or how and where it fails.
+CREATE FUNCTION outcome(statement text) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    result text;
+BEGIN
+    EXECUTE statement INTO result;
+    RETURN result;
+EXCEPTION WHEN OTHERS THEN
+    GET STACKED DIAGNOSTICS result = PG_EXCEPTION_CONTEXT;
+    RETURN SQLSTATE || ' ' || SQLERRM
+           || coalesce(' @ ' || substring(result FROM 'pg_haul \w+ of ([^\n]*)'), '');
+END $$;
+
+-- A file's rows or its error: once if a query and a load agree, and else from each.
+CREATE FUNCTION read_both(columns text, options text, content bytea) RETURNS text
+LANGUAGE plpgsql AS $$
+DECLARE
+    path text := put_bytes('in', content);
+    scanned text;
+    loaded text;
+BEGIN
+    EXECUTE format('CREATE FOREIGN TABLE in_file (%s) SERVER haul_files OPTIONS (filename %L, %s)',
+                   columns, path, options);
+    CREATE TABLE in_table (LIKE in_file);
+    scanned := outcome('SELECT string_agg(in_file::text, '' '') FROM in_file');
+    loaded := outcome(format('SELECT NULL FROM haul.load(''in_table'', %L, layout => ''in_file'')', path));
+    loaded := coalesce(loaded, (SELECT string_agg(in_table::text, ' ') FROM in_table));
+    DROP TABLE in_table;
+    DROP FOREIGN TABLE in_file;
+    RETURN CASE WHEN scanned IS NOT DISTINCT FROM loaded THEN scanned
+                ELSE format('query: %s; load: %s', scanned, loaded) END;
+END $$;
+
+CREATE FUNCTION hex(digits text) RETURNS bytea LANGUAGE sql
+RETURN decode(translate(digits, '|', ' '), 'hex');
+
+\pset format unaligned
+\pset tuples_only on
+SET DateStyle = ISO;
+SET IntervalStyle = postgres;
+SET TimeZone = UTC;
+
+CALL shell('mkdir lobs lobs/sub lobs2 && mkfifo lobs/pipe && ln -s a lobs/alias && ln -s ../secret lobs/out \
+            && ln -s ../lobs2 lobs/door && ln -s loop lobs/loop && ln -s lobs linked');
+SELECT count(put_bytes(name, content))
+FROM (VALUES ('lobs/a', '\x00ff01'::bytea), ('lobs/b', 'words'), ('lobs/empty', ''), ('lobs/sub/c', 'c'),
+             ('lobs/.hidden', 'h'), ('lobs/sjis', '\x8e52'), ('lobs/be', '\xfeff5c71'), ('lobs/le', '\xfffe715c'),
+             ('lobs/json', '{"a":1}'), ('secret', 's'), ('lobs2/d', 'd')) v(name, content);
+\set csv 'lob_dir ''haul/lobs'''
+\set hirdb 'format ''hirdb'', framing ''sentinel'''
+
+-- A file for each value
+SELECT read_both('n int, v bytea', :'csv', E'1,a\n2,empty\n3,\n4,sub/c\n5,alias\n6,sub/../b\n7,.hidden\n');
+SELECT read_both('v bytea', $$lob_dir 'haul/linked/'$$, E'a\nalias\n');
+SELECT read_both('v bytea', :'csv' || $$, format 'text'$$, 'b');
+SELECT read_both('n smallint, v bytea', :'hirdb' || ',' || :'csv', hex('0100 0100 61 | 0200 0400 23232323'));
+SELECT read_both('v bytea', $$format 'hirdb', $$ || :'csv', hex('0B000000 08000000 0100 61 | 08000000 00000000'));
+SELECT read_both('v bytea', $$fields '6', $$ || :'csv', E'a     \n      \n');
+SELECT read_both('v bytea', $$format 'binary', $$ || :'csv',
+                 pg_read_binary_file(put_query($$VALUES ('a'), (NULL)$$, 'sent', 'FORMAT binary')));
+
+-- Which columns are LOBs
+SELECT read_both($$a bytea, b bytea OPTIONS (lob_mode 'none'), c text, d text OPTIONS (lob_mode 'file')$$,
+                 :'csv' || $$, header 'false'$$, 'b,b,b,b');
+SELECT read_both($$a text OPTIONS (type 'BLOB(1M)'), b bytea OPTIONS (type 'BINARY(1)')$$,
+                 :'hirdb' || $$, lob_mode 'file', $$ || :'csv', hex('0100 62 | 01000000 62'));
+SELECT read_both($$v text OPTIONS (lob_mode 'file')$$, $$format 'csv'$$, 'b');
+
+-- Text is converted, and read by the column's type.
+SELECT read_both($$a text OPTIONS (lob_mode 'file', encoding 'SJIS'), b jsonb OPTIONS (lob_mode 'file')$$, :'csv', 'sjis,json');
+SELECT read_both($$v text OPTIONS (lob_mode 'file', encoding 'UTF-16')$$, :'csv', E'be\nle\nbe\nempty\n');
+SELECT read_both($$v text OPTIONS (lob_mode 'file')$$, :'csv', 'a');
+SELECT read_both($$v varchar(3) OPTIONS (lob_mode 'file')$$, :'csv', 'b');
+
+-- Inline
+SELECT read_both($$a bytea, b text OPTIONS (type 'BLOB', encoding 'SJIS')$$, :'hirdb' || $$, lob_mode 'inline'$$,
+                 hex('02000000 00FF 02000000 8E52 | 00000000 04000000 23232323'));
+SELECT read_both('v bytea', :'hirdb' || $$, lob_mode 'inline', length_size '8'$$, hex('0100000000000000 FF'));
+SELECT read_both('v bytea', :'hirdb' || $$, lob_mode 'inline'$$, hex('05000000 FF'));
+
+-- Names that lead nowhere, or outside
+SELECT read_both('v bytea', :'csv', convert_to(name, 'UTF8'))
+FROM unnest(ARRAY['missing', 'a/b', 'sub', 'pipe', '""', '..', '../secret', '../missing', 'sub/../../secret',
+                  '../lobs2/d', '/a', 'out', 'door/d']) name;
+SELECT left(read_both('v bytea', :'csv', 'loop'), 48);
+SELECT read_both('v bytea', $$lob_dir 'haul/nowhere'$$, 'a');
+SET pg_haul.max_record_size = '1MB';
+SELECT put(repeat('x', 1024 * 1024 + 1), 'lobs/long');
+SELECT read_both('v bytea', :'csv', 'long');
+RESET pg_haul.max_record_size;
+
+-- A query opens only the files that it needs.
+CREATE FOREIGN TABLE listed (n int, v bytea) SERVER haul_files OPTIONS (filename 'haul/listed', lob_dir 'haul/lobs');
+SELECT put(E'1,a\n2,missing\n3,../secret\n4,sub\n5,long\n', 'listed');
+SELECT sum(n) FROM listed;
+SELECT v FROM listed WHERE n = 1;
+SELECT v FROM listed LIMIT 1;
+SELECT length(v) FROM listed WHERE n % 5 = 0;
+ALTER FOREIGN TABLE listed OPTIONS (on_error 'ignore');
+SELECT n, length(v) FROM listed;
+
+CREATE TABLE bytes (n int, v bytea);
+SELECT counts(r) FROM haul.load('bytes', 'haul/listed', layout => 'listed', columns => '{n}') r;
+SELECT counts(r) FROM haul.load('bytes', 'haul/listed', 'replace', max_rejects => 3, reject_file => full_path('bad'),
+                                options => '{"lob_dir": "haul/lobs"}') r;
+SELECT line, column_name, sqlstate FROM last_rejects;
+SELECT pg_read_file('haul/bad');
+
+-- The layout says which columns are LOBs, whatever the target's types.
+CREATE TABLE texts (n int, v text);
+SELECT counts(r) FROM haul.load('texts', put('1,b'), layout => 'listed') r;
+TABLE texts;
+
+-- Large objects
+CREATE TABLE earlier AS SELECT oid FROM pg_largeobject_metadata;
+CREATE TABLE objects (n int PRIMARY KEY CHECK (n > 0), v oid, parent int);
+CREATE VIEW object_state AS
+SELECT string_agg(format('%s=%s', n, lo_get(v)), ' ' ORDER BY n) AS contents,
+       (SELECT count(*) FROM pg_largeobject_metadata m
+        WHERE oid NOT IN (TABLE earlier) AND NOT EXISTS (SELECT FROM objects WHERE v = m.oid)) AS left_behind
+FROM objects;
+CREATE PROCEDURE clear_objects() LANGUAGE sql AS $$
+    SELECT lo_unlink(v) FROM objects;
+    DELETE FROM objects;
+$$;
+
+SELECT counts(r) FROM haul.load('objects', put(E'1,a,\n2,,\n3,empty,\n'), options => '{"lob_dir": "haul/lobs"}') r;
+SELECT counts(r) FROM haul.load('objects', put(E'4,\\xabcd,\n'), options => '{"lob_mode": "inline"}') r;
+SELECT counts(r) FROM haul.load('objects', put_bytes('in', hex('05000000 02000000 00FF 00000080')),
+                                options => '{"format": "hirdb", "framing": "sentinel", "lob_mode": "inline"}') r;
+SELECT counts(r) FROM haul.load('objects', put_bytes('in', hex('06000000 0100 62 00000080')),
+                                options => '{"format": "hirdb", "framing": "sentinel", "lob_dir": "haul/lobs"}') r;
+TABLE object_state;
+CALL clear_objects();
+
+-- A rejected row leaves none, at whichever step it is rejected.
+SELECT put(E'1,a,\n-2,a,\n1,b,\n3,a,x\n4,missing,\n5,b,1\n6,b,9\n7,a,6\n', 'mixed');
+\set load 'SELECT writer, rows_loaded, rows_rejected FROM haul.load(''objects'', ''haul/mixed'', options => ''{"lob_dir": "haul/lobs"}'', max_rejects => 9'
+:load);
+TABLE object_state;
+CALL clear_objects();
+ALTER TABLE objects ADD CONSTRAINT tree FOREIGN KEY (parent) REFERENCES objects;
+:load);
+TABLE object_state;
+CALL clear_objects();
+ALTER TABLE objects DROP CONSTRAINT tree;
+CREATE TRIGGER keep BEFORE INSERT ON objects FOR EACH ROW EXECUTE FUNCTION keep_row();
+:load);
+TABLE object_state;
+CALL clear_objects();
+:load, order_by => 'parent');
+TABLE object_state;
+CALL clear_objects();
+DROP TRIGGER keep ON objects;
+SELECT failure($$SELECT haul.load('objects', 'haul/mixed', options => '{"lob_dir": "haul/lobs"}')$$);
+TABLE object_state;
+
+-- Making one, and reading LOB files, each take their privilege.
+SELECT put(E'1,\\x00,\n');
+BEGIN;
+CREATE ROLE regress_haul_lobs;
+GRANT INSERT ON objects TO regress_haul_lobs;
+GRANT CREATE ON SCHEMA public TO regress_haul_lobs;
+REVOKE EXECUTE ON FUNCTION lo_from_bytea FROM PUBLIC;
+SET LOCAL ROLE regress_haul_lobs;
+SELECT left(failure($$CREATE FOREIGN TABLE mine (v bytea) SERVER haul_files OPTIONS (lob_dir 'haul/lobs')$$), 5);
+RESET ROLE;
+GRANT pg_read_server_files TO regress_haul_lobs;
+SET LOCAL ROLE regress_haul_lobs;
+SELECT failure($$SELECT haul.load('objects', 'haul/in.csv', max_rejects => 1, options => '{"lob_mode": "inline"}')$$);
+ROLLBACK;
+
+-- A query makes none, and without the options an oid is a number.
+ALTER FOREIGN TABLE listed ALTER v TYPE oid;
+SELECT outcome('SELECT v FROM listed');
+SELECT read_both('v oid', $$format 'csv'$$, '42');
+
+-- With helpers
+CALL use_helpers();
+SELECT count(put(repeat(md5(i::text), i * i), 'lobs/' || i)) FROM generate_series(0, 19) i;
+SELECT put_query($$SELECT i, CASE WHEN i % 500 = 0 THEN 'missing' ELSE (i % 20)::text END FROM generate_series(1, 2000) i$$);
+SELECT counts(r), workers FROM haul.load('bytes', 'haul/in.csv', 'replace', 3, max_rejects => 4,
+                                         options => '{"lob_dir": "haul/lobs"}') r;
+SELECT count(*) FROM bytes WHERE v = pg_read_binary_file('haul/lobs/' || n % 20);
+SELECT counts(r), workers FROM haul.load('objects', 'haul/in.csv', workers => 3, max_rejects => 4, columns => '{n,v}',
+                                         options => '{"lob_dir": "haul/lobs"}') r;
+SELECT count(*), count(DISTINCT v) FROM objects WHERE lo_get(v) = pg_read_binary_file('haul/lobs/' || n % 20);
+SELECT left_behind FROM object_state;
+CALL clear_objects();
+
+DROP PROCEDURE clear_objects;
+DROP VIEW object_state;
+DROP FOREIGN TABLE listed;
+DROP TABLE bytes, texts, objects, earlier;
+DROP FUNCTION hex, read_both, outcome;
