@@ -184,8 +184,7 @@ haul_format_is_delimited(HaulFormat format)
  */
 extern HaulOptions *haul_options_read(Relation foreign_table, Jsonb *object);
 
-/* The same for the DefElems of a foreign table, or of a column, that is being defined.
- */
+/* The same for the DefElems of a foreign table or column that is being defined. */
 extern HaulOptions *haul_options_validate(List *definitions, bool of_column);
 
 /* Did the user set it, for the whole file? */
