@@ -229,6 +229,7 @@ take_stored_type(Work *work, HaulStoredType stored, HaulTrim trim, bool may_be_n
 	if (encoding.is_wide)
 		stored.characters = Min(stored.characters, (scalar->size + 1) / 2);
 	encoding.is_shifted = encoding.is_ebcdic && stored.is_national;
+	stored.scalar.encoding = encoding;
 
 	if (options.sentinel != NULL ||
 		(may_be_null && scalar->kind != HAUL_KIND_IBM_FLOAT))

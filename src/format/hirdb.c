@@ -7,6 +7,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "common/string.h"
 #include "mb/pg_wchar.h"
 #include "utils/builtins.h"
 #include "utils/datetime.h"
@@ -273,6 +274,21 @@ haul_hirdb_type_for(Oid type, int32 typmod, const HaulValueOptions *options)
 	}
 }
 
+/* Where the server is SQL_ASCII, an option's text is taken to be in the file's
+ * encoding. */
+static const char *
+as_option(const char *utf8, const HaulEncoding *encoding)
+{
+	int wanted = GetDatabaseEncoding();
+
+	if (wanted == PG_SQL_ASCII && encoding->id != HAUL_FOREIGN_ENCODING)
+		wanted = encoding->id;
+	return pg_is_ascii(utf8) ? utf8 :
+							   (char *) pg_do_encoding_conversion(
+								   (unsigned char *) unconstify(char *, utf8),
+								   (int) strlen(utf8), PG_UTF8, wanted);
+}
+
 /* As many of the character as fill four bytes, or the type if that is shorter. */
 static const char *
 repeated(const HaulStoredType *type, const char *character)
@@ -282,15 +298,14 @@ repeated(const HaulStoredType *type, const char *character)
 	initStringInfo(&text);
 	for (int i = 0; i < Min(type->characters, type->is_national ? 2 : 4); i++)
 		appendStringInfoString(&text, character);
-	return pg_any_to_server(text.data, text.len, PG_UTF8);
+	return as_option(text.data, &type->scalar.encoding);
 }
 
 const char *
 haul_hirdb_blank(const HaulStoredType *type)
 {
-	return type->is_national ? pg_any_to_server(FULL_WIDTH_SPACE,
-												sizeof(FULL_WIDTH_SPACE) - 1, PG_UTF8) :
-							   " ";
+	return as_option(type->is_national ? FULL_WIDTH_SPACE : " ",
+					 &type->scalar.encoding);
 }
 
 const char *

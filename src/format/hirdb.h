@@ -24,7 +24,7 @@ extern HaulStoredType haul_hirdb_type_named(const char *name,
 extern HaulStoredType haul_hirdb_type_for(Oid type, int32 typmod,
 										  const HaulValueOptions *options);
 
-/* The character that the type is padded with. */
+/* The character that the type is padded with.  These two need its encoding set. */
 extern const char *haul_hirdb_blank(const HaulStoredType *type);
 
 /* What the option "sentinel" means for the type; if it is NULL, what HiRDB would use.
