@@ -274,8 +274,7 @@ haul_hirdb_type_for(Oid type, int32 typmod, const HaulValueOptions *options)
 	}
 }
 
-/* Where the server is SQL_ASCII, an option's text is taken to be in the file's
- * encoding. */
+/* On a SQL_ASCII server, an option's text is in the file's encoding. */
 static const char *
 as_option(const char *utf8, const HaulEncoding *encoding)
 {

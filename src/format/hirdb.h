@@ -27,8 +27,7 @@ extern HaulStoredType haul_hirdb_type_for(Oid type, int32 typmod,
 /* The character that the type is padded with.  These two need its encoding set. */
 extern const char *haul_hirdb_blank(const HaulStoredType *type);
 
-/* What the option "sentinel" means for the type; if it is NULL, what HiRDB would use.
- */
+/* What the option "sentinel" means for the type, or if NULL, what HiRDB uses. */
 extern const char *haul_hirdb_sentinel(const HaulStoredType *type, const char *stated);
 
 extern HaulRepetition haul_hirdb_repetition(const HaulScalar *element,
