@@ -14,38 +14,48 @@ extern bool haul_scalar_is_blank(const HaulScalar *scalar, const HaulField *fiel
 extern bool haul_scalar_is_padded_sentinel(const HaulScalar *scalar,
 										   const HaulField *field);
 
-static inline void
+static pg_attribute_always_inline void
 haul_scalar_trim(const HaulScalar *scalar, HaulField *field)
 {
 	uint64 blanks = HAUL_EACH_BYTE(scalar->blank[0]);
+	const char *data = field->data;
+	int len = field->len;
 
 	if (scalar->trim == HAUL_TRIM_NONE)
 		return;
-
-	/* By words from the end, so that there is no branch for each byte. */
-	for (int kept = 0; kept == 0 && field->len > 0 && scalar->blank_len == 1;)
+	if (unlikely(scalar->blank_len > 1))
 	{
-		int count = Min(field->len, 8);
-		uint64 others = haul_word_first(
-			haul_word_load(field->data + field->len - count) ^ blanks, count);
+		haul_scalar_trim_slowly(scalar, field);
+		return;
+	}
+
+	/* By words, so that there is no branch for each byte. */
+	for (int kept = 0; kept == 0 && len > 0;)
+	{
+		int count = Min(len, 8);
+		uint64 others =
+			haul_word_first(haul_word_load(data + len - count) ^ blanks, count);
 
 		kept = others == 0 ? 0 : pg_leftmost_one_pos64(others) / 8 + 1 - (8 - count);
-		field->len -= count - kept;
+		len -= count - kept;
 	}
-	while (scalar->trim == HAUL_TRIM_BOTH && scalar->blank_len == 1 && field->len > 0 &&
-		   field->data[0] == scalar->blank[0])
+	for (int skipped = 8; skipped == 8 && scalar->trim == HAUL_TRIM_BOTH && len > 0;)
 	{
-		field->data++;
-		field->len--;
+		uint64 others = haul_word_load(data) ^ blanks;
+
+		skipped = others == 0 ? 8 : haul_word_first_marked(others);
+		data += skipped;
+		len -= skipped;
 	}
 
-	if (unlikely(field->len > 0 &&
-				 (scalar->blank_len > 1 || field->data[field->len - 1] == '\0')))
+	field->data = data;
+	field->len = len;
+	if (unlikely(len > 0 && data[len - 1] == '\0'))
 		haul_scalar_trim_slowly(scalar, field);
 }
 
 /* Trims a field, and says whether it stands for NULL. */
-static inline bool
+static pg_attribute_always_inline bool
 haul_scalar_prepare(const HaulScalar *scalar, HaulField *field)
 {
 	if (unlikely(scalar->null_if_blank) && haul_scalar_is_blank(scalar, field))
