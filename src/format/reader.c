@@ -40,6 +40,7 @@ struct HaulReader
 	HaulRecoder *recoder;
 	bool at_top;
 	bool stream_ended;
+	bool has_lost_place; /* was a record handed out whose end is unknown? */
 
 	char *buffer;
 	int capacity;
@@ -243,7 +244,8 @@ measure_frames(HaulReader *reader)
 	if (reader->config.dialect.framing != HAUL_FRAMING_COPY)
 		return unread->len;
 
-	if (unread->len == 0)
+	/* That record's error says more, and is still to come if we are reading ahead. */
+	if (unread->len == 0 && !reader->has_lost_place)
 		ereport(ERROR, (errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
 						errmsg("\"%s\" ends at byte offset " INT64_FORMAT
 							   " without the trailer of format \"binary\"",
@@ -352,6 +354,7 @@ open_next_source(HaulReader *reader)
 	MemoryContextSwitchTo(old_context);
 
 	reader->at_top = true;
+	reader->has_lost_place = false;
 	reader->stream_ended = false;
 	reader->unread.len = 0;
 	reader->unread.position = 1;
@@ -414,6 +417,14 @@ next_in_source(HaulReader *reader, HaulSpan *span)
 
 	span->text = reader->unread;
 	span->text.len = len;
+	if (reader->config.dialect.framing == HAUL_FRAMING_COPY &&
+		span->kind == HAUL_SPAN_RECORDS)
+	{
+		HaulRecord first = {0};
+
+		haul_split_record(&reader->config.dialect, &span->text, 0, &first);
+		reader->has_lost_place |= first.fault_spans_lines;
+	}
 	span->source = reader->next_source - 1;
 	span->bytes_read =
 		reader->bytes_of_earlier_sources + haul_stream_position(reader->stream);
