@@ -82,6 +82,13 @@ cut_field(const Body *body, const HaulFieldPlace *place, int start, int end)
 	/* They would be trimmed from a string anyway. */
 	if (scalar->kind == HAUL_KIND_CHARACTERS && place->repetition.ndims == 0)
 		return field;
+
+	/* In these, blanks are part of a value. */
+	if ((scalar->kind == HAUL_KIND_CHARACTERS || scalar->kind == HAUL_KIND_EDITED ||
+		 scalar->blank_is_zero) &&
+		end - start - field.len <= PG_UINT16_MAX)
+		return (HaulField){field.data, field.len, false, HAUL_FIELD_MISSING,
+						   end - start - field.len};
 	return (HaulField){body->data, 0, false,
 					   field.len == 0 ? HAUL_FIELD_ABSENT : HAUL_FIELD_MISSING};
 }

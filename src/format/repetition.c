@@ -136,9 +136,32 @@ decode_array(HaulDecoder *decoder, HaulField *field)
 													  repetition->keeps_null_elements);
 }
 
+/* A number or an array at the end of a trimmed line.  Their text is a copy. */
+static HaulFieldMeaning
+decode_with_lost_blanks(HaulDecoder *decoder, HaulField *field)
+{
+	const HaulScalar *scalar = &decoder->format->scalar;
+	int len = field->len + field->lost_blanks;
+	char *whole = palloc0(len + HAUL_TEXT_PADDING);
+	HaulFieldMeaning meaning;
+
+	memcpy(whole, field->data, field->len);
+	for (int i = field->len; i < len; i++)
+		whole[i] = scalar->blank[i % scalar->blank_len];
+
+	*field = (HaulField){whole, len};
+	meaning = haul_repetition_decode(decoder, field);
+	if (meaning == HAUL_FIELD_NULL)
+		*field = (HaulField){0};
+	pfree(whole);
+	return meaning;
+}
+
 HaulFieldMeaning
 haul_repetition_decode(HaulDecoder *decoder, HaulField *field)
 {
+	if ((field->pending & HAUL_FIELD_MISSING) && field->lost_blanks > 0)
+		return decode_with_lost_blanks(decoder, field);
 	if (field->pending & HAUL_FIELD_MISSING)
 		ereport(
 			ERROR,

@@ -30,6 +30,7 @@ typedef struct HaulField
 	int len;
 	bool quoted;
 	uint8 pending;
+	uint16 lost_blanks; /* if missing: how many would make it whole, or 0 */
 } HaulField;
 
 /*
