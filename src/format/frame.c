@@ -10,6 +10,8 @@
  */
 #include "postgres.h"
 
+#include "mb/pg_wchar.h"
+
 #include "format/frame.h"
 #include "format/number.h"
 #include "format/place.h"
@@ -222,6 +224,18 @@ frame(const HaulDialect *dialect, HaulRecord *record, int available)
 	}
 }
 
+/* It may be many records, all but the first of which would be ignored. */
+static bool
+is_all_one_line(const HaulDialect *dialect, const HaulText *text,
+				const HaulRecord *record)
+{
+	return dialect->framing == HAUL_FRAMING_LINES && text->position == 1 &&
+		   record->len == record->text_len &&
+		   record->len / 2 >=
+			   dialect->record_length *
+				   (dialect->counts_characters ? MAX_MULTIBYTE_CHAR_LEN : 1);
+}
+
 void
 haul_frame_record(const HaulDialect *dialect, const HaulText *text, int offset,
 				  HaulRecord *record)
@@ -245,6 +259,8 @@ haul_frame_record(const HaulDialect *dialect, const HaulText *text, int offset,
 		record->fault = len == PAST_END ? HAUL_FAULT_TRUNCATED : HAUL_FAULT_BAD_LENGTH;
 		record->fault_spans_lines = true;
 	}
+	else if (unlikely(offset == 0 && is_all_one_line(dialect, text, record)))
+		record->fault = HAUL_FAULT_NO_LINE_END;
 	else if (dialect->framing <= HAUL_FRAMING_RDW && record->max_fields > 0)
 		haul_place_fields(dialect, record,
 						  dialect->framing == HAUL_FRAMING_RDW ? RDW_SIZE : 0);
@@ -295,6 +311,14 @@ haul_frame_report_fault(const HaulRecord *record)
 			(errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
 			 errmsg("the input ends in the middle of %s", part),
 			 errhint("Check that the file is complete, and that the layout fits it.")));
+	if (record->fault == HAUL_FAULT_NO_LINE_END)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+			 errmsg(
+				 "the input has no line end, but is long enough for several records"),
+			 errhint(
+				 "If its records simply follow each other, give the option \"record_length\".")));
 	if (record->fault == HAUL_FAULT_SHORT_LINE)
 		ereport(
 			ERROR,

@@ -30,12 +30,12 @@ typedef enum HaulFault
 	HAUL_FAULT_END_MARKER,
 
 	/* These are frame.c's. */
-	HAUL_FAULT_LEFT_OUT, /* no fault: a blank line, or a record that fails its condition
-						  */
+	HAUL_FAULT_LEFT_OUT, /* no fault: a blank line, or one that fails its condition */
 	HAUL_FAULT_TRUNCATED,
 	HAUL_FAULT_BAD_LENGTH,
 	HAUL_FAULT_BAD_OFFSET,
-	HAUL_FAULT_SHORT_LINE
+	HAUL_FAULT_SHORT_LINE,
+	HAUL_FAULT_NO_LINE_END
 } HaulFault;
 
 typedef struct HaulRecord

@@ -5,7 +5,7 @@ SET pg_haul.min_parallel_input = 0;
 CREATE TABLE t (id int, v text);
 
 -- The rows in stored order, and the rejects with their lines.
-CREATE FUNCTION outcome(file text, options jsonb, workers int, chunk_size int) RETURNS text
+CREATE FUNCTION load_outcome(file text, options jsonb, workers int, chunk_size int) RETURNS text
 LANGUAGE plpgsql AS $$
 DECLARE
     result haul.load_result;
@@ -24,7 +24,7 @@ END $$;
 -- The distinct outcomes with a chunk edge at every offset: there should be one.
 CREATE FUNCTION sweep(content bytea, options jsonb DEFAULT '{}') RETURNS SETOF text
 LANGUAGE sql AS $$
-    SELECT DISTINCT outcome(file, options, workers, chunk_size)
+    SELECT DISTINCT load_outcome(file, options, workers, chunk_size)
     FROM put_bytes('in.csv', content) file, generate_series(1, length(content) + 1) chunk_size,
          unnest('{1,3}'::int[]) workers
 $$;
@@ -58,7 +58,7 @@ RETURN CASE floor(random() * 12)
        END || CASE WHEN random() < 0.3 THEN E'\r\n' ELSE E'\n' END;
 CREATE FUNCTION disagreements(content text, options jsonb) RETURNS bigint LANGUAGE plpgsql AS $$
 DECLARE
-    expected text := replace(outcome(put(replace(content, ',', '<>')), options || '{"delimiter": "<>"}', 1, 262144),
+    expected text := replace(load_outcome(put(replace(content, ',', '<>')), options || '{"delimiter": "<>"}', 1, 262144),
                              '<>', ',');
     count bigint := 0;
     avx2 boolean;
@@ -67,7 +67,7 @@ BEGIN
     FOREACH avx2 IN ARRAY '{t,f}'::boolean[] LOOP
         PERFORM set_config('pg_haul.enable_avx2', avx2::text, true);
         count := count + (SELECT count(*) FROM unnest('{262144,200,67}'::int[]) size
-                          WHERE outcome('haul/in.csv', options || '{"delimiter": ","}', 1, size) <> expected);
+                          WHERE load_outcome('haul/in.csv', options || '{"delimiter": ","}', 1, size) <> expected);
     END LOOP;
     RETURN count;
 END $$;
@@ -117,3 +117,5 @@ SELECT count(*) FROM (SELECT id, row_number() OVER (ORDER BY ctid) FROM padded W
 WHERE id = row_number;
 
 DROP TABLE t, expected, padded;
+
+DROP FUNCTION round_trip;

@@ -32,6 +32,11 @@ SELECT fixed('a int, b text, c date', $$fields '3, 4, 8'$$, E'  1 ab 20270104\n-
 SELECT fixed('a text, b int, c text', $$fields '4-6, 1-2, 3'$$, E'12abcdefg\n');
 SELECT fixed('a int, b text', $$fields '2, 2'$$, '');
 
+-- Records with no line ends are not taken for one long line.
+SELECT fixed('a int, b text', $$fields '1, 2'$$, '1ab2cd');
+SELECT fixed('a int, b text', $$fields '1, 2', record_length '3'$$, '1ab2cd');
+SELECT fixed('a int, b text', $$fields '1, 2'$$, E'1ab2cd\n3ef4gh');
+
 -- Blanks
 SELECT fixed('a int, b text', $$fields '2, 4'$$, E'   ab \n 1    \n');
 SELECT fixed('a text, b text OPTIONS (trim ''both''), c text OPTIONS (trim ''none'')', $$fields '3, 3, 3'$$, E' a  b  c \n');

@@ -1,41 +1,4 @@
 -- COPY's binary format, through the wrapper and through a load.
-
--- What a statement returns, or how and where it fails.
-CREATE FUNCTION outcome(statement text) RETURNS text LANGUAGE plpgsql AS $$
-DECLARE
-    result text;
-BEGIN
-    EXECUTE statement INTO result;
-    RETURN result;
-EXCEPTION WHEN OTHERS THEN
-    GET STACKED DIAGNOSTICS result = PG_EXCEPTION_CONTEXT;
-    RETURN SQLSTATE || ' ' || SQLERRM
-           || coalesce(' @ ' || substring(result FROM 'pg_haul \w+ of ([^\n]*)'), '');
-END $$;
-
--- A file's rows or its error: once if a query and a load agree, and else from each.
-CREATE FUNCTION read_both(columns text, options text, content bytea) RETURNS text
-LANGUAGE plpgsql AS $$
-DECLARE
-    path text := put_bytes('in', content);
-    scanned text;
-    loaded text;
-BEGIN
-    EXECUTE format('CREATE FOREIGN TABLE in_file (%s) SERVER haul_files OPTIONS (filename %L, %s)',
-                   columns, path, options);
-    CREATE TABLE in_table (LIKE in_file);
-    scanned := outcome('SELECT string_agg(in_file::text, '' '') FROM in_file');
-    loaded := outcome(format('SELECT NULL FROM haul.load(''in_table'', %L, layout => ''in_file'')', path));
-    loaded := coalesce(loaded, (SELECT string_agg(in_table::text, ' ') FROM in_table));
-    DROP TABLE in_table;
-    DROP FOREIGN TABLE in_file;
-    RETURN CASE WHEN scanned IS NOT DISTINCT FROM loaded THEN scanned
-                ELSE format('query: %s; load: %s', scanned, loaded) END;
-END $$;
-
-CREATE FUNCTION hex(digits text) RETURNS bytea LANGUAGE sql
-RETURN decode(translate(digits, '|', ' '), 'hex');
-
 \pset format unaligned
 \pset tuples_only on
 SET DateStyle = ISO;
@@ -171,4 +134,4 @@ TABLE numbers;
 DROP FOREIGN TABLE sent;
 DROP TABLE source, target, picky, texts, numbers;
 DROP TYPE binary_mood, binary_pair, binary_code;
-DROP FUNCTION copied, hex, read_both, outcome;
+DROP FUNCTION copied;
