@@ -8,7 +8,7 @@
 #include "fmgr.h"
 #include "nodes/pg_list.h"
 
-extern void haul_argument_refuse(const char *message);
+extern void haul_argument_refuse(const char *message) __attribute__((noreturn));
 
 extern Oid haul_argument_target(FunctionCallInfo fcinfo, int number);
 

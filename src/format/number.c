@@ -281,7 +281,7 @@ static int
 spell_interval(const HaulScalar *scalar, const char *bytes, const char *pattern,
 			   char *out)
 {
-	char digits[2 * sizeof(uint64)];
+	char digits[2 * sizeof(uint64)] = {0};
 	const char *digit = digits + 1;
 	int sign = sign_of(bytes[scalar->size - 1] & 0x0F);
 	int len = 0;
