@@ -9,6 +9,9 @@ declare -A best contents
 need_encoded() {
 	local half statement
 
+	# A fixed-width field cannot keep trailing blanks.
+	local trim="UPDATE lineitem SET l_comment = rtrim(l_comment) WHERE l_comment LIKE '% '"
+
 	need_file lineitem
 	encoded=$file-$1
 	[[ ! -e $encoded.all ]] || return 0
@@ -19,12 +22,12 @@ need_encoded() {
 		hirdb) statement="COPY (TABLE lineitem_hirdb)
 		                  TO PROGRAM 'basenc -d --base16 >$encoded.$half'" ;;
 		esac
-		sql "TRUNCATE lineitem" "SELECT haul.load('lineitem', '$file.$half')" "$statement" \
-			>/dev/null
+		sql "TRUNCATE lineitem" "SELECT haul.load('lineitem', '$file.$half')" "$trim" \
+			"$statement" >/dev/null
 	done
 
 	if [[ $1 == binary ]]; then
-		sql "SELECT haul.load('lineitem', '$file.1')" \
+		sql "SELECT haul.load('lineitem', '$file.1')" "$trim" \
 			"COPY lineitem TO '$encoded.all' (FORMAT binary)" >/dev/null
 	else
 		cat "$encoded".[12] >"$encoded.all"
@@ -119,9 +122,11 @@ against_duckdb() {
 	report_query duckdb "$1"
 }
 
-# Prints the peak megabytes of one process that reads every column of $file.$1.
+# Prints the peak megabytes of one process that reads every column of $file.$1.  Only
+# the larger scan would load the JIT compiler.
 peak_of_scan() {
 	sql "CALL define_foreign_tables('$file.$1')" "SET max_parallel_workers_per_gather = 0" \
+		"SET jit = off" \
 		"${queries[all]/lineitem/lineitem_haul}" \
 		"SELECT substring(pg_read_file('/proc/self/status') FROM 'VmHWM:\s*(\d+)')::int / 1024" |
 		tail -n 1
