@@ -316,3 +316,16 @@ haul_insert_keys(const HaulBtree *btree, HaulMerge *keys)
 	pfree(insertion->window);
 	pfree(insertion);
 }
+
+void
+haul_insert_held_keys(HaulSorter *sorter)
+{
+	HaulMerge *keys;
+
+	if (sorter->count == 0 && sorter->runs == NIL)
+		return;
+	sorter->has_guessed = true;
+	keys = haul_sorter_drain(sorter);
+	haul_insert_keys(sorter->btree, keys);
+	haul_merge_end(keys);
+}

@@ -5,8 +5,11 @@
 #ifndef HAUL_INSERT_H
 #define HAUL_INSERT_H
 
-#include "index/merge.h"
+#include "index/sorter.h"
 
 extern void haul_insert_keys(const HaulBtree *btree, HaulMerge *keys);
+
+/* Those of a sorter, which is left empty. */
+extern void haul_insert_held_keys(HaulSorter *sorter);
 
 #endif /* HAUL_INSERT_H */

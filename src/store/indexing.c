@@ -232,19 +232,6 @@ haul_indexing_add(HaulLeafIndexes *leaf, const HaulRowTag *tags, char *keys,
 	}
 }
 
-static void
-insert_keys(HaulSorter *sorter)
-{
-	HaulMerge *keys;
-
-	if (sorter->count == 0 && sorter->runs == NIL)
-		return;
-	sorter->has_guessed = true;
-	keys = haul_sorter_drain(sorter);
-	haul_insert_keys(sorter->btree, keys);
-	haul_merge_end(keys);
-}
-
 /* Goes through the rows that have been stored, for the indexes that missed them. */
 static void
 insert_postponed(HaulLeafIndexes *leaf)
@@ -287,7 +274,7 @@ haul_indexing_after_rows(HaulLeafIndexes *leaf)
 	for (int i = 0; i < leaf->nsorters; i++)
 	{
 		if (leaf->files[i] == NULL)
-			insert_keys(leaf->sorters[i]);
+			haul_insert_held_keys(leaf->sorters[i]);
 	}
 	if (leaf->postponed != NULL)
 		insert_postponed(leaf);

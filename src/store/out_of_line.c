@@ -8,13 +8,14 @@
 #include "postgres.h"
 
 #include "access/detoast.h"
-#include "access/genam.h"
 #include "access/heapam.h"
 #include "access/table.h"
 #include "access/toast_internals.h"
 #include "catalog/catalog.h"
+#include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "index/insert.h"
 #include "store/out_of_line.h"
 #include "store/packed.h"
 #include "store/pages.h"
@@ -29,6 +30,12 @@ typedef struct ChunkHead
 
 #define CHUNK_COLUMNS 3
 
+typedef struct ChunkKey
+{
+	IndexTupleData header;
+	ChunkHead head;
+} ChunkKey;
+
 /* Chunks are written once this much is held. */
 #define HELD_CHUNKS_SIZE (HAUL_MAX_EXTENSION * BLCKSZ / 2)
 
@@ -39,6 +46,7 @@ typedef struct Mover
 	Relation *indexes;
 	int nindexes;
 	int valid_index;
+	List *sorters; /* one for each index that takes keys */
 	CommandId command;
 	BufferAccessStrategy strategy;
 	char *chunks; /* packed */
@@ -54,21 +62,14 @@ haul_out_of_line_suits(Relation rel)
 }
 
 static void
-index_chunk(const Mover *mover, const HaulPackedRow *chunk, ItemPointer place)
+index_chunk(const Mover *mover, const HaulPackedRow *chunk, ItemPointerData place)
 {
-	ChunkHead head;
-	Datum key[2];
-	bool isnull[2] = {false};
+	ChunkKey key = {.header.t_info = MAXALIGN(sizeof(ChunkKey))};
+	ListCell *cell;
 
-	memcpy(&head, haul_packed_data(chunk), sizeof(head));
-	key[0] = ObjectIdGetDatum(head.value);
-	key[1] = Int32GetDatum(head.number);
-	for (int i = 0; i < mover->nindexes; i++)
-	{
-		if (mover->indexes[i]->rd_index->indisready)
-			index_insert(mover->indexes[i], key, isnull, place, mover->toast,
-						 UNIQUE_CHECK_YES, false, NULL);
-	}
+	memcpy(&key.head, haul_packed_data(chunk), sizeof(ChunkHead));
+	foreach(cell, mover->sorters)
+		haul_sorter_add(lfirst(cell), &key.header, place);
 }
 
 /* Keeps those that do not fill a page. */
@@ -90,7 +91,7 @@ write_chunks(Mover *mover)
 			ItemPointerData place;
 
 			ItemPointerSet(&place, page->block, FirstOffsetNumber + i);
-			index_chunk(mover, &chunk, &place);
+			index_chunk(mover, &chunk, place);
 		}
 	}
 
@@ -108,7 +109,7 @@ insert_last_chunks(Mover *mover)
 		HeapTuple tuple = haul_packed_to_tuple(&chunk);
 
 		heap_insert(mover->toast, tuple, mover->command, 0, NULL);
-		index_chunk(mover, &chunk, &tuple->t_self);
+		index_chunk(mover, &chunk, tuple->t_self);
 	}
 }
 
@@ -209,6 +210,40 @@ append_row(StringInfo rows, Mover *mover, const HaulPackedRow *row)
 		(int) (haul_packed_from_tuple(rows->data + rows->len, tuple) - rows->data);
 }
 
+/* It would take another session that drew the same OID meanwhile. */
+static void
+report_duplicate(const HaulBtree *btree, IndexTuple key, ItemPointerData a,
+				 ItemPointerData b)
+{
+	haul_btree_raise_duplicate(btree, key, "that of two long values", false);
+}
+
+static void
+open_indexes(Mover *mover, HaulSortBudget *budget)
+{
+	mover->valid_index = toast_open_indexes(mover->toast, RowExclusiveLock,
+											&mover->indexes, &mover->nindexes);
+	for (int i = 0; i < mover->nindexes; i++)
+	{
+		HaulBtree *btree = haul_btree_create(mover->toast, mover->indexes[i]);
+
+		btree->report_duplicate = report_duplicate;
+		if (btree->info->ii_ReadyForInserts)
+			mover->sorters = lappend(mover->sorters,
+									 haul_sorter_create(budget, btree->order, btree));
+	}
+}
+
+static void
+close_indexes(const Mover *mover)
+{
+	ListCell *cell;
+
+	foreach(cell, mover->sorters)
+		haul_insert_held_keys(lfirst(cell));
+	toast_close_indexes(mover->indexes, mover->nindexes, NoLock);
+}
+
 StringInfoData
 haul_out_of_line_move(Relation rel, CommandId command, BufferAccessStrategy strategy,
 					  char *rows, const char *end)
@@ -220,13 +255,14 @@ haul_out_of_line_move(Relation rel, CommandId command, BufferAccessStrategy stra
 				   .chunks = palloc(HELD_CHUNKS_SIZE + BLCKSZ)};
 	MemoryContext per_row = AllocSetContextCreate(
 		CurrentMemoryContext, "pg_haul long row", ALLOCSET_DEFAULT_SIZES);
+	HaulSortBudget *budget =
+		haul_sort_budget_create((Size) maintenance_work_mem * 1024);
 	MemoryContext old_context;
 	StringInfoData result;
 
 	initStringInfo(&result);
 	mover.chunks_end = mover.chunks;
-	mover.valid_index = toast_open_indexes(mover.toast, RowExclusiveLock,
-										   &mover.indexes, &mover.nindexes);
+	open_indexes(&mover, budget);
 
 	old_context = MemoryContextSwitchTo(per_row);
 	while (rows < end)
@@ -240,7 +276,8 @@ haul_out_of_line_move(Relation rel, CommandId command, BufferAccessStrategy stra
 
 	write_chunks(&mover);
 	insert_last_chunks(&mover);
-	toast_close_indexes(mover.indexes, mover.nindexes, NoLock);
+	close_indexes(&mover);
+	haul_sort_budget_release(budget);
 	table_close(mover.toast, NoLock);
 	return result;
 }
