@@ -243,7 +243,8 @@ haul_cobol_normal_name(const char *name)
 static char *
 take_name(Reader *reader)
 {
-	if (begins_clause(peek(reader)))
+	/* A literal could hold anything, and haul.describe() puts names in comments. */
+	if (begins_clause(peek(reader)) || strpbrk(peek(reader), "'\"") != NULL)
 		report_unexpected(peek(reader), "a name");
 	return haul_cobol_normal_name(take(reader));
 }

@@ -85,7 +85,7 @@ count_floating_decimals(const char *text, const Picture *picture)
 		!strchr("+-$", point[1]) || strchr(text, point[1]) > point)
 		return 0;
 	return point[2] == '(' ? strtol(point + 3, NULL, 10) :
-							 (int64) strspn(point + 1, (char[]){point[1], '\0'});
+							 (int64) strspn(point + 1, pnstrdup(point + 1, 1));
 }
 
 /* The program says so, and not the copybook; but thousands come in threes. */

@@ -65,6 +65,10 @@ SELECT failure($$SELECT haul.describe(NULL)$$);
 SELECT failure($$SELECT haul.describe('haul/target.csv', '{"fields": "1"}')$$);
 SELECT failure($$SELECT haul.describe('haul/none.cpy')$$);
 
+-- No literal gets into the comment that says what is redefined.
+SELECT to_json(failure($$SELECT haul.describe(put(E'01 R.\n 05 "a\rb" PIC X.\n 05 C REDEFINES "a\rb" PIC X.\n', 'odd.cpy'))$$));
+
+
 -- It takes the right to read files.
 CREATE ROLE regress_haul_describer;
 GRANT USAGE ON SCHEMA haul TO regress_haul_describer;
