@@ -16,7 +16,7 @@ void
 haul_group_init(HaulGroup *group, const HaulDialect *dialect, int nfields, int ncolumns)
 {
 	int capacity = Min(Max(MAX_CELLS / Max(nfields, ncolumns), 1), HAUL_MAX_GROUP_ROWS);
-	HaulField *fields = palloc(sizeof(HaulField) * nfields * capacity);
+	HaulField *fields = palloc0(sizeof(HaulField) * nfields * capacity);
 
 	group->capacity = capacity;
 	group->ncolumns = ncolumns;

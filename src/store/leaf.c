@@ -443,7 +443,7 @@ haul_leaf_flush(HaulLeaf *leaf, bool everything)
 	leaf->common->position->line = 0;
 	if (leaf->method == HAUL_LEAF_TOAST && leaf->nrows > 0)
 		consider_long_values(leaf);
-	if (leaf->method == HAUL_LEAF_LONG_VALUES)
+	if (leaf->method == HAUL_LEAF_LONG_VALUES && leaf->rows.len > leaf->shortened_len)
 		store_long_values(leaf);
 
 	rows = leaf->rows.data;

@@ -79,7 +79,7 @@ write_chunks(Mover *mover)
 	HaulPage pages[HAUL_MAX_EXTENSION];
 	char *next = mover->chunks;
 	int npages = haul_pages_plan(mover->toast, next, mover->chunks_end, NULL, false,
-								 true, pages, HAUL_MAX_EXTENSION);
+								 false, pages, HAUL_MAX_EXTENSION);
 
 	if (npages > 0)
 		haul_pages_write(mover->toast, mover->command, mover->strategy, pages, npages);
