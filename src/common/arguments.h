@@ -8,6 +8,7 @@
 #include "fmgr.h"
 #include "nodes/pg_list.h"
 
+/* Raises the error for a bad argument, or a bad option within one. */
 extern void haul_argument_refuse(const char *message) __attribute__((noreturn));
 
 extern Oid haul_argument_target(FunctionCallInfo fcinfo, int number);

@@ -15,6 +15,7 @@
 #include "utils/guc.h"
 #include "utils/varlena.h"
 
+#include "common/arguments.h"
 #include "common/compat.h"
 #include "common/names.h"
 #include "common/options.h"
@@ -369,18 +370,11 @@ set_column_options(HaulOptions *options, const OptionInfo *option, JsonbValue *o
 }
 
 static void
-conflict(const char *message)
-{
-	ereport(ERROR,
-			(errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg_internal("%s", message)));
-}
-
-static void
 check_marker(const HaulOptions *options, const char *name, const char *marker)
 {
 	if (strpbrk(marker, "\r\n") != NULL || strstr(marker, options->delimiter) != NULL ||
 		(options->format == HAUL_FORMAT_CSV && marker[0] == options->quote[0]))
-		conflict(psprintf(
+		haul_argument_refuse(psprintf(
 			"option \"%s\" cannot hold a line end or the delimiter, or begin with the quote",
 			name));
 }
@@ -394,11 +388,11 @@ check_value_options(const HaulOptions *options, const HaulValueOptions *values)
 	{
 		check_marker(options, "default", values->default_marker);
 		if (strcmp(values->default_marker, values->null_marker) == 0)
-			conflict("options \"default\" and \"null\" cannot be the same");
+			haul_argument_refuse("options \"default\" and \"null\" cannot be the same");
 	}
 	if (options->format != HAUL_FORMAT_CSV &&
 		(values->force_null || values->force_not_null))
-		conflict(
+		haul_argument_refuse(
 			"options \"force_null\" and \"force_not_null\" are only for format \"csv\"");
 }
 
@@ -424,18 +418,18 @@ complete_delimited(HaulOptions *options)
 		options->escape = csv ? options->quote : "\\";
 
 	if (options->delimiter[0] == '\0' || strpbrk(options->delimiter, "\r\n") != NULL)
-		conflict("option \"delimiter\" cannot be empty or hold a line end");
+		haul_argument_refuse("option \"delimiter\" cannot be empty or hold a line end");
 	if (csv && (!is_one_ascii_character(options->quote) ||
 				!is_one_ascii_character(options->escape)))
-		conflict(
+		haul_argument_refuse(
 			"options \"quote\" and \"escape\" must each be one ASCII character other than a line end");
 	if (csv && strchr(options->delimiter, options->quote[0]) != NULL)
-		conflict("option \"delimiter\" cannot hold the quote");
+		haul_argument_refuse("option \"delimiter\" cannot hold the quote");
 	/* A backslash before any of these would not mean "this character". */
 	if (!csv &&
 		(strchr(options->delimiter, '\\') != NULL ||
 		 strchr(".abcdefghijklmnopqrstuvwxyz0123456789", options->delimiter[0])))
-		conflict(
+		haul_argument_refuse(
 			"in format \"text\", option \"delimiter\" cannot hold a backslash, or begin with a period, a digit or a lower-case letter");
 }
 
@@ -445,7 +439,7 @@ complete_fixed(HaulOptions *options)
 	bool has_copybook = options->copybook != NULL;
 
 	if (has_copybook == (options->fields != NULL))
-		conflict(
+		haul_argument_refuse(
 			"format \"fixed\" needs exactly one of the options \"fields\" and \"copybook\"");
 	if (options->record_format == HAUL_RECORDS_AUTO)
 		options->record_format = has_copybook || options->record_length > 0 ?
@@ -453,7 +447,7 @@ complete_fixed(HaulOptions *options)
 									 HAUL_RECORDS_LINES;
 	if (options->record_format != HAUL_RECORDS_LINES &&
 		(options->skip > 0 || options->positions_count_characters))
-		conflict(
+		haul_argument_refuse(
 			"options \"skip\" and \"position_unit\" are only for records that are lines");
 
 	if (options->values.encoding == NULL && has_copybook)
@@ -466,8 +460,8 @@ static void
 check_suits_format(const HaulOptions *options, const OptionInfo *option)
 {
 	if ((option->uses & 1 << options->format) == 0)
-		conflict(psprintf("option \"%s\" is not for format \"%s\"", option->name,
-						  format_names[options->format]));
+		haul_argument_refuse(psprintf("option \"%s\" is not for format \"%s\"",
+									  option->name, format_names[options->format]));
 }
 
 /* Fills in the defaults that depend on the format, and checks the whole. */
@@ -495,7 +489,7 @@ complete_options(HaulOptions *options)
 		(options->header == HAUL_HEADER_MATCH ||
 		 (options->header == HAUL_HEADER_TRUE &&
 		  options->record_format != HAUL_RECORDS_LINES)))
-		conflict(
+		haul_argument_refuse(
 			"option \"header\" can be \"true\" only for lines, and \"match\" only for delimited ones");
 
 	/* By its name, since a parallel worker is set to the server's encoding. */
@@ -504,10 +498,11 @@ complete_options(HaulOptions *options)
 			pstrdup(GetConfigOption("client_encoding", false, false));
 
 	if (options->filename != NULL && options->program != NULL)
-		conflict("options \"filename\" and \"program\" cannot both be given");
+		haul_argument_refuse(
+			"options \"filename\" and \"program\" cannot both be given");
 	if (haul_options_given(options, "reject_limit") &&
 		(options->reject_limit == 0 || !options->ignores_errors))
-		conflict(
+		haul_argument_refuse(
 			"option \"reject_limit\" must be more than 0, and needs \"on_error\" to be \"ignore\"");
 
 	check_value_options(options, &options->values);
@@ -558,7 +553,7 @@ read_object(HaulOptions *options, Jsonb *object)
 	char *name = NULL;
 
 	if (!JB_ROOT_IS_OBJECT(object))
-		conflict("\"options\" must be a JSON object");
+		haul_argument_refuse("\"options\" must be a JSON object");
 
 	while (next_member(&members, &name, &value))
 	{

@@ -15,6 +15,7 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
+#include "common/arguments.h"
 #include "format/condition.h"
 #include "format/conversion.h"
 #include "format/fields.h"
@@ -34,13 +35,6 @@ typedef struct Work
 } Work;
 
 static void
-refuse(const char *message)
-{
-	ereport(ERROR,
-			(errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg_internal("%s", message)));
-}
-
-static void
 describe_column(void *column)
 {
 	const char *name = ((const HaulFileColumn *) column)->name;
@@ -53,7 +47,7 @@ static int
 add_place(HaulDialect *dialect, const HaulFieldPlace *place)
 {
 	if (dialect->nplaces == MaxTupleAttributeNumber * 2)
-		refuse("the layout has too many fields");
+		haul_argument_refuse("the layout has too many fields");
 	dialect->places =
 		repalloc(dialect->places, sizeof(HaulFieldPlace) * (dialect->nplaces + 1));
 	dialect->places[dialect->nplaces] = *place;
@@ -84,11 +78,11 @@ encoding_of(const HaulFields *fields, const char *name)
 	own = haul_encoding_find(name);
 	if (dialect->is_recoded ||
 		(dialect->framing == HAUL_FRAMING_DELIMITED && own.id < 0))
-		refuse(
+		haul_argument_refuse(
 			"in delimited text or UTF-16 lines, a column can have its own encoding only if the server knows both that and the file's");
 	if (dialect->framing == HAUL_FRAMING_DELIMITED && own.id != dialect->encoding.id &&
 		could_split_characters(dialect, own.id))
-		refuse(psprintf(
+		haul_argument_refuse(psprintf(
 			"a column cannot be in encoding \"%s\" in this file, since part of a character could be taken for the delimiter, quote or escape",
 			own.name));
 	dialect->columns_have_encodings = true;
@@ -170,7 +164,7 @@ choose_lob_mode(const Work *work, bool is_blob)
 
 	if ((mode == HAUL_LOB_FILE || (mode == HAUL_LOB_AUTO && is_blob)) &&
 		options->lob_dir == NULL)
-		refuse(
+		haul_argument_refuse(
 			"LOB files need the option \"lob_dir\"; for LOBs within the file, set \"lob_mode\" to \"inline\"");
 	return mode == HAUL_LOB_AUTO ? HAUL_LOB_NONE : mode;
 }
@@ -190,8 +184,8 @@ describe_by_server_type(Work *work)
 		parseTypeString(column->options.type, &work->from, &work->from_typmod, 0);
 	work->from = getBaseType(work->from);
 	if (get_typtype(work->from) == TYPTYPE_PSEUDO)
-		refuse(psprintf("a field cannot be of the pseudo-type %s",
-						format_type_be(work->from)));
+		haul_argument_refuse(psprintf("a field cannot be of the pseudo-type %s",
+									  format_type_be(work->from)));
 	find_target_type(work, false);
 	work->lob_mode = choose_lob_mode(work, false);
 
@@ -250,7 +244,7 @@ describe_hirdb(Work *work)
 	Oid type;
 
 	if (column->name == NULL)
-		refuse(
+		haul_argument_refuse(
 			"in format \"hirdb\", a field can be left out only through the argument \"layout\"");
 
 	is_array = OidIsValid(get_base_element_type(column->type));
@@ -283,12 +277,13 @@ take_position(HaulFieldPlace *place, char **list, int *end)
 		**list == '-' ? strtol(*list + 1, list, 10) : *end + Min(first, PG_INT32_MAX);
 
 	if (*text == '\0')
-		refuse("option \"fields\" has fewer fields than there are columns");
+		haul_argument_refuse(
+			"option \"fields\" has fewer fields than there are columns");
 	if (memchr(text, '-', *list - text) == NULL)
 		first = *end + 1;
 	if (first < 1 || last < first || last > (long) MaxAllocSize / 2 ||
 		!strchr(separators, **list))
-		refuse(
+		haul_argument_refuse(
 			"option \"fields\" must be a list of positions such as 8-15, or of widths");
 
 	*place = (HaulFieldPlace){.offset = (int) first - 1,
@@ -308,11 +303,12 @@ describe_positioned(Work *work)
 	if (options->type != NULL)
 		stored = haul_hirdb_type_named(options->type, options);
 	if (stored.scalar.size != work->place.size || stored.scalar.length_size > 0)
-		refuse(psprintf("type %s does not take the %d bytes of its field",
-						options->type, work->place.size));
+		haul_argument_refuse(psprintf("type %s does not take the %d bytes of its field",
+									  options->type, work->place.size));
 	if (stored.scalar.kind != HAUL_KIND_CHARACTERS &&
 		work->fields->dialect->counts_characters)
-		refuse("a binary field cannot be among positions that count characters");
+		haul_argument_refuse(
+			"a binary field cannot be among positions that count characters");
 
 	if (work->column->name != NULL)
 		find_target_type(work, false);
@@ -505,7 +501,8 @@ complete_fixed(HaulFields *fields, const char *unused_positions)
 		add_tables(fields);
 	}
 	else if (unused_positions[strspn(unused_positions, ", \t\n")] != '\0')
-		refuse("option \"fields\" has more fields than there are columns");
+		haul_argument_refuse(
+			"option \"fields\" has more fields than there are columns");
 
 	if (stated > 0)
 		dialect->record_length = stated;

@@ -7,6 +7,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "common/arguments.h"
 #include "common/string.h"
 #include "mb/pg_wchar.h"
 #include "utils/builtins.h"
@@ -75,18 +76,11 @@ static const struct
 				{"NUMERIC", TYPE_DECIMAL}, {"DOUBLE PRECISION", TYPE_FLOAT},
 				{"REAL", TYPE_SMALLFLT},   {"CHARACTER", TYPE_CHAR}};
 
-static void
-refuse(const char *message)
-{
-	ereport(ERROR,
-			(errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg_internal("%s", message)));
-}
-
 static HaulScalar
 packed(HaulFieldKind kind, int digits, int scale)
 {
 	if (digits < 1 || digits > HAUL_MAX_NUMBER_DIGITS || scale < 0 || scale > digits)
-		refuse(psprintf(
+		haul_argument_refuse(psprintf(
 			"a DECIMAL must have a precision of 1 to %d, and a scale within that",
 			HAUL_MAX_NUMBER_DIGITS));
 	return (HaulScalar){.kind = kind,
@@ -110,7 +104,7 @@ string(Type type, int length, const HaulValueOptions *options)
 	int characters = length != NOT_GIVEN ? length : varying ? PG_UINT16_MAX : 1;
 
 	if (characters < 1 || characters > PG_UINT16_MAX)
-		refuse(
+		haul_argument_refuse(
 			psprintf("a string type's length must be between 1 and %d", PG_UINT16_MAX));
 	return (HaulStoredType){
 		.scalar = {.kind = HAUL_KIND_CHARACTERS,
@@ -145,7 +139,8 @@ describe(Type type, int first, int second, const HaulValueOptions *options)
 			return (HaulStoredType){simple(HAUL_KIND_TIME, 3)};
 		case TYPE_TIMESTAMP:
 			if (first > MAX_TIMESTAMP_PRECISION)
-				refuse("a TIMESTAMP can have up to 6 digits after the point");
+				haul_argument_refuse(
+					"a TIMESTAMP can have up to 6 digits after the point");
 			return (HaulStoredType){simple(HAUL_KIND_TIMESTAMP, 7 + (first + 1) / 2)};
 		case TYPE_YEAR_TO_DAY:
 			return (HaulStoredType){packed(HAUL_KIND_YEAR_TO_DAY, 8, 0)};
@@ -213,7 +208,7 @@ haul_hirdb_type_named(const char *name, const HaulValueOptions *options)
 		rest += strspn(rest, " ");
 	}
 	if (has_numbers && strcmp(rest, ")") != 0)
-		refuse(psprintf(
+		haul_argument_refuse(psprintf(
 			"option \"type\" must be like INTEGER, CHAR(8) or DECIMAL(9,2), not \"%s\"",
 			name));
 	return describe(type, numbers[0], numbers[1], options);
@@ -234,7 +229,7 @@ haul_hirdb_type_for(Oid type, int32 typmod, const HaulValueOptions *options)
 			return describe(TYPE_DECIMAL, BIGINT_DIGITS, 0, options);
 		case NUMERICOID:
 			if (length == NOT_GIVEN)
-				refuse(
+				haul_argument_refuse(
 					"a numeric column needs a precision, or else the option \"type\"");
 			return describe(TYPE_DECIMAL, length >> 16, length & 0xFFFF, options);
 		case FLOAT4OID:
@@ -327,9 +322,10 @@ HaulRepetition
 haul_hirdb_repetition(const HaulScalar *element, const HaulValueOptions *options)
 {
 	if (options->array != HAUL_ARRAY_VV && options->elements == 0)
-		refuse("an array of form FF or FV needs the option \"elements\"");
+		haul_argument_refuse("an array of form FF or FV needs the option \"elements\"");
 	if (options->elements > PG_UINT16_MAX)
-		refuse(psprintf("option \"elements\" cannot be more than %d", PG_UINT16_MAX));
+		haul_argument_refuse(
+			psprintf("option \"elements\" cannot be more than %d", PG_UINT16_MAX));
 
 	return (HaulRepetition){
 		.ndims = 1,

@@ -9,6 +9,7 @@
 #include "mb/pg_wchar.h"
 #include "utils/builtins.h"
 
+#include "common/arguments.h"
 #include "format/scalar.h"
 
 static bool
@@ -64,13 +65,6 @@ haul_scalar_is_padded_sentinel(const HaulScalar *scalar, const HaulField *field)
 								&(HaulField){field->data + len, field->len - len});
 }
 
-static void
-refuse(const char *message)
-{
-	ereport(ERROR,
-			(errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg_internal("%s", message)));
-}
-
 StringInfoData
 haul_scalar_read_literal(const HaulScalar *scalar, const char *value)
 {
@@ -93,7 +87,7 @@ haul_scalar_set_encoding(HaulScalar *scalar, HaulEncoding encoding, const char *
 	scalar->encoding = encoding;
 	bytes = haul_scalar_read_literal(scalar, blank);
 	if (bytes.len < 1 || bytes.len > (int) sizeof(scalar->blank))
-		refuse("option \"padding\" must be one character");
+		haul_argument_refuse("option \"padding\" must be one character");
 	memcpy(scalar->blank, bytes.data, bytes.len);
 	scalar->blank_len = bytes.len;
 }
@@ -137,7 +131,7 @@ put_extreme(HaulScalar *scalar, int end)
 			memset(scalar->sentinel, end > 0 ? 0x99 : 0, scalar->size);
 			break;
 		default:
-			refuse(
+			haul_argument_refuse(
 				"option \"sentinel\" can be \"low\", \"high\" or \"zero\" only for a number, date or time");
 	}
 	scalar->sentinel_len = scalar->size;
@@ -170,12 +164,12 @@ haul_scalar_set_sentinel(HaulScalar *scalar, const char *value)
 
 	if (scalar->kind >= HAUL_KIND_INTEGER &&
 		(bytes.len != scalar->size || value[0] != '\\'))
-		refuse(psprintf(
+		haul_argument_refuse(psprintf(
 			"option \"sentinel\" must be \"low\", \"high\", \"zero\", \"none\", or \\x and %d bytes in hex",
 			scalar->size));
 	if (trimmed.len > HAUL_MAX_SENTINEL)
-		refuse(psprintf("option \"sentinel\" cannot be longer than %d bytes",
-						HAUL_MAX_SENTINEL));
+		haul_argument_refuse(psprintf(
+			"option \"sentinel\" cannot be longer than %d bytes", HAUL_MAX_SENTINEL));
 
 	scalar->null_if_blank |= trimmed.len == 0;
 	scalar->sentinel_len = trimmed.len > 0 ? trimmed.len : -1;
