@@ -4,10 +4,10 @@ PGFILEDESC = "pg_haul - bulk data movement"
 DATA = $(wildcard sql/pg_haul--*.sql)
 
 OBJS = $(patsubst %.c,%.o,$(wildcard src/*.c src/*/*.c))
-PG_CPPFLAGS = -Isrc
+PG_CPPFLAGS = -Isrc -I$(includedir)
 # Calls between our own files need not go through the dynamic linker.
 PG_CFLAGS = -fno-semantic-interposition $(if $(WERROR),-Werror)
-SHLIB_LINK = -lz
+SHLIB_LINK = -lz $(libpq)
 
 REGRESS = $(sort $(basename $(notdir $(wildcard test/sql/*.sql))))
 REGRESS_OPTS = --inputdir=test --encoding=UTF8 --no-locale

@@ -7,6 +7,7 @@
 #include "fmgr.h"
 
 #include "common/settings.h"
+#include "feed/launch.h"
 #include "load/copy.h"
 
 PG_MODULE_MAGIC;
@@ -18,4 +19,5 @@ _PG_init(void)
 {
 	haul_settings_define();
 	haul_copy_install_hook();
+	haul_launch_register();
 }

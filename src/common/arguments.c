@@ -15,7 +15,6 @@
 
 /* One process writes, and seldom keeps up with more than three that parse. */
 #define MAX_DEFAULT_WORKERS 4
-#define MAX_WORKERS 32
 
 void
 haul_argument_refuse(const char *message)
@@ -51,18 +50,35 @@ haul_argument_count(FunctionCallInfo fcinfo, int number, const char *name, int u
 }
 
 List *
-haul_argument_strings(FunctionCallInfo fcinfo, int number)
+haul_argument_list_strings(Datum array)
 {
 	List *strings = NIL;
 	Datum *elements;
 	bool *isnull;
 	int count;
 
-	deconstruct_array(PG_GETARG_ARRAYTYPE_P(number), TEXTOID, -1, false, TYPALIGN_INT,
+	deconstruct_array(DatumGetArrayTypeP(array), TEXTOID, -1, false, TYPALIGN_INT,
 					  &elements, &isnull, &count);
 	for (int i = 0; i < count; i++)
 		strings = lappend(strings, isnull[i] ? NULL : TextDatumGetCString(elements[i]));
 	return strings;
+}
+
+Datum
+haul_argument_array_of_strings(List *strings)
+{
+	Datum *elements = palloc(sizeof(Datum) * list_length(strings));
+
+	for (int i = 0; i < list_length(strings); i++)
+		elements[i] = CStringGetTextDatum(list_nth(strings, i));
+	return PointerGetDatum(construct_array(elements, list_length(strings), TEXTOID, -1,
+										   false, TYPALIGN_INT));
+}
+
+List *
+haul_argument_strings(FunctionCallInfo fcinfo, int number)
+{
+	return haul_argument_list_strings(PG_GETARG_DATUM(number));
 }
 
 Oid
@@ -74,10 +90,14 @@ haul_argument_target(FunctionCallInfo fcinfo, int number)
 }
 
 int
+haul_argument_usual_workers(void)
+{
+	return (int) Min(Max(sysconf(_SC_NPROCESSORS_ONLN), 1), MAX_DEFAULT_WORKERS);
+}
+
+int
 haul_argument_workers(FunctionCallInfo fcinfo, int number)
 {
-	int processors = (int) Max(sysconf(_SC_NPROCESSORS_ONLN), 1);
-
-	return haul_argument_count(fcinfo, number, "workers",
-							   Min(processors, MAX_DEFAULT_WORKERS), MAX_WORKERS);
+	return haul_argument_count(fcinfo, number, "workers", haul_argument_usual_workers(),
+							   HAUL_MAX_WORKERS);
 }

@@ -18,6 +18,8 @@ extern char *haul_argument_string(FunctionCallInfo fcinfo, int number);
 
 /* A list of C strings, with NULL for each null element. */
 extern List *haul_argument_strings(FunctionCallInfo fcinfo, int number);
+extern List *haul_argument_list_strings(Datum array);
+extern Datum haul_argument_array_of_strings(List *strings);
 
 /* Which of the choices, whose first is the default. */
 extern int haul_argument_choice(FunctionCallInfo fcinfo, int number, const char *name,
@@ -25,6 +27,10 @@ extern int haul_argument_choice(FunctionCallInfo fcinfo, int number, const char 
 
 extern int haul_argument_count(FunctionCallInfo fcinfo, int number, const char *name,
 							   int usual, int max);
+
+#define HAUL_MAX_WORKERS 32
+
+extern int haul_argument_usual_workers(void);
 extern int haul_argument_workers(FunctionCallInfo fcinfo, int number);
 
 #endif /* HAUL_ARGUMENTS_H */

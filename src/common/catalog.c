@@ -110,8 +110,8 @@ haul_catalog_report_altered(const char *name)
 			 "Run ALTER EXTENSION pg_haul UPDATE, and undo any changes made by hand.")));
 }
 
-static Oid
-find_relation(const char *name)
+Oid
+haul_catalog_find(const char *name)
 {
 	Oid relid = get_relname_relid(name, get_namespace_oid("haul", false));
 
@@ -123,13 +123,13 @@ find_relation(const char *name)
 int64
 haul_catalog_next_run_id(void)
 {
-	return nextval_internal(find_relation("run_id_seq"), false);
+	return nextval_internal(haul_catalog_find("run_id_seq"), false);
 }
 
-static Relation
-open_table(const char *name, const Oid *types, int ncolumns, LOCKMODE lock)
+Relation
+haul_catalog_open(const char *name, const Oid *types, int ncolumns, LOCKMODE lock)
 {
-	Relation rel = table_open(find_relation(name), lock);
+	Relation rel = table_open(haul_catalog_find(name), lock);
 	TupleDesc desc = RelationGetDescr(rel);
 	bool intact =
 		desc->natts == ncolumns && rel->rd_tableam == GetHeapamTableAmRoutine();
@@ -141,12 +141,8 @@ open_table(const char *name, const Oid *types, int ncolumns, LOCKMODE lock)
 	return rel;
 }
 
-/*
- * The row is hidden from logical decoding.  A publication FOR ALL TABLES would
- * send it otherwise, and stop any subscriber that does not have pg_haul.
- */
-static void
-insert_local_row(Relation rel, Datum *values, bool *isnull)
+void
+haul_catalog_insert(Relation rel, Datum *values, bool *isnull)
 {
 	EState *estate = CreateExecutorState();
 	ResultRelInfo *info = makeNode(ResultRelInfo);
@@ -175,8 +171,8 @@ text_or_null(const char *string)
 void
 haul_catalog_add_reject(const HaulRejectEntry *entry)
 {
-	Relation rel = open_table("reject_log", reject_log_types, REJECT_LOG_COLUMNS,
-							  RowExclusiveLock);
+	Relation rel = haul_catalog_open("reject_log", reject_log_types, REJECT_LOG_COLUMNS,
+									 RowExclusiveLock);
 	const ErrorData *error = entry->error;
 	char *owner = GetUserNameFromId(GetUserId(), false);
 	Datum values[REJECT_LOG_COLUMNS] = {
@@ -197,7 +193,7 @@ haul_catalog_add_reject(const HaulRejectEntry *entry)
 	for (int i = 0; i < REJECT_LOG_COLUMNS; i++)
 		isnull[i] = reject_log_types[i] == TEXTOID && values[i] == (Datum) 0;
 
-	insert_local_row(rel, values, isnull);
+	haul_catalog_insert(rel, values, isnull);
 	table_close(rel, NoLock);
 }
 
@@ -210,7 +206,7 @@ open_index_log(LOCKMODE lock)
 						CStringGetDatum("index_reference"),
 						ObjectIdGetDatum(get_namespace_oid("haul", false)))};
 
-	return open_table("index_log", types, INDEX_LOG_COLUMNS, lock);
+	return haul_catalog_open("index_log", types, INDEX_LOG_COLUMNS, lock);
 }
 
 void
@@ -222,7 +218,7 @@ haul_catalog_add_index(const HaulIndexEntry *entry)
 									   text_or_null(entry->file), entry->reference};
 	bool isnull[INDEX_LOG_COLUMNS] = {[INDEX_LOG_FILE] = entry->file == NULL};
 
-	insert_local_row(rel, values, isnull);
+	haul_catalog_insert(rel, values, isnull);
 	table_close(rel, NoLock);
 }
 

@@ -8,6 +8,7 @@
 #include "access/htup.h"
 #include "nodes/pg_list.h"
 #include "storage/lockdefs.h"
+#include "utils/relcache.h"
 #include "utils/syscache.h"
 
 /* A row that must exist, from one of the server's caches; release it afterwards. */
@@ -40,6 +41,17 @@ typedef struct HaulRejectEntry
 
 /* For an object of the extension that is not as the library expects. */
 extern void haul_catalog_report_altered(const char *name);
+
+/* These are for the relations in schema haul. */
+extern Oid haul_catalog_find(const char *name);
+extern Relation haul_catalog_open(const char *name, const Oid *types, int ncolumns,
+								  LOCKMODE lock);
+
+/*
+ * The row is hidden from logical decoding.  A publication FOR ALL TABLES would
+ * send it otherwise, and stop any subscriber that does not have pg_haul.
+ */
+extern void haul_catalog_insert(Relation rel, Datum *values, bool *isnull);
 
 extern int64 haul_catalog_next_run_id(void);
 extern void haul_catalog_add_reject(const HaulRejectEntry *entry);

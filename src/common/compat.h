@@ -17,12 +17,16 @@
 
 #include "access/nbtree.h"
 #include "catalog/index.h"
+#include "catalog/pg_foreign_server.h"
 #include "catalog/pg_proc.h"
 #include "catalog/storage_xlog.h"
+#include "common/jsonapi.h"
 #include "executor/executor.h"
+#include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "optimizer/pathnode.h"
 #include "parser/parse_relation.h"
+#include "parser/parse_type.h"
 #include "storage/bufmgr.h"
 #include "storage/fd.h"
 #include "storage/lmgr.h"
@@ -72,6 +76,74 @@ haul_compat_init_insert_target(EState *estate, Relation rel)
 #else
 	item->p_rte->requiredPerms = ACL_INSERT;
 	return &item->p_rte->insertedCols;
+#endif
+}
+
+/* Where that entry keeps the set of updated columns.  Moved in 16 as well. */
+static inline Bitmapset **
+haul_compat_updated_columns(EState *estate)
+{
+#if PG_VERSION_NUM >= 160000
+	return &linitial_node(RTEPermissionInfo, estate->es_rteperminfos)->updatedCols;
+#else
+	return &linitial_node(RangeTblEntry, estate->es_range_table)->updatedCols;
+#endif
+}
+
+/* What triggers want even where no row is ever checked again.  16 added a list. */
+static inline void
+haul_compat_init_recheck(EPQState *state, EState *estate)
+{
+#if PG_VERSION_NUM >= 160000
+	EvalPlanQualInit(state, estate, NULL, NIL, -1, NIL);
+#else
+	EvalPlanQualInit(state, estate, NULL, NIL, -1);
+#endif
+}
+
+/* 16 added a way to return errors. */
+static inline TypeName *
+haul_compat_parse_type_name(const char *name)
+{
+#if PG_VERSION_NUM >= 160000
+	return typeStringToTypeName(name, NULL);
+#else
+	return typeStringToTypeName(name);
+#endif
+}
+
+/* 17 added orstronger. */
+static inline bool
+haul_compat_holds_lock(const LOCKTAG *tag, LOCKMODE mode)
+{
+#if PG_VERSION_NUM >= 170000
+	return LockHeldByMe(tag, mode, false);
+#else
+	return LockHeldByMe(tag, mode);
+#endif
+}
+
+/* 17 lets the caller bring the structure. */
+static inline JsonLexContext *
+haul_compat_json_lexer(const char *text, int len, bool unescapes)
+{
+#if PG_VERSION_NUM >= 170000
+	return makeJsonLexContextCstringLen(NULL, text, len, GetDatabaseEncoding(),
+										unescapes);
+#else
+	return makeJsonLexContextCstringLen(unconstify(char *, text), len,
+										GetDatabaseEncoding(), unescapes);
+#endif
+}
+
+/* 16 has one function for every kind of object, servers too. */
+static inline AclResult
+haul_compat_check_server_usage(Oid server, Oid role)
+{
+#if PG_VERSION_NUM >= 160000
+	return object_aclcheck(ForeignServerRelationId, server, role, ACL_USAGE);
+#else
+	return pg_foreign_server_aclcheck(server, role, ACL_USAGE);
 #endif
 }
 

@@ -56,7 +56,7 @@ is_trouble_in_server(const ErrorData *error)
 }
 
 ErrorData *
-haul_guard_run(void (*work)(void *arg), void *arg)
+haul_guard_catch(void (*work)(void *arg), void *arg)
 {
 	MemoryContext context = CurrentMemoryContext;
 	ResourceOwner owner = CurrentResourceOwner;
@@ -85,6 +85,13 @@ haul_guard_run(void (*work)(void *arg), void *arg)
 
 	MemoryContextSwitchTo(context);
 	CurrentResourceOwner = owner;
+	return error;
+}
+
+ErrorData *
+haul_guard_run(void (*work)(void *arg), void *arg)
+{
+	ErrorData *error = haul_guard_catch(work, arg);
 
 	if (error != NULL && is_trouble_in_server(error))
 		ReThrowError(error);

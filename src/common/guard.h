@@ -12,6 +12,9 @@
  */
 extern ErrorData *haul_guard_run(void (*work)(void *arg), void *arg);
 
+/* The same, but it returns any error. */
+extern ErrorData *haul_guard_catch(void (*work)(void *arg), void *arg);
+
 extern void haul_guard_forget(ErrorData *error);
 
 /* Is this how a constraint, policy, trigger or expression refuses a row? */

@@ -13,9 +13,6 @@
 #define DEFAULT_MAX_RECORD_KB (256 * 1024)
 #define DEFAULT_MIN_PARALLEL_KB (4 * 1024)
 
-/* Leaves room for a chunk and a row header within one allocation. */
-#define LARGEST_RECORD_KB (1000 * 1024)
-
 int haul_chunk_size = HAUL_MAX_CHUNK_SIZE;
 int haul_max_record_size = DEFAULT_MAX_RECORD_KB;
 int haul_min_parallel_input = DEFAULT_MIN_PARALLEL_KB;
@@ -27,8 +24,8 @@ haul_settings_define(void)
 	DefineCustomIntVariable("pg_haul.max_record_size",
 							"Sets the size of the longest record that can be read.",
 							NULL, &haul_max_record_size, DEFAULT_MAX_RECORD_KB,
-							HAUL_MAX_CHUNK_SIZE / 1024, LARGEST_RECORD_KB, PGC_USERSET,
-							GUC_UNIT_KB, NULL, NULL, NULL);
+							HAUL_MAX_CHUNK_SIZE / 1024, HAUL_LARGEST_RECORD_KB,
+							PGC_USERSET, GUC_UNIT_KB, NULL, NULL, NULL);
 	DefineCustomIntVariable(
 		"pg_haul.min_parallel_input",
 		"Sets the amount of input below which no helper is started.", NULL,

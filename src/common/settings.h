@@ -8,6 +8,9 @@
 /* The most input that one process parses at a time. */
 #define HAUL_MAX_CHUNK_SIZE (256 * 1024)
 
+/* Leaves room for a chunk and a row header within one allocation. */
+#define HAUL_LARGEST_RECORD_KB (1000 * 1024)
+
 extern int haul_chunk_size;			/* bytes */
 extern int haul_max_record_size;	/* kilobytes */
 extern int haul_min_parallel_input; /* kilobytes */

@@ -1,6 +1,6 @@
 /*
  * statement.c
- *		Run utility statements, and act as another role.
+ *		Run statements, and act as another role.
  */
 #include "postgres.h"
 
@@ -14,7 +14,7 @@ void
 haul_statement_run(const char *statement)
 {
 	SPI_connect();
-	if (SPI_execute(statement, false, 0) != SPI_OK_UTILITY)
+	if (SPI_execute(statement, false, 0) < 0)
 		elog(ERROR, "could not run \"%s\"", statement);
 	SPI_finish();
 }
@@ -32,9 +32,17 @@ haul_statement_become(Oid role)
 	return saved;
 }
 
+HaulSavedRole
+haul_statement_become_if_other(Oid role)
+{
+	return role != GetUserId() ? haul_statement_become(role) : (HaulSavedRole){0};
+}
+
 void
 haul_statement_revert(HaulSavedRole saved)
 {
+	if (!OidIsValid(saved.user))
+		return;
 	AtEOXact_GUC(false, saved.settings);
 	SetUserIdAndSecContext(saved.user, saved.security);
 }

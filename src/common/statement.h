@@ -1,6 +1,6 @@
 /*
  * statement.h
- *		Run utility statements, and act as another role.
+ *		Run statements, and act as another role.
  */
 #ifndef HAUL_STATEMENT_H
 #define HAUL_STATEMENT_H
@@ -16,6 +16,9 @@ typedef struct HaulSavedRole
 
 /* Restricted, and with any change of a setting undone on reverting. */
 extern HaulSavedRole haul_statement_become(Oid role);
+
+/* The same, but it does nothing if that is the current user. */
+extern HaulSavedRole haul_statement_become_if_other(Oid role);
 extern void haul_statement_revert(HaulSavedRole saved);
 
 #endif /* HAUL_STATEMENT_H */

@@ -150,6 +150,10 @@ skip_byte_order_mark(HaulReader *reader)
 
 	fill(reader, Max(reader->config.chunk_size, UTF8_BOM_LEN));
 
+	/* From a server, those bytes are part of a value. */
+	if (reader->source->kind == HAUL_SOURCE_REMOTE)
+		return;
+
 	if (starts_with(unread, "\xff\xfe", 2) || starts_with(unread, "\xfe\xff", 2))
 		ereport(ERROR, (errcode(ERRCODE_CHARACTER_NOT_IN_REPERTOIRE),
 						errmsg("\"%s\" begins with the byte order mark of UTF-16",

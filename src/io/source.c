@@ -167,6 +167,15 @@ haul_sources_from_program(const char *command, Oid role)
 	return sources;
 }
 
+HaulSources *
+haul_sources_from_remote(struct HaulRemote *remote, const char *label)
+{
+	HaulSources *sources = palloc0(sizeof(HaulSources));
+
+	add_source(sources, HAUL_SOURCE_REMOTE, label)->remote = remote;
+	return sources;
+}
+
 void
 haul_sources_archive(HaulArchive *archive, HaulSources *sources)
 {

@@ -15,7 +15,8 @@ typedef enum HaulSourceKind
 	HAUL_SOURCE_FILE, /* regular, so any process can open it */
 	HAUL_SOURCE_PIPE,
 	HAUL_SOURCE_STDIN,
-	HAUL_SOURCE_PROGRAM
+	HAUL_SOURCE_PROGRAM,
+	HAUL_SOURCE_REMOTE /* what a COPY on another server is sending */
 } HaulSourceKind;
 
 typedef struct HaulSource
@@ -26,6 +27,7 @@ typedef struct HaulSource
 	dev_t device;
 	ino_t inode;
 	int64 size; /* of a file */
+	struct HaulRemote *remote;
 } HaulSource;
 
 typedef struct HaulSources
@@ -39,6 +41,8 @@ typedef struct HaulSources
 /* Each name (a C string) is a path, a glob or "stdin". */
 extern HaulSources *haul_sources_from_names(List *names);
 extern HaulSources *haul_sources_from_program(const char *command, Oid role);
+extern HaulSources *haul_sources_from_remote(struct HaulRemote *remote,
+											 const char *label);
 
 /* A path or a glob.  With missing_ok, there may be no source. */
 extern HaulSources *haul_sources_from_path(const char *path, Oid role, bool missing_ok);

@@ -11,6 +11,7 @@
 #include "utils/wait_event.h"
 
 #include "io/spool.h"
+#include "value/codec.h"
 
 #define FIRST_TAIL_SIZE 1024
 #define WRITE_SIZE ((Size) 128 * 1024)
@@ -24,6 +25,27 @@ haul_spool_create(void)
 						 .file = -1,
 						 .tail = palloc(FIRST_TAIL_SIZE),
 						 .tail_capacity = FIRST_TAIL_SIZE};
+	return spool;
+}
+
+static void
+close_file(void *argument)
+{
+	HaulSpool *spool = argument;
+
+	if (spool->file >= 0)
+		FileClose(spool->file);
+	spool->file = -1;
+}
+
+HaulSpool *
+haul_spool_create_lasting(void)
+{
+	HaulSpool *spool = haul_spool_create();
+
+	spool->owner = NULL;
+	spool->closer = (MemoryContextCallback){.func = close_file, .arg = spool};
+	MemoryContextRegisterResetCallback(CurrentMemoryContext, &spool->closer);
 	return spool;
 }
 
@@ -58,7 +80,7 @@ create_file(HaulSpool *spool)
 
 	PrepareTempTablespaces();
 	CurrentResourceOwner = spool->owner;
-	spool->file = OpenTemporaryFile(false);
+	spool->file = OpenTemporaryFile(spool->owner == NULL);
 	CurrentResourceOwner = old_owner;
 }
 
@@ -92,10 +114,21 @@ haul_spool_make_room(HaulSpool *spool, Size size)
 }
 
 void
+haul_spool_truncate(HaulSpool *spool, int64 size)
+{
+	if (size < spool->written &&
+		FileTruncate(spool->file, size, WAIT_EVENT_BUFFILE_TRUNCATE) < 0)
+		ereport(ERROR,
+				(errcode_for_file_access(), errmsg("could not truncate file \"%s\": %m",
+												   FilePathName(spool->file))));
+	spool->written = Min(spool->written, size);
+	spool->tail_len = size - spool->written;
+}
+
+void
 haul_spool_close(HaulSpool *spool)
 {
-	if (spool->file >= 0)
-		FileClose(spool->file);
+	close_file(spool);
 	pfree(spool->tail);
 	pfree(spool);
 }
@@ -122,7 +155,8 @@ haul_spool_begin_read(HaulSpoolReader *reader, HaulSpoolRange range)
 {
 	reader->unread = range;
 	reader->capacity = Min(range.end - range.start, HAUL_SPOOL_READ_SIZE);
-	reader->next = reader->end = reader->buffer = palloc(reader->capacity);
+	reader->next = reader->end = reader->buffer =
+		palloc(reader->capacity + HAUL_TEXT_PADDING);
 }
 
 void
@@ -146,7 +180,7 @@ haul_spool_refill(HaulSpoolReader *reader, Size size)
 	if (size > reader->capacity)
 	{
 		reader->capacity = size;
-		reader->buffer = repalloc_huge(reader->buffer, size);
+		reader->buffer = repalloc_huge(reader->buffer, size + HAUL_TEXT_PADDING);
 	}
 
 	added = Min((int64) (reader->capacity - kept), unread->end - unread->start);

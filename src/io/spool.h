@@ -13,7 +13,8 @@
 
 typedef struct HaulSpool
 {
-	ResourceOwner owner;
+	ResourceOwner owner; /* NULL if it outlives transactions */
+	MemoryContextCallback closer;
 	File file; /* -1 until there is one */
 	int64 written;
 
@@ -25,11 +26,15 @@ typedef struct HaulSpool
 /* Its temporary file will belong to the current resource owner. */
 extern HaulSpool *haul_spool_create(void);
 
+/* This one lasts as long as the current memory context, and is not to be closed. */
+extern HaulSpool *haul_spool_create_lasting(void);
+
 /* On a file that outlives the statement.  Opening returns NULL if there is none. */
 extern HaulSpool *haul_spool_create_named(const char *path);
 extern HaulSpool *haul_spool_open_named(const char *path);
 
 extern void haul_spool_flush(HaulSpool *spool);
+extern void haul_spool_truncate(HaulSpool *spool, int64 size);
 extern void haul_spool_close(HaulSpool *spool);
 extern void haul_spool_make_room(HaulSpool *spool, Size size);
 
@@ -86,7 +91,10 @@ extern void haul_spool_begin_read(HaulSpoolReader *reader, HaulSpoolRange range)
 extern void haul_spool_end_read(HaulSpoolReader *reader);
 extern bool haul_spool_refill(HaulSpoolReader *reader, Size size);
 
-/* The next bytes, good until the next call; NULL if there are not so many. */
+/*
+ * The next bytes, good until the next call; NULL if there are not so many.  Parsers
+ * may read HAUL_TEXT_PADDING bytes beyond them.
+ */
 static inline void *
 haul_spool_peek(HaulSpoolReader *reader, Size size)
 {

@@ -12,6 +12,7 @@
 
 #include "io/client.h"
 #include "io/gzip.h"
+#include "io/remote.h"
 #include "io/stream.h"
 #include "io/wait.h"
 
@@ -96,6 +97,8 @@ read_source(void *arg, char *buffer, int size)
 
 	if (stream->client_message != NULL)
 		count = haul_client_read(stream->client_message, buffer, size);
+	else if (stream->source->kind == HAUL_SOURCE_REMOTE)
+		count = haul_remote_read(stream->source->remote, buffer, size);
 	else
 		count = read_descriptor(stream, buffer, size);
 
@@ -175,6 +178,8 @@ open_source(HaulStream *stream)
 			break;
 		case HAUL_SOURCE_STDIN:
 			stream->client_message = haul_client_begin();
+			break;
+		case HAUL_SOURCE_REMOTE:
 			break;
 	}
 }

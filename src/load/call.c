@@ -14,8 +14,8 @@
 #include "common/arguments.h"
 #include "common/catalog.h"
 #include "load/load.h"
+#include "store/writer.h"
 
-#define DEFAULT_BATCH_PAGES 64
 #define MAX_BATCH_PAGES 4096
 
 /* In the order of the function's declaration. */
@@ -92,8 +92,9 @@ read_request(FunctionCallInfo fcinfo, bool source_is_array)
 	request.staging = !PG_ARGISNULL(ARG_STAGING) && PG_GETARG_BOOL(ARG_STAGING);
 
 	request.workers = haul_argument_workers(fcinfo, ARG_WORKERS);
-	request.batch_pages = haul_argument_count(fcinfo, ARG_BATCH_PAGES, "batch_pages",
-											  DEFAULT_BATCH_PAGES, MAX_BATCH_PAGES);
+	request.batch_pages =
+		haul_argument_count(fcinfo, ARG_BATCH_PAGES, "batch_pages",
+							HAUL_DEFAULT_BATCH_PAGES, MAX_BATCH_PAGES);
 
 	request.max_rejects =
 		PG_ARGISNULL(ARG_MAX_REJECTS) ? 0 : PG_GETARG_INT64(ARG_MAX_REJECTS);

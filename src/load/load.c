@@ -139,6 +139,7 @@ progress_type(const HaulSources *sources)
 	switch (sources->items[0].kind)
 	{
 		case HAUL_SOURCE_STDIN:
+		case HAUL_SOURCE_REMOTE:
 			return PROGRESS_COPY_TYPE_PIPE;
 		case HAUL_SOURCE_PROGRAM:
 			return PROGRESS_COPY_TYPE_PROGRAM;

@@ -11,7 +11,7 @@
 
 #include "common/compat.h"
 #include "store/leaf.h"
-#include "store/mapping.h"
+#include "store/rules.h"
 #include "store/writer.h"
 
 /* For rows held in all partitions together; their buffers may take twice that. */
@@ -49,8 +49,8 @@ open_leaf(BulkWriter *writer, const HaulPartition *partition)
 	OpenLeaf *open = palloc0(sizeof(OpenLeaf));
 
 	/* The partition's own constraints have not been looked at before. */
-	if (!partition->like_target && haul_mapping_checks_may_query(RelationGetDescr(
-									   partition->info->ri_RelationDesc)))
+	if (!partition->like_target &&
+		haul_rules_checks_may_query(RelationGetDescr(partition->info->ri_RelationDesc)))
 		writer->found_query = true;
 
 	haul_leaf_init(&open->leaf, &writer->common, partition,

@@ -29,6 +29,7 @@
 #include "common/statement.h"
 #include "index/key.h"
 #include "store/foreign_key.h"
+#include "store/rules.h"
 
 #define FIRST_CACHE_SLOTS 256
 #define MAX_CACHE_BYTES ((Size) 16 * 1024 * 1024)
@@ -55,13 +56,9 @@ typedef struct HaulSharedKey
 static bool
 fires_after_insert(const Trigger *trigger)
 {
-	bool replica = SessionReplicationRole == SESSION_REPLICATION_ROLE_REPLICA;
-
 	return TRIGGER_TYPE_MATCHES(trigger->tgtype, TRIGGER_TYPE_ROW, TRIGGER_TYPE_AFTER,
 								TRIGGER_TYPE_INSERT) &&
-		   (trigger->tgenabled == TRIGGER_FIRES_ALWAYS ||
-			trigger->tgenabled ==
-				(replica ? TRIGGER_FIRES_ON_REPLICA : TRIGGER_FIRES_ON_ORIGIN));
+		   haul_rules_trigger_fires(trigger);
 }
 
 static bool

@@ -324,7 +324,7 @@ static bool
 is_worth_building(const HaulLeafIndexes *leaf)
 {
 	return leaf->was_empty && leaf->nrows >= MIN_ROWS_TO_BUILD &&
-		   !keeps_up(leaf->indexing);
+		   !keeps_up(leaf->indexing) && !leaf->indexing->config->never_locks;
 }
 
 /* A query of our own, such as a cursor, may have it open. */

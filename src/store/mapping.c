@@ -4,104 +4,16 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_language.h"
-#include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
-#include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
-#include "parser/parse_coerce.h"
-#include "rewrite/rewriteHandler.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
-#include "utils/typcache.h"
 
-#include "common/catalog.h"
 #include "common/compat.h"
 #include "store/mapping.h"
-
-/* The exception is for such as random() and uuid_generate_v4(). */
-static bool
-function_may_use_tables(Oid function, void *context)
-{
-	HeapTuple row = haul_catalog_lookup(PROCOID, function);
-	Form_pg_proc proc = (Form_pg_proc) GETSTRUCT(row);
-	bool result =
-		function != F_NEXTVAL && proc->provolatile == PROVOLATILE_VOLATILE &&
-		(proc->proparallel == PROPARALLEL_UNSAFE ||
-		 (proc->prolang != INTERNALlanguageId && proc->prolang != ClanguageId));
-
-	ReleaseSysCache(row);
-	return result;
-}
-
-static bool
-may_use_tables(Node *node, void *context)
-{
-	return node != NULL &&
-		   (check_functions_in_node(node, function_may_use_tables, NULL) ||
-			expression_tree_walker(node, may_use_tables, NULL));
-}
-
-/* Looks at the constraints of each domain within the type. */
-static bool
-type_may_use_tables(Oid type)
-{
-	DomainConstraintRef *domain;
-	bool found = false;
-	ListCell *cell;
-
-	if (type < FirstNormalObjectId)
-		return false;
-	check_stack_depth();
-
-	if (get_typtype(type) == TYPTYPE_COMPOSITE)
-	{
-		TupleDesc desc = lookup_rowtype_tupdesc_copy(type, -1);
-
-		for (int i = 0; i < desc->natts; i++)
-			found |= type_may_use_tables(TupleDescAttr(desc, i)->atttypid);
-		return found;
-	}
-	if (get_typtype(type) != TYPTYPE_DOMAIN)
-		return type_may_use_tables(get_element_type(type)) ||
-			   type_may_use_tables(get_range_subtype(type)) ||
-			   type_may_use_tables(get_multirange_range(type));
-
-	domain = palloc(sizeof(DomainConstraintRef));
-	InitDomainConstraintRef(type, domain, CurrentMemoryContext, false);
-	foreach(cell, domain->constraints)
-		found |= may_use_tables(
-			(Node *) ((DomainConstraintState *) lfirst(cell))->check_expr, NULL);
-	return found || type_may_use_tables(getBaseType(type));
-}
-
-bool
-haul_mapping_checks_may_query(TupleDesc desc)
-{
-	for (int i = 0; desc->constr != NULL && i < desc->constr->num_check; i++)
-	{
-		if (may_use_tables(stringToNode(desc->constr->check[i].ccbin), NULL))
-			return true;
-	}
-	return false;
-}
-
-static Expr *
-plan_default(Relation rel, Form_pg_attribute attribute, bool is_domain)
-{
-	Node *expression = build_column_default(rel, attribute->attnum);
-
-	/* As for INSERT, a domain's constraints apply to a column that is left out. */
-	if (expression == NULL && is_domain)
-		expression = coerce_to_target_type(
-			NULL, (Node *) makeNullConst(UNKNOWNOID, -1, InvalidOid), UNKNOWNOID,
-			attribute->atttypid, attribute->atttypmod, COERCION_ASSIGNMENT,
-			COERCE_IMPLICIT_CAST, -1);
-	return expression_planner((Expr *) expression);
-}
+#include "store/rules.h"
 
 /* A default such as now() has one value for the whole statement. */
 static Expr *
@@ -123,7 +35,7 @@ evaluate_once(HaulMapping *mapping, Form_pg_attribute attribute, Expr *expressio
 static void
 prepare_default(HaulMapping *mapping, HaulMappedColumn *column)
 {
-	Expr *expression = plan_default(mapping->rel, column->attribute, column->is_domain);
+	Expr *expression = haul_rules_plan_default(mapping->rel, column->attribute);
 
 	if (expression == NULL)
 		return;
@@ -133,7 +45,7 @@ prepare_default(HaulMapping *mapping, HaulMappedColumn *column)
 	column->default_value = expression;
 	column->default_state = ExecInitExpr(expression, NULL);
 	column->sequence = haul_sequence_from_default(expression);
-	mapping->row_at_a_time |= may_use_tables((Node *) expression, NULL);
+	mapping->row_at_a_time |= haul_rules_may_query(expression);
 }
 
 static void
@@ -143,7 +55,7 @@ prepare_column(HaulMapping *mapping, HaulMappedColumn *column, const HaulTarget 
 	Form_pg_attribute attribute = column->attribute;
 
 	column->is_domain = get_typtype(attribute->atttypid) == TYPTYPE_DOMAIN;
-	mapping->may_query |= type_may_use_tables(attribute->atttypid);
+	mapping->may_query |= haul_rules_type_may_query(attribute->atttypid);
 	if (column->field < 0)
 	{
 		/* An INSERT statement supplies the defaults itself. */
@@ -196,7 +108,7 @@ haul_mapping_create(const HaulTarget *target, const HaulLayout *layout,
 			prepare_column(mapping, column, target,
 						   &formats[column - mapping->columns]);
 	}
-	mapping->may_query |= mapping->row_at_a_time || haul_mapping_checks_may_query(desc);
+	mapping->may_query |= mapping->row_at_a_time || haul_rules_checks_may_query(desc);
 	return mapping;
 }
 

@@ -50,9 +50,6 @@ extern HaulMapping *haul_mapping_create(const HaulTarget *target,
 										const HaulFieldFormat *formats,
 										HaulPosition *position);
 
-/* Does a CHECK constraint call a function that could see the rows being loaded? */
-extern bool haul_mapping_checks_may_query(TupleDesc desc);
-
 /*
  * These fill mapping->row.  The first reads the record at the position, and
  * returns false if that is no row.

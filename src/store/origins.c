@@ -47,6 +47,8 @@ char *
 haul_origins_describe(Relation table, const HaulPosition *position, HaulPlace earlier,
 					  HaulPlace later)
 {
+	if (position->sources == NULL)
+		return "in the table already";
 	return psprintf("%s, and again on %s",
 					earlier.origin.line > 0 ?
 						psprintf("on %s", name_line(position, earlier.origin)) :

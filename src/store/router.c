@@ -12,6 +12,7 @@
 #include "catalog/partition.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 #include "partitioning/partbounds.h"
 #include "partitioning/partdesc.h"
 #include "utils/fmgroids.h"
@@ -260,6 +261,24 @@ haul_router_is_portable(const HaulRouter *router, const Bitmapset *late)
 		}
 	}
 	return true;
+}
+
+Bitmapset *
+haul_router_columns(const HaulRouter *router)
+{
+	Bitmapset *columns = NULL;
+	ListCell *cell;
+
+	for (int n = 0; n < router->nnodes; n++)
+	{
+		for (int i = 0; i < router->nodes[n].nkeys; i++)
+		{
+			foreach(cell,
+					pull_var_clause((Node *) router->nodes[n].keys[i].expression, 0))
+				columns = bms_add_member(columns, lfirst_node(Var, cell)->varattno - 1);
+		}
+	}
+	return columns;
 }
 
 static void

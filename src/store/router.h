@@ -32,6 +32,9 @@ extern HaulRouter *haul_router_create(Relation rel);
 extern bool haul_router_is_portable(const HaulRouter *router, const Bitmapset *late);
 extern void haul_router_archive(HaulArchive *archive, HaulRouter *router);
 
+/* Those of the target, counted from 0, that decide where a row goes. */
+extern Bitmapset *haul_router_columns(const HaulRouter *router);
+
 /* The row is the context's scan tuple, deformed, with the target's columns. */
 extern int haul_router_route(HaulRouter *router, ExprContext *context);
 

@@ -10,6 +10,7 @@
 #include "catalog/dependency.h"
 #include "catalog/objectaddress.h"
 #include "catalog/pg_constraint.h"
+#include "catalog/pg_trigger.h"
 #include "commands/extension.h"
 #include "rewrite/prs2lock.h"
 #include "utils/builtins.h"
@@ -22,6 +23,7 @@
 #include "common/compat.h"
 #include "store/foreign_key.h"
 #include "store/orphans.h"
+#include "store/rules.h"
 #include "store/target.h"
 #include "store/unique.h"
 
@@ -31,8 +33,8 @@
  */
 static const char *const diverting_extensions[] = {"citus", "timescaledb"};
 
-static const char *
-find_diverting_extension(void)
+const char *
+haul_target_diverting_extension(void)
 {
 	for (size_t i = 0; i < lengthof(diverting_extensions); i++)
 	{
@@ -45,7 +47,7 @@ find_diverting_extension(void)
 static void
 check_may_leave_pending(Oid relid, char kind)
 {
-	const char *extension = find_diverting_extension();
+	const char *extension = haul_target_diverting_extension();
 
 	if (kind == RELKIND_VIEW || kind == RELKIND_FOREIGN_TABLE || extension != NULL)
 		ereport(
@@ -175,7 +177,8 @@ rules_need_sql(const HaulTarget *target, Relation rel)
 
 	if (rel->rd_rel->relkind == RELKIND_FOREIGN_TABLE)
 		return psprintf("%s is a foreign table", name);
-	if (rel->trigdesc != NULL && rel->trigdesc->trig_insert_before_row)
+	if (haul_rules_any_trigger_fires(rel, TRIGGER_TYPE_ROW | TRIGGER_TYPE_BEFORE |
+											  TRIGGER_TYPE_INSERT))
 		return psprintf("%s has a BEFORE ROW trigger", name);
 	if (!target->allows_rejects)
 		return NULL;
@@ -239,7 +242,7 @@ static const char *
 choose_writer(HaulTarget *target)
 {
 	Relation rel = target->rel;
-	const char *extension = find_diverting_extension();
+	const char *extension = haul_target_diverting_extension();
 
 	if (rel->rd_rel->relkind == RELKIND_VIEW)
 		return psprintf("%s is a view", target->name);

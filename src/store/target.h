@@ -34,6 +34,9 @@ typedef struct HaulTarget
 /* Checks that the user may load the relation at all. */
 extern void haul_target_check(Oid relid, bool replace, HaulIndexMode index_mode);
 
+/* An installed extension that may keep a table's rows outside it, or NULL. */
+extern const char *haul_target_diverting_extension(void);
+
 /* Locks it, and for a lock that conflicts with itself, all its partitions too. */
 extern void haul_target_lock(Oid relid, LOCKMODE lock);
 

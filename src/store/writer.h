@@ -47,6 +47,8 @@ struct HaulWriter
 	void (*finish)(HaulWriter *writer);
 };
 
+#define HAUL_DEFAULT_BATCH_PAGES 64
+
 typedef struct HaulWriterConfig
 {
 	const HaulTarget *target;
@@ -55,8 +57,9 @@ typedef struct HaulWriterConfig
 	int64 run_id;
 	int batch_pages;
 	int workers;
-	bool in_order; /* must rows be stored just as they come? */
-	bool screened; /* have their keys been checked already? */
+	bool in_order;	  /* must rows be stored just as they come? */
+	bool never_locks; /* must others have the table throughout, even if it is empty? */
+	bool screened;	  /* have their keys been checked already? */
 } HaulWriterConfig;
 
 extern HaulWriter *haul_bulk_writer_create(const HaulWriterConfig *config);

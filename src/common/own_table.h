@@ -1,0 +1,65 @@
+/*
+ * own_table.h
+ *		Keep C structures as rows of the extension's tables.
+ *
+ * A structure starts with the row's address, and has a member for each column:
+ *
+ *		bigint, integer, boolean	int64, int, bool
+ *		oid, regclass, timestamptz	Oid or TimestampTz, where 0 stands for NULL
+ *		text, name, json			char *; for text with choices, an enum
+ *		text[]						a List of C strings
+ *		jsonb, bytea				a pointer to the value
+ *
+ * Each table has a B-tree, named as it is with "_index", that starts with bigints.
+ * None has a key, and rows are never updated, so logical decoding sends nothing of
+ *them.
+ */
+#ifndef HAUL_OWN_TABLE_H
+#define HAUL_OWN_TABLE_H
+
+#include "nodes/pg_list.h"
+#include "storage/itemptr.h"
+
+typedef struct HaulOwnColumn
+{
+	Oid type;
+	Size offset;
+	const char *const *choices;
+} HaulOwnColumn;
+
+typedef struct HaulOwnTable
+{
+	const char *name;
+	Size row_size;
+	int ncolumns;
+	const HaulOwnColumn *columns;
+} HaulOwnTable;
+
+extern void haul_own_insert(const HaulOwnTable *table, const void *row);
+
+/* It is an error if another transaction has deleted the row since it was read. */
+extern void haul_own_delete(const HaulOwnTable *table, void *row);
+extern void haul_own_replace(const HaulOwnTable *table, void *row);
+
+/* Has the current transaction stored it? */
+extern bool haul_own_is_new(const HaulOwnTable *table, const void *row);
+
+/* These see all that has been committed by now, whatever the transaction's snapshot. */
+
+#define HAUL_OWN_ALL 0
+
+/* The rows with that first key, in the index's order. */
+extern List *haul_own_list(const HaulOwnTable *table, int64 key);
+extern void haul_own_delete_all(const HaulOwnTable *table, int64 key);
+
+typedef struct HaulOwnScan HaulOwnScan;
+
+extern HaulOwnScan *haul_own_begin_scan(const HaulOwnTable *table, int nkeys);
+extern void haul_own_seek(HaulOwnScan *scan, const int64 *keys);
+
+/* It fills in the address and so many of the first columns. */
+extern bool haul_own_next(HaulOwnScan *scan, void *row, int ncolumns);
+extern void haul_own_delete_current(HaulOwnScan *scan);
+extern void haul_own_end_scan(HaulOwnScan *scan);
+
+#endif /* HAUL_OWN_TABLE_H */

@@ -1,0 +1,11 @@
+/*
+ * enqueue.h
+ *		The SQL function haul.enqueue().
+ */
+#ifndef HAUL_ENQUEUE_H
+#define HAUL_ENQUEUE_H
+
+/* For a transaction that drops a feed, and may have sent to it. */
+extern void haul_enqueue_forget(void);
+
+#endif /* HAUL_ENQUEUE_H */

@@ -1,0 +1,345 @@
+/*
+ * first_copy.c
+ *		Fill the targets with what the published tables hold, as of a slot's start.
+ *
+ * All are filled in one transaction, so that after a failure there is nothing to undo.
+ *A table that comes later is copied as of a temporary slot's start, and the feed then
+ *passes over its changes up to there.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "common/arguments.h"
+#include "common/catalog.h"
+#include "common/compat.h"
+#include "common/settings.h"
+#include "feed/channel.h"
+#include "feed/first_copy.h"
+#include "feed/process.h"
+#include "feed/status.h"
+#include "load/load.h"
+#include "store/writer.h"
+
+typedef struct Task
+{
+	const HaulPublished *table;
+	const HaulTableMap *mapping;
+} Task;
+
+typedef struct Copier
+{
+	HaulFeedSource *source;
+	HaulRemote *remote;
+	HaulShapes *shapes;
+	Task *task;
+} Copier;
+
+static List *
+list_tasks(Copier *copier)
+{
+	const HaulSetup *setup = copier->source->setup;
+	List *tasks = NIL;
+	ListCell *cell;
+	ListCell *target;
+
+	foreach(cell, haul_publisher_tables(copier->remote, setup->feed, copier->shapes))
+	{
+		const HaulPublished *table = lfirst(cell);
+
+		foreach(target, haul_setup_targets(setup, table->shape, false))
+		{
+			Task *task = palloc(sizeof(Task));
+
+			*task = (Task){table, lfirst(target)};
+			if (haul_setup_find_copy(setup, table->shape->traits.source,
+									 task->mapping->target) == NULL)
+				tasks = lappend(tasks, task);
+		}
+	}
+	return tasks;
+}
+
+/* Not a type that names things, nor one that could be of the user's. */
+static bool
+can_go_as_binary(const HaulPublished *table, const HaulBoundColumn *column,
+				 Form_pg_attribute attribute)
+{
+	Oid type =
+		OidIsValid(column->element_type) ? column->element_type : attribute->atttypid;
+	HeapTuple row = haul_catalog_lookup(TYPEOID, type);
+	Form_pg_type form = (Form_pg_type) GETSTRUCT(row);
+	bool is_plain = OidIsValid(form->typreceive) &&
+					form->typtype != TYPTYPE_COMPOSITE &&
+					strncmp(NameStr(form->typname), "reg", 3) != 0;
+
+	ReleaseSysCache(row);
+	return is_plain && table->shape->columns[column->field].type == attribute->atttypid;
+}
+
+/* Fills in the request, and returns the statement that sends its input. */
+static char *
+plan_load(const HaulPublished *table, const HaulBinding *binding,
+		  HaulLoadRequest *request)
+{
+	TupleDesc desc = RelationGetDescr(binding->scope.target);
+	Bitmapset *fields = NULL;
+	bool is_binary = true;
+	StringInfoData names;
+
+	initStringInfo(&names);
+	for (const HaulBoundColumn *column = binding->columns;
+		 column < binding->columns + binding->ncolumns; column++)
+	{
+		appendStringInfo(&names, "%s%s", names.len > 0 ? ", " : "",
+						 quote_identifier(table->shape->columns[column->field].name));
+		request->columns =
+			lappend(request->columns,
+					pstrdup(NameStr(TupleDescAttr(desc, column->number)->attname)));
+		is_binary &=
+			can_go_as_binary(table, column, TupleDescAttr(desc, column->number));
+		fields = bms_add_member(fields, column->field);
+	}
+
+	request->options = DatumGetJsonbP(DirectFunctionCall1(
+		jsonb_in,
+		CStringGetDatum(psprintf(
+			"{\"format\": \"%s\", \"compression\": \"none\", \"encoding\": \"%s\"%s}",
+			is_binary ? "binary" : "text", GetDatabaseEncodingName(),
+			is_binary ? "" : ", \"header\": false"))));
+
+	/* The source is a little faster without a query. */
+	if (table->is_whole && bms_num_members(fields) == binding->ncolumns)
+		return psprintf("COPY %s (%s) TO STDOUT (FORMAT %s)",
+						haul_shape_name(table->shape), names.data,
+						is_binary ? "binary" : "text");
+	return psprintf("COPY (SELECT %s FROM %s) TO STDOUT (FORMAT %s)", names.data,
+					table->rows, is_binary ? "binary" : "text");
+}
+
+static int64
+load_rows(const Copier *copier, HaulLoadRequest *request, const char *statement,
+		  Oid owner)
+{
+	HaulSavedRole caller = haul_statement_become_if_other(owner);
+	int64 count;
+
+	set_config_option("pg_haul.max_record_size", psprintf("%d", HAUL_LARGEST_RECORD_KB),
+					  PGC_USERSET, PGC_S_SESSION, GUC_ACTION_LOCAL, true, 0, false);
+	haul_remote_run(copier->remote, statement);
+	request->sources = haul_sources_from_remote(
+		copier->remote, haul_shape_name(copier->task->table->shape));
+
+	PushActiveSnapshot(GetTransactionSnapshot());
+	count = haul_load_run(request).rows_loaded;
+	PopActiveSnapshot();
+	haul_statement_revert(caller);
+	return count;
+}
+
+static int64
+apply_rows(const Copier *copier, HaulChannel *channel)
+{
+	const HaulPublished *table = copier->task->table;
+	HaulChange *change = haul_change_create();
+	HaulEntry entry;
+	StringInfoData body;
+	int64 count = 0;
+
+	initStringInfo(&body);
+	haul_publisher_begin_rows(copier->remote, table);
+	while (haul_publisher_next_row(copier->remote, table, &entry, &body))
+	{
+		MemoryContext old_context =
+			MemoryContextSwitchTo(haul_keyed_room(channel->keyed)->memory);
+		const HaulChange *admitted;
+
+		haul_change_read(change, &entry, body.data, copier->shapes);
+		if ((admitted = haul_channel_admit(channel, change)) != NULL)
+			haul_keyed_apply(channel->table, haul_channel_translate(channel, admitted));
+		count += admitted != NULL;
+
+		MemoryContextSwitchTo(old_context);
+		haul_keyed_settle(channel->keyed);
+		haul_process_pulse();
+	}
+	return count;
+}
+
+/* Returns the number of rows. */
+static int64
+run_task(const Copier *copier)
+{
+	const HaulSetup *setup = copier->source->setup;
+	const Task *task = copier->task;
+	HaulKeyed *keyed =
+		haul_keyed_begin(&(HaulKeyedConfig){.holds = setup->options.batches});
+	HaulChannel *channel = haul_channel_open(setup, task->mapping, keyed);
+	HaulSavedRole caller = haul_keyed_become_owner(channel->table);
+	Oid owner = GetUserId();
+	const HaulBinding *binding =
+		channel->editor == NULL ? haul_channel_bind(channel, task->table->shape) : NULL;
+	HaulLoadRequest request = {.target = task->mapping->target,
+							   .workers = haul_argument_usual_workers(),
+							   .batch_pages = HAUL_DEFAULT_BATCH_PAGES};
+	const char *statement = NULL;
+	int64 count = 0;
+
+	if (binding != NULL && binding->ncolumns > 0 && haul_binding_is_plain(binding))
+		statement = plan_load(task->table, binding, &request);
+	else
+		count = apply_rows(copier, channel);
+	haul_statement_revert(caller);
+
+	/* A load builds only indexes that are not open. */
+	haul_keyed_end(keyed);
+	return statement != NULL ? load_rows(copier, &request, statement, owner) : count;
+}
+
+static void
+describe_task(void *argument)
+{
+	const Copier *copier = argument;
+
+	if (copier->task != NULL)
+		errcontext("pg_haul feed \"%s\" copying %s", copier->source->setup->feed->name,
+				   haul_shape_name(copier->task->table->shape));
+}
+
+static void
+note_copy(HaulSetup *setup, Oid source, Oid target, XLogRecPtr lsn)
+{
+	MemoryContext old_context = MemoryContextSwitchTo(GetMemoryChunkContext(setup));
+	HaulFeedCopy *copy = palloc(sizeof(HaulFeedCopy));
+
+	*copy = (HaulFeedCopy){.feed = setup->feed->id,
+						   .source = source,
+						   .target = target,
+						   .lsn = (int64) lsn};
+	setup->copies = lappend(setup->copies, copy);
+	MemoryContextSwitchTo(old_context);
+	haul_own_insert(&haul_feed_copies, copy);
+}
+
+/* The remote transaction has the snapshot of that position. */
+static int64
+copy_tables(HaulFeedSource *source, HaulRemote *remote, XLogRecPtr lsn)
+{
+	Copier copier = {source, remote, haul_shapes_create()};
+	ErrorContextCallback describer = {error_context_stack, describe_task, &copier};
+	MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "pg_haul copy",
+												 ALLOCSET_DEFAULT_SIZES);
+	int64 count = 0;
+	ListCell *cell;
+
+	error_context_stack = &describer;
+	foreach(cell, list_tasks(&copier))
+	{
+		MemoryContext old_context = MemoryContextSwitchTo(memory);
+
+		copier.task = lfirst(cell);
+		count += run_task(&copier);
+		note_copy(source->setup, copier.task->table->shape->traits.source,
+				  copier.task->mapping->target, lsn);
+		MemoryContextSwitchTo(old_context);
+		MemoryContextReset(memory);
+	}
+	error_context_stack = describer.previous;
+
+	haul_remote_run(remote, "COMMIT");
+	return count;
+}
+
+/* With no transaction ID here until the slot is there, as it may be in this cluster. */
+static void
+copy_as_of_slot(HaulFeedSource *source, HaulRemote *remote, bool is_first)
+{
+	const HaulFeed *feed = source->setup->feed;
+	HaulFeedProgress progress = *source->progress;
+	XLogRecPtr lsn;
+
+	if (feed->copy_data)
+		haul_status_set_phase(feed, HAUL_FEED_COPYING);
+	haul_process_begin_locked();
+	if (remote == NULL)
+		remote = haul_publisher_connect(feed, true, CurrentMemoryContext);
+	if (is_first)
+		haul_publisher_drop_slot(remote, feed);
+
+	lsn = haul_publisher_create_slot(remote, feed, feed->copy_data, !is_first);
+	if (feed->copy_data)
+		progress.counts.rows_copied += copy_tables(source, remote, lsn);
+	if (is_first)
+		progress.place = (int64) lsn;
+	haul_status_store_progress(source->progress, &progress);
+	haul_process_commit();
+	*source->progress = progress;
+}
+
+void
+haul_first_copy_all(HaulFeedSource *source, HaulRemote *remote)
+{
+	copy_as_of_slot(source, remote, true);
+}
+
+void
+haul_first_copy_missing(HaulFeedSource *source, HaulRemote *remote)
+{
+	bool any_missing;
+
+	if (!source->setup->feed->copy_data)
+		return;
+
+	haul_process_begin();
+	if (remote == NULL)
+		remote =
+			haul_publisher_connect(source->setup->feed, false, CurrentMemoryContext);
+	any_missing = list_tasks(&(Copier){source, remote, haul_shapes_create()}) != NIL;
+	haul_process_commit();
+
+	if (any_missing)
+		copy_as_of_slot(source, NULL, false);
+}
+
+/* With "notes", it stores that they need none.  Returns whether any had no copy. */
+static bool
+find_uncopied(HaulSetup *setup, List *shapes, bool notes)
+{
+	bool found = false;
+	ListCell *cell;
+	ListCell *target;
+
+	haul_process_begin_locked();
+	foreach(cell, shapes)
+	{
+		const HaulShape *shape = lfirst(cell);
+
+		foreach(target, haul_setup_targets(setup, shape, true))
+		{
+			Oid relid = ((HaulTableMap *) lfirst(target))->target;
+
+			if (haul_setup_find_copy(setup, shape->traits.source, relid) != NULL)
+				continue;
+			found = true;
+			if (notes)
+				note_copy(setup, shape->traits.source, relid, InvalidXLogRecPtr);
+		}
+	}
+	haul_process_commit();
+	return found;
+}
+
+void
+haul_first_copy_for_shapes(HaulFeedSource *source, List *shapes)
+{
+	if (!source->setup->feed->copy_data || !find_uncopied(source->setup, shapes, false))
+		return;
+	haul_first_copy_missing(source, NULL);
+
+	/* A table that is no longer published has only its changes to give. */
+	find_uncopied(source->setup, shapes, true);
+}

@@ -1,0 +1,33 @@
+/*
+ * listing.h
+ *		The change files of a directory, in order, and which of them have been read.
+ */
+#ifndef HAUL_LISTING_H
+#define HAUL_LISTING_H
+
+#include "feed/source.h"
+
+typedef struct HaulListing HaulListing;
+
+/* These need a transaction. */
+extern HaulListing *haul_listing_create(const HaulFeedSource *source);
+
+/*
+ * Raises the error if a file has appeared that should have come before the current one.
+ * That is NULL if none has been read yet.
+ */
+extern void haul_listing_refresh(HaulListing *listing, const char *current);
+
+/* Might it have changed?  This needs none. */
+extern bool haul_listing_is_stale(HaulListing *listing);
+extern void haul_listing_wait(HaulListing *listing);
+
+/* The name that follows that one, or with NULL the first; or NULL. */
+extern const char *haul_listing_next(const HaulListing *listing, const char *name);
+
+/* It is remembered once a transaction that has saved it is confirmed. */
+extern void haul_listing_note_read(HaulListing *listing, const char *name);
+extern void haul_listing_save(HaulListing *listing);
+extern void haul_listing_confirm(HaulListing *listing);
+
+#endif /* HAUL_LISTING_H */

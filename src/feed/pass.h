@@ -1,0 +1,28 @@
+/*
+ * pass.h
+ *		Go through entries in order, within one transaction or subtransaction.
+ *
+ * The worker and its helpers each do this, and differ in which changes they apply.
+ */
+#ifndef HAUL_PASS_H
+#define HAUL_PASS_H
+
+#include "feed/apply.h"
+
+typedef struct HaulPass
+{
+	const HaulFeed *feed;
+	HaulApplier *applier;
+	HaulOwnScan *queue; /* if that is the source */
+} HaulPass;
+
+extern void haul_pass_begin(HaulPass *pass, const HaulApplierConfig *config);
+extern void haul_pass_end(HaulPass *pass);
+
+/* For each change that this process has applied or skipped. */
+extern void haul_pass_dismiss(HaulPass *pass, const HaulEntry *entry);
+
+/* Which of so many lanes applies the change.  It is an error if none can by itself. */
+extern int haul_pass_choose_lane(HaulPass *pass, const HaulChange *change, int nlanes);
+
+#endif /* HAUL_PASS_H */

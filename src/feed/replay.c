@@ -1,0 +1,568 @@
+/*
+ * replay.c
+ *		Apply the whole transactions of a backlog, and see to what fails.
+ *
+ * Many transactions of the source are applied as one, in the fastest way that works:
+ *
+ * - in lanes, if the feed has several workers;
+ * - held and folded;
+ * - with care: each change as it comes, so that an error is known to be that change's;
+ * - singly: the same, with a commit for each transaction, to get out of deadlocks.
+ *
+ * With care, changes go in groups, each a subtransaction.  When one is to be skipped,
+ *its group is rolled back and goes again without it.
+ */
+#include "postgres.h"
+
+#include "commands/trigger.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#include "common/compat.h"
+#include "common/guard.h"
+#include "feed/lanes.h"
+#include "feed/process.h"
+#include "feed/replay.h"
+#include "feed/skips.h"
+#include "feed/status.h"
+
+#define FIRST_GROUP_SIZE 16
+#define MAX_GROUP_SIZE 4096
+
+/* Other sessions slow down when a transaction has more than 64 subtransactions. */
+#define MAX_GROUPS 32
+
+/* Fewer are applied alone sooner than lanes commit. */
+#define MIN_CHANGES_FOR_LANES 1000
+#define MAX_BACKLOGS_WITHOUT_LANES 64
+
+#define DEADLOCK_PAUSE_MILLISECONDS 50
+#define MAX_DEADLOCKS 10
+
+#define NO_ENTRY (-1)
+
+typedef enum Method
+{
+	METHOD_LANES,
+	METHOD_HELD,
+	METHOD_CAREFUL,
+	METHOD_SINGLY
+} Method;
+
+/* How far the work has got.  It is put back when that is rolled back. */
+typedef struct Cursor
+{
+	int64 at;
+	int64 transaction_at;
+	bool skips_transaction;
+	HaulFeedProgress progress;
+	int nwarnings;
+} Cursor;
+
+struct HaulReplay
+{
+	HaulFeedSource *source;
+	const HaulFeed *feed;
+	MemoryContext skip_memory;
+	HaulSkips *skips;
+	HaulLanes *lanes;
+	bool has_told_lanes; /* to commit */
+	int lane_failures;
+	int backlogs_without_lanes;
+	bool may_have_fault; /* stored, from before */
+
+	/* Of the backlog. */
+	Method method;
+	int64 end;
+	bool is_behind;
+	Cursor committed;
+	Cursor cursor;
+	List *warnings; /* to be logged once their changes are committed */
+
+	/* What an error is blamed on. */
+	int64 current_at;
+	int64 current_transaction_at;
+	const HaulEntry *current;
+	HaulEntry shown;
+	bool blames_transaction;
+
+	/* With care. */
+	int group_size;
+	bool should_commit;
+	int64 doomed_at;
+	ErrorData *doom;
+};
+
+HaulReplay *
+haul_replay_create(HaulFeedSource *source)
+{
+	HaulReplay *replay = MemoryContextAllocZero(source->memory, sizeof(HaulReplay));
+
+	replay->source = source;
+	replay->feed = source->setup->feed;
+	replay->skip_memory =
+		AllocSetContextCreate(source->memory, "pg_haul skips", ALLOCSET_SMALL_SIZES);
+	replay->may_have_fault = true;
+	return replay;
+}
+
+static void
+describe_change(void *argument)
+{
+	const HaulReplay *replay = argument;
+	const HaulBacklog *backlog = replay->source->backlog;
+	const HaulEntry *entry = &replay->shown;
+	const char *file = haul_backlog_file(backlog, entry);
+	const char *place =
+		file != NULL ? psprintf("file \"%s\", line " INT64_FORMAT, file, entry->place) :
+		haul_feed_is_queue(replay->feed) ?
+					   psprintf("queued change " INT64_FORMAT, entry->number) :
+					   psprintf("transaction at %X/%X",
+								LSN_FORMAT_ARGS((XLogRecPtr) entry->place));
+
+	if (replay->current_at == NO_ENTRY)
+		return;
+	if (entry->kind == HAUL_ENTRY_UNREADABLE || replay->blames_transaction)
+		errcontext("pg_haul feed \"%s\", %s", replay->feed->name, place);
+	else
+		errcontext("pg_haul feed \"%s\", %s, source %s", replay->feed->name, place,
+				   haul_shape_name(haul_shapes_get(backlog->shapes, entry->shape)));
+}
+
+/* What is left out gets a row, a warning, both or neither. */
+static void
+report_left_out(HaulReplay *replay, const ErrorData *error, HaulUnimportedStatus status,
+				HaulSkipInfo info)
+{
+	if (info == HAUL_SKIP_INFO_BOTH || info == HAUL_SKIP_INFO_ROW)
+		haul_status_store_unimported(
+			haul_status_describe_change(replay->feed, replay->source->backlog,
+										replay->current, error),
+			status);
+
+	if (info == HAUL_SKIP_INFO_BOTH || info == HAUL_SKIP_INFO_MESSAGE)
+	{
+		MemoryContext old_context = MemoryContextSwitchTo(TopTransactionContext);
+		ErrorData *warning = palloc0(sizeof(ErrorData));
+
+		warning->sqlerrcode = error->sqlerrcode;
+		warning->message =
+			psprintf("feed \"%s\" %s a change: %s", replay->feed->name,
+					 status == HAUL_UNIMPORTED_SKIPPED ? "skipped" : "ignored part of",
+					 error->message);
+		warning->detail = error->detail != NULL ? pstrdup(error->detail) : NULL;
+		replay->warnings = lappend(
+			list_truncate(replay->warnings, replay->cursor.nwarnings++), warning);
+		MemoryContextSwitchTo(old_context);
+	}
+}
+
+static void
+report_ignored(void *argument, int sqlerrcode, const char *message)
+{
+	HaulReplay *replay = argument;
+
+	/* A truncate that is left out must not pass in silence, whatever elements may. */
+	report_left_out(
+		replay,
+		&(ErrorData){.sqlerrcode = sqlerrcode, .message = unconstify(char *, message)},
+		HAUL_UNIMPORTED_IGNORED,
+		sqlerrcode == ERRCODE_ARRAY_SUBSCRIPT_ERROR ? replay->feed->skip_info :
+													  HAUL_SKIP_INFO_BOTH);
+}
+
+static bool
+skips(HaulReplay *replay, const HaulEntry *entry)
+{
+	Cursor *cursor = &replay->cursor;
+
+	if (cursor->at == replay->doomed_at)
+		report_left_out(replay, replay->doom, HAUL_UNIMPORTED_SKIPPED,
+						replay->feed->skip_info);
+	else if (cursor->skips_transaction)
+		report_left_out(
+			replay,
+			&(ErrorData){.sqlerrcode = ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION,
+						 .message = "its transaction was skipped"},
+			HAUL_UNIMPORTED_SKIPPED, HAUL_SKIP_INFO_ROW);
+	else
+		return haul_skips_take(replay->skips, entry, &cursor->skips_transaction);
+	return true;
+}
+
+static inline void
+count_change(HaulFeedCounts *counts, const HaulEntry *entry)
+{
+	counts->inserts +=
+		entry->kind == HAUL_ENTRY_INSERT || entry->kind == HAUL_ENTRY_SNAPSHOT;
+	counts->updates += entry->kind == HAUL_ENTRY_UPDATE;
+	counts->deletes += entry->kind == HAUL_ENTRY_DELETE;
+	counts->truncates += entry->kind == HAUL_ENTRY_TRUNCATE;
+}
+
+static inline void
+take_change(HaulReplay *replay, HaulPass *pass, const HaulEntry *entry)
+{
+	HaulFeedCounts *counts = &replay->cursor.progress.counts;
+	const HaulChange *change;
+
+	replay->current = entry;
+	replay->current_at = replay->cursor.at;
+	replay->current_transaction_at = replay->cursor.transaction_at;
+	replay->shown = *entry;
+	count_change(counts, entry);
+
+	if (haul_skips_was_applied(replay->skips, entry))
+		return;
+	if (unlikely(skips(replay, entry)))
+	{
+		counts->skipped++;
+		haul_pass_dismiss(pass, entry);
+		return;
+	}
+
+	change = haul_applier_read(pass->applier, entry, haul_entry_body(entry));
+	if (replay->method == METHOD_LANES &&
+		haul_pass_choose_lane(pass, change, haul_lanes_count(replay->lanes)) != 0)
+		return;
+	counts->filtered += !haul_applier_apply(pass->applier, change);
+	haul_pass_dismiss(pass, entry);
+}
+
+/* Returns whether the pass should end here. */
+static inline bool
+take_commit(HaulReplay *replay, HaulPass *pass, const HaulEntry *entry)
+{
+	Cursor *cursor = &replay->cursor;
+	HaulFeedProgress *progress = &cursor->progress;
+	HaulKeyed *keyed = haul_applier_keyed(pass->applier);
+
+	if (cursor->at > cursor->transaction_at)
+	{
+		progress->counts.transactions++;
+		progress->source_time = entry->time;
+		progress->apply_time = 0;
+	}
+	progress->file = haul_backlog_file(replay->source->backlog, entry);
+	progress->place = entry->place;
+	progress->changes_read = entry->number;
+	cursor->transaction_at = cursor->at + (int64) haul_entry_size(entry);
+	cursor->skips_transaction = false;
+
+	if (replay->method == METHOD_LANES)
+	{
+		haul_lanes_end_transaction(pass);
+		return false;
+	}
+	if (replay->method == METHOD_HELD && haul_keyed_has_fired(keyed))
+		AfterTriggerFireDeferred();
+
+	replay->should_commit |= haul_keyed_is_worn(keyed);
+	return replay->should_commit ||
+		   (replay->method > METHOD_HELD && haul_keyed_has_fired(keyed));
+}
+
+static void
+run_pass(void *argument)
+{
+	HaulReplay *replay = argument;
+	const HaulFeedSource *source = replay->source;
+	bool is_careful = replay->method >= METHOD_CAREFUL;
+	Cursor *cursor = &replay->cursor;
+	HaulSpoolReader reader;
+	const HaulEntry *entry;
+	HaulPass pass;
+	bool is_done = false;
+
+	haul_pass_begin(&pass,
+					&(HaulApplierConfig){source->setup, source->backlog->shapes,
+										 !is_careful && source->setup->options.batches,
+										 is_careful ? report_ignored : NULL, replay});
+	haul_spool_begin_read(
+		&reader, (HaulSpoolRange){source->backlog->spool, cursor->at, replay->end});
+
+	for (int64 count = 1; !is_done && (entry = haul_entry_read(&reader)) != NULL;
+		 count++)
+	{
+		if (entry->kind != HAUL_ENTRY_TRUNCATE)
+			haul_applier_end_truncates(pass.applier);
+		if (replay->method == METHOD_LANES)
+			haul_lanes_send(replay->lanes, entry);
+
+		if (entry->kind == HAUL_ENTRY_COMMIT)
+			is_done = take_commit(replay, &pass, entry);
+		else
+			take_change(replay, &pass, entry);
+
+		is_done |= is_careful && entry->kind != HAUL_ENTRY_TRUNCATE &&
+				   (cursor->at == replay->doomed_at || count >= replay->group_size);
+		cursor->at += (int64) haul_entry_size(entry);
+		if (count % HAUL_CHANGES_PER_PULSE == 0)
+			haul_process_pulse();
+	}
+
+	if (replay->method == METHOD_LANES)
+		haul_lanes_end(replay->lanes);
+	haul_spool_end_read(&reader);
+	haul_pass_end(&pass);
+}
+
+/* A deferred constraint is no one change's fault. */
+static void
+fire_deferred(HaulReplay *replay)
+{
+	replay->blames_transaction = true;
+	AfterTriggerFireDeferred();
+	replay->blames_transaction = false;
+}
+
+static void
+run_groups(HaulReplay *replay)
+{
+	Cursor *cursor = &replay->cursor;
+
+	for (int groups = 1;; groups++)
+	{
+		Cursor before = *cursor;
+		ErrorData *error = haul_guard_run(run_pass, replay);
+
+		if (error != NULL)
+		{
+			if (replay->current_at < before.at ||
+				replay->current_at == replay->doomed_at ||
+				!haul_skips_allows(replay->feed, error))
+				ReThrowError(error);
+			if (replay->doom != NULL)
+				haul_guard_forget(replay->doom);
+			replay->doom = error;
+			replay->doomed_at = replay->current_at;
+			*cursor = before;
+			continue;
+		}
+
+		replay->group_size = replay->doomed_at >= before.at ?
+								 FIRST_GROUP_SIZE :
+								 Min(2 * replay->group_size, MAX_GROUP_SIZE);
+		replay->should_commit |= groups >= MAX_GROUPS;
+		if (cursor->at != cursor->transaction_at)
+			continue;
+		fire_deferred(replay);
+		if (replay->should_commit || cursor->at == replay->end)
+			return;
+	}
+}
+
+static void
+store_progress(HaulReplay *replay)
+{
+	HaulFeedSource *source = replay->source;
+	HaulFeedProgress *progress = &replay->cursor.progress;
+
+	if (progress->apply_time == 0 && progress->counts.transactions > 0)
+		progress->apply_time = GetCurrentTimestamp();
+	progress->is_behind =
+		replay->is_behind || replay->cursor.at < source->backlog->whole;
+	haul_status_store_progress(source->progress, progress);
+
+	if (source->save != NULL)
+		source->save(source);
+	if (replay->may_have_fault)
+		haul_status_forget_faults(replay->feed->id);
+	if (replay->method == METHOD_LANES || haul_skips_any(replay->skips))
+		haul_skips_tidy(replay->feed, progress->changes_read);
+}
+
+static void
+log_warnings(const HaulReplay *replay)
+{
+	for (int i = 0; i < replay->cursor.nwarnings; i++)
+	{
+		const ErrorData *warning = list_nth(replay->warnings, i);
+
+		ereport(
+			WARNING,
+			(errcode(warning->sqlerrcode), errmsg_internal("%s", warning->message),
+			 warning->detail != NULL ? errdetail_internal("%s", warning->detail) : 0));
+	}
+}
+
+/* Commits at least one transaction of the source. */
+static void
+run_transaction(void *argument)
+{
+	HaulReplay *replay = argument;
+	HaulFeedSource *source = replay->source;
+	ErrorContextCallback describer = {error_context_stack, describe_change, replay};
+
+	replay->cursor = replay->committed;
+	replay->current_at = replay->doomed_at = NO_ENTRY;
+	replay->doom = NULL;
+	replay->warnings = NIL;
+	replay->blames_transaction = false;
+	replay->should_commit = replay->method == METHOD_SINGLY;
+
+	haul_process_begin_locked();
+	if (replay->method == METHOD_LANES)
+		haul_lanes_begin(replay->lanes, source->backlog->shapes);
+
+	error_context_stack = &describer;
+	if (replay->method >= METHOD_CAREFUL)
+		run_groups(replay);
+	else
+		run_pass(replay);
+	error_context_stack = describer.previous;
+	replay->current_at = NO_ENTRY;
+
+	if (replay->method == METHOD_LANES)
+	{
+		replay->cursor.progress.counts.filtered += haul_lanes_await(replay->lanes);
+		replay->has_told_lanes = true;
+		haul_lanes_commit(replay->lanes);
+	}
+	store_progress(replay);
+	log_warnings(replay);
+	haul_process_commit();
+
+	replay->cursor.nwarnings = 0;
+	replay->committed = replay->cursor;
+	replay->may_have_fault = false;
+	*source->progress = replay->cursor.progress;
+	if (source->confirm != NULL)
+		source->confirm(source);
+}
+
+/* They last for one backlog, and are loaded again only if there were any. */
+static void
+load_skips(HaulReplay *replay)
+{
+	MemoryContextReset(replay->skip_memory);
+	haul_process_begin_locked();
+	MemoryContextSwitchTo(replay->skip_memory);
+	replay->skips = haul_skips_load(replay->feed, replay->source->backlog);
+	haul_process_commit();
+}
+
+static Method
+choose_method(HaulReplay *replay)
+{
+	const HaulFeedSource *source = replay->source;
+	const HaulBacklog *backlog = source->backlog;
+
+	if (replay->feed->workers == 1 || backlog->has_truncate ||
+		haul_skips_any(replay->skips) ||
+		backlog->whole_changes - source->progress->changes_read < MIN_CHANGES_FOR_LANES)
+		return METHOD_HELD;
+	if (replay->backlogs_without_lanes > 0)
+	{
+		replay->backlogs_without_lanes--;
+		return METHOD_HELD;
+	}
+
+	if (replay->lanes == NULL)
+	{
+		haul_process_begin();
+		replay->lanes = haul_lanes_open(source->setup, source->memory);
+		haul_process_commit();
+	}
+	return replay->lanes != NULL ? METHOD_LANES : METHOD_HELD;
+}
+
+static void
+give_up_lanes(HaulReplay *replay, const ErrorData *error)
+{
+	elog(DEBUG1, "feed \"%s\" applies a backlog alone: %s", replay->feed->name,
+		 error->message);
+	haul_lanes_close(replay->lanes);
+	replay->lanes = NULL;
+	replay->backlogs_without_lanes = replay->lane_failures;
+	replay->lane_failures =
+		Min(2 * replay->lane_failures + 1, MAX_BACKLOGS_WITHOUT_LANES);
+
+	/* Some may have committed, and from a queue taken the changes that we have read. */
+	if (replay->has_told_lanes)
+		ereport(ERROR, (errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+						errmsg("a helper of the feed failed as it committed")));
+	replay->method = METHOD_HELD;
+}
+
+static HaulUnimported *
+describe_fault(const HaulReplay *replay, const ErrorData *error)
+{
+	const HaulFeedSource *source = replay->source;
+	MemoryContext context = CurrentMemoryContext;
+	HaulSpoolReader reader;
+	HaulUnimported *fault;
+
+	haul_process_begin();
+	MemoryContextSwitchTo(context);
+	haul_spool_begin_read(&reader, haul_spool_from(source->backlog->spool,
+												   replay->blames_transaction ?
+													   replay->current_transaction_at :
+													   replay->current_at));
+	fault = haul_status_describe_change(replay->feed, source->backlog,
+										haul_entry_read(&reader), error);
+	fault->whole_transaction = replay->blames_transaction;
+	haul_process_commit();
+	return fault;
+}
+
+static bool
+is_conflict(const ErrorData *error)
+{
+	return error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED ||
+		   error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE;
+}
+
+void
+haul_replay_run(HaulReplay *replay, bool is_behind, HaulUnimported **fault)
+{
+	HaulFeedSource *source = replay->source;
+	ErrorData *fatal = NULL;
+	HaulUnimported *found = NULL;
+	int conflicts = 0;
+
+	if (replay->skips == NULL || haul_skips_any(replay->skips))
+		load_skips(replay);
+	replay->method = choose_method(replay);
+	replay->end = source->backlog->whole;
+	replay->is_behind = is_behind;
+	replay->committed = (Cursor){.progress = *source->progress};
+	replay->group_size = FIRST_GROUP_SIZE;
+	replay->has_told_lanes = false;
+
+	while (replay->committed.at < replay->end)
+	{
+		ErrorData *error = haul_process_attempt(run_transaction, replay);
+
+		if (error == NULL)
+			conflicts = 0;
+		else if (replay->method == METHOD_LANES &&
+				 error->sqlerrcode != ERRCODE_QUERY_CANCELED)
+			give_up_lanes(replay, error);
+		else if (is_conflict(error) && conflicts++ < MAX_DEADLOCKS)
+		{
+			replay->method = METHOD_SINGLY;
+			haul_process_sleep(-1, DEADLOCK_PAUSE_MILLISECONDS);
+		}
+		else if (haul_process_may_pass(error) ||
+				 (replay->method >= METHOD_CAREFUL && replay->current_at == NO_ENTRY))
+			ReThrowError(error);
+		else if (replay->method == METHOD_HELD)
+			replay->method = METHOD_CAREFUL;
+		else
+		{
+			fatal = error;
+			found = describe_fault(replay, error);
+			replay->end = replay->current_transaction_at;
+		}
+	}
+
+	if (fatal != NULL)
+	{
+		*fault = found;
+		ReThrowError(fatal);
+	}
+	if (replay->method == METHOD_LANES)
+		replay->lane_failures = 0;
+	haul_backlog_drop_whole(source->backlog);
+}

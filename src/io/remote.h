@@ -1,0 +1,63 @@
+/*
+ * remote.h
+ *		A connection to another PostgreSQL server, by a server of postgres_fdw.
+ *
+ * Every wait can be interrupted.  An error over there is raised here with its SQLSTATE,
+ * and trouble with the connection has one of class 08.
+ */
+#ifndef HAUL_REMOTE_H
+#define HAUL_REMOTE_H
+
+#include "libpq-fe.h"
+
+#include "lib/stringinfo.h"
+
+typedef struct HaulRemoteRequest
+{
+	const char *server;
+	Oid role; /* whose user mapping it takes */
+	const char *application;
+	bool replicates;
+	int timeout;		   /* in seconds, to connect, unless the server has its own */
+	void (*on_wait)(void); /* if set, called at least each second */
+} HaulRemoteRequest;
+
+typedef struct HaulRemote HaulRemote;
+
+/* It needs a transaction to connect, and is closed with "memory" at the latest. */
+extern HaulRemote *haul_remote_connect(const HaulRemoteRequest *request,
+									   MemoryContext memory);
+extern void haul_remote_close(HaulRemote *remote);
+extern int haul_remote_version(const HaulRemote *remote);
+
+/* The result is good until the next statement.  For a copy, it says only that it began.
+ */
+extern const PGresult *haul_remote_run(HaulRemote *remote, const char *statement);
+
+/* The first value of the result, or NULL. */
+extern char *haul_remote_value(HaulRemote *remote, const char *query);
+
+/* For a result of any length.  Each row is good until the next; NULL is the end. */
+extern void haul_remote_begin_rows(HaulRemote *remote, const char *query);
+extern const PGresult *haul_remote_next_row(HaulRemote *remote);
+
+/* Copies */
+
+typedef enum HaulReceipt
+{
+	HAUL_RECEIVED_MESSAGE,
+	HAUL_RECEIVED_NOTHING_YET,
+	HAUL_RECEIVED_END
+} HaulReceipt;
+
+/* It does not wait.  The message is good until the next. */
+extern HaulReceipt haul_remote_receive(HaulRemote *remote, StringInfo message);
+extern void haul_remote_send(HaulRemote *remote, const StringInfoData *message);
+
+/* Until there may be something to receive, the latch is set, or a second has passed. */
+extern void haul_remote_wait(HaulRemote *remote);
+
+/* A copy as a stream of bytes.  It waits, and returns 0 only at the end. */
+extern int haul_remote_read(HaulRemote *remote, char *buffer, int size);
+
+#endif /* HAUL_REMOTE_H */

@@ -1,0 +1,208 @@
+/*
+ * flush.c
+ *		Hold a table's changes, and apply them in the order of their keys.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "utils/memutils.h"
+#include "utils/typcache.h"
+
+#include "common/compat.h"
+#include "common/statement.h"
+#include "keyed/state.h"
+
+#define FIRST_CAPACITY 64
+
+/* Fewer new rows are inserted sooner than a bulk writer is set up. */
+#define MIN_BULK_ROWS 200
+
+typedef struct KeyOrder
+{
+	int ncolumns;
+	int columns[INDEX_MAX_KEYS];
+	SortSupportData support[INDEX_MAX_KEYS];
+} KeyOrder;
+
+typedef struct Bulk
+{
+	HaulTarget *target;
+	HaulPosition position;
+	HaulRejectHandler rejects;
+	HaulWriter *writer;
+} Bulk;
+
+static inline int
+compare_keys(const HaulHeldChange *a, const HaulHeldChange *b, KeyOrder *order)
+{
+	if (a->prefix != b->prefix)
+		return a->prefix < b->prefix ? -1 : 1;
+
+	for (int i = 0; i < order->ncolumns; i++)
+	{
+		int column = order->columns[i];
+		int result = ApplySortComparator(a->change->old.values[column], false,
+										 b->change->old.values[column], false,
+										 &order->support[i]);
+
+		if (result != 0)
+			return result;
+	}
+	return 0;
+}
+
+static inline int
+compare_changes(const HaulHeldChange *a, const HaulHeldChange *b, KeyOrder *order)
+{
+	int result = compare_keys(a, b, order);
+
+	return result != 0 ? result : (a->number > b->number) - (a->number < b->number);
+}
+
+#define ST_SORT sort_changes
+#define ST_ELEMENT_TYPE HaulHeldChange
+#define ST_COMPARE(a, b, order) compare_changes(a, b, order)
+#define ST_COMPARE_ARG_TYPE KeyOrder
+#define ST_CHECK_FOR_INTERRUPTS
+#define ST_SCOPE static
+#define ST_DEFINE
+#include "lib/sort_template.h"
+
+void
+haul_flush_hold(HaulKeyedTable *table, HaulRowChange *change)
+{
+	if (table->nheld == table->held_capacity)
+	{
+		table->held_capacity = Max(2 * table->held_capacity, FIRST_CAPACITY);
+		table->held =
+			table->held == NULL ?
+				MemoryContextAlloc(table->rows->memory,
+								   sizeof(HaulHeldChange) * table->held_capacity) :
+				repalloc(table->held, sizeof(HaulHeldChange) * table->held_capacity);
+	}
+	table->held[table->nheld] = (HaulHeldChange){0, table->nheld, change};
+	table->nheld++;
+	table->keyed->nheld++;
+	table->held_inserts += change->key == NULL;
+	table->held_merges += change->merges;
+}
+
+static bool
+take_prefixes(HaulKeyedTable *table, int column)
+{
+	Form_pg_attribute attribute = TupleDescAttr(table->rows->desc, column);
+	Oid type = attribute->atttypid;
+
+	if (type != INT4OID && type != INT8OID && type != DATEOID && type != TIMESTAMPOID &&
+		type != TIMESTAMPTZOID)
+		return false;
+
+	for (HaulHeldChange *held = table->held; held < table->held + table->nheld; held++)
+	{
+		Datum value = held->change->old.values[column];
+
+		held->prefix = attribute->attlen == sizeof(int64) ? DatumGetInt64(value) :
+															DatumGetInt32(value);
+	}
+	return true;
+}
+
+static void
+sort_by_key(HaulKeyedTable *table, KeyOrder *order)
+{
+	const Bitmapset *key = table->free_key->columns;
+	int first = bms_next_member(key, -1);
+
+	for (int column = take_prefixes(table, first) ? first : -1;
+		 (column = bms_next_member(key, column)) >= 0;)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(table->rows->desc, column);
+		SortSupport support = &order->support[order->ncolumns];
+
+		*support = (SortSupportData){.ssup_cxt = CurrentMemoryContext,
+									 .ssup_collation = attribute->attcollation};
+		PrepareSortSupportFromOrderingOp(
+			lookup_type_cache(attribute->atttypid, TYPECACHE_LT_OPR)->lt_opr, support);
+		order->columns[order->ncolumns++] = column;
+	}
+	sort_changes(table->held, table->nheld, order);
+}
+
+static void
+begin_bulk(const HaulKeyedTable *table, Bulk *bulk)
+{
+	bulk->target =
+		haul_target_open(RelationGetRelid(table->rows->rel), HAUL_INDEX_BATCH, false);
+	if (bulk->target->sql_reason != NULL)
+		return;
+
+	bulk->writer = haul_bulk_writer_create(
+		&(HaulWriterConfig){.target = bulk->target,
+							.position = &bulk->position,
+							.rejects = &bulk->rejects,
+							.batch_pages = HAUL_DEFAULT_BATCH_PAGES,
+							.workers = 1,
+							.never_locks = true});
+	bulk->writer->set_layout(bulk->writer, &(HaulLayout){0});
+}
+
+static void
+end_bulk(Bulk *bulk)
+{
+	if (bulk->writer != NULL)
+		bulk->writer->finish(bulk->writer);
+	if (bulk->target != NULL)
+		haul_target_close(bulk->target);
+}
+
+static void
+apply_held(HaulKeyedTable *table)
+{
+	bool folds = table->held_inserts < table->nheld;
+	KeyOrder order = {0};
+	Bulk bulk = {0};
+	int count;
+
+	if (folds)
+		sort_by_key(table, &order);
+	if (table->held_inserts + table->held_merges >= MIN_BULK_ROWS)
+		begin_bulk(table, &bulk);
+
+	for (int first = 0; first < table->nheld; first += count)
+	{
+		const HaulHeldChange *run = &table->held[first];
+
+		for (count = 1; folds && first + count < table->nheld &&
+						compare_keys(run, run + count, &order) == 0;)
+			count++;
+
+		bulk.position.line = first + 1;
+		haul_fold_apply(table, run, count, bulk.writer);
+		if (bulk.writer != NULL && bulk.writer->flush_due)
+			bulk.writer->flush(bulk.writer, false);
+	}
+	end_bulk(&bulk);
+}
+
+void
+haul_flush_table(HaulKeyedTable *table)
+{
+	MemoryContext memory;
+	MemoryContext old_context;
+	HaulSavedRole caller;
+
+	if (table->nheld == 0)
+		return;
+
+	memory = AllocSetContextCreate(table->keyed->memory, "pg_haul flush",
+								   ALLOCSET_DEFAULT_SIZES);
+	old_context = MemoryContextSwitchTo(memory);
+	caller = haul_keyed_become_owner(table);
+	apply_held(table);
+	haul_statement_revert(caller);
+	MemoryContextSwitchTo(old_context);
+	MemoryContextDelete(memory);
+
+	table->keyed->nheld -= table->nheld;
+	table->nheld = table->held_inserts = table->held_merges = 0;
+}

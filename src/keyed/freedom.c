@@ -1,0 +1,112 @@
+/*
+ * freedom.c
+ *		Work out how far a table's changes may be put off and reordered.
+ *
+ * Changes to different keys commute if one unique index is all that ties rows together.
+ * A second could refuse a row that comes before the one that makes way for it.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "utils/typcache.h"
+
+#include "common/compat.h"
+#include "index/btree.h"
+#include "keyed/state.h"
+#include "store/rules.h"
+
+/* The table's columns that the index has, if they decide equality as they do alone. */
+static Bitmapset *
+plain_columns(const HaulRowTable *table, const HaulRowLeaf *leaf, Relation index,
+			  const IndexInfo *info)
+{
+	Bitmapset *columns = NULL;
+
+	if (!info->ii_Unique || !index->rd_index->indimmediate ||
+		!index->rd_index->indisvalid || info->ii_Predicate != NIL ||
+		info->ii_ExclusionOps != NULL)
+		return NULL;
+
+	for (int place = 0; place < info->ii_NumIndexKeyAttrs; place++)
+	{
+		int column = 0;
+		Form_pg_attribute attribute;
+
+		if (info->ii_IndexAttrNumbers[place] <= 0)
+			return NULL;
+		while (leaf->columns[column] + 1 != info->ii_IndexAttrNumbers[place])
+			column++;
+
+		attribute = TupleDescAttr(table->desc, column);
+		if (attribute->attgenerated ||
+			attribute->attcollation != index->rd_indcollation[place] ||
+			lookup_type_cache(attribute->atttypid, TYPECACHE_BTREE_OPFAMILY)
+					->btree_opf != index->rd_opfamily[place])
+			return NULL;
+		columns = bms_add_member(columns, column);
+	}
+	return columns;
+}
+
+static Bitmapset *
+only_unique_key(const HaulRowTable *table, const HaulRowLeaf *leaf)
+{
+	const ResultRelInfo *info = leaf->info;
+	Bitmapset *columns = NULL;
+	int count = 0;
+
+	for (int i = 0; i < info->ri_NumIndices; i++)
+	{
+		if (!haul_btree_enforces(info->ri_IndexRelationDescs[i]))
+			continue;
+		columns = plain_columns(table, leaf, info->ri_IndexRelationDescs[i],
+								info->ri_IndexRelationInfo[i]);
+		count++;
+	}
+	return count == 1 ? columns : NULL;
+}
+
+static bool
+may_be_watched(Relation rel)
+{
+	return haul_rules_any_trigger_fires(rel, 0) ||
+		   haul_rules_checks_may_query(RelationGetDescr(rel));
+}
+
+void
+haul_freedom_examine(HaulKeyedTable *table)
+{
+	HaulRowTable *rows = table->rows;
+	MemoryContext old_context = MemoryContextSwitchTo(rows->memory);
+	bool is_watched = may_be_watched(rows->rel);
+	Bitmapset *key = NULL;
+	ListCell *cell;
+
+	for (int i = 0; i < rows->router->nleaves; i++)
+	{
+		const HaulRowLeaf *leaf = haul_rows_leaf(rows, i);
+		const TupleConstr *constraints = RelationGetDescr(leaf->rel)->constr;
+		Bitmapset *own = only_unique_key(rows, leaf);
+
+		is_watched |= may_be_watched(leaf->rel);
+		table->computes |= constraints != NULL && (constraints->num_check > 0 ||
+												   constraints->has_generated_stored);
+		key = i == 0 || bms_equal(own, key) ? own : NULL;
+	}
+
+	/* Else a row could move to another partition, and meet its key there. */
+	if (!bms_is_subset(haul_router_columns(rows->router), key))
+		key = NULL;
+
+	table->freedom = is_watched	 ? HAUL_FREEDOM_NONE :
+					 key == NULL ? HAUL_FREEDOM_INSERTS :
+								   HAUL_FREEDOM_BY_KEY;
+	if (table->freedom == HAUL_FREEDOM_BY_KEY)
+	{
+		table->free_key = haul_keyed_key(table, key, true);
+		foreach(cell, table->keys)
+			((HaulKey *) lfirst(cell))->folds =
+				bms_equal(((HaulKey *) lfirst(cell))->columns, key);
+	}
+	MemoryContextSwitchTo(old_context);
+}

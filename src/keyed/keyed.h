@@ -1,0 +1,122 @@
+/*
+ * keyed.h
+ *		Apply inserts, updates and deletes that name their rows by key.
+ *
+ * The result is that of applying them one by one.  But where nothing could tell, they
+ * are held, sorted by key, and folded so that each row is written once.  An error then
+ * comes late, and does not say which change it is for.
+ */
+#ifndef HAUL_KEYED_H
+#define HAUL_KEYED_H
+
+#include "common/statement.h"
+#include "keyed/elements.h"
+#include "keyed/search.h"
+
+typedef enum HaulRowAction
+{
+	HAUL_ROW_INSERT,
+	HAUL_ROW_UPDATE,
+	HAUL_ROW_DELETE
+} HaulRowAction;
+
+typedef struct HaulKey
+{
+	Bitmapset *columns;
+	bool is_single;
+	bool folds; /* are they those of the table's only unique index? */
+	HaulSearch *search;
+} HaulKey;
+
+typedef struct HaulRowChange
+{
+	HaulRowAction action;
+	bool merges;	 /* does an insert update the row it finds, and the reverse? */
+	bool missing_ok; /* does nothing happen if there is no row? */
+	bool is_partial; /* does it lack values that an insert would need? */
+
+	HaulKey *key; /* NULL for an insert that does not merge */
+	HaulRow old;  /* has that key; the same as "new" unless the key changes */
+	HaulRow new;
+	bool *given; /* the others stay as they are, or get their defaults */
+
+	int nelements;
+	HaulElementChange *elements;
+} HaulRowChange;
+
+typedef struct HaulKeyed HaulKeyed;
+typedef struct HaulKeyedTable HaulKeyedTable;
+
+typedef struct HaulKeyedConfig
+{
+	bool holds; /* else each change is applied at once, and its row is locked first */
+
+	/* Told of an element that does not exist.  If it is NULL, that is an error. */
+	void (*skip_element)(void *argument, const char *message);
+	void *argument;
+} HaulKeyedConfig;
+
+/* It lives in the current memory context, and has a snapshot pushed until it ends. */
+extern HaulKeyed *haul_keyed_begin(const HaulKeyedConfig *config);
+extern void haul_keyed_end(HaulKeyed *keyed);
+
+/* The current user must have the rights of the table's owner. */
+extern void haul_keyed_check_rights(Relation rel);
+extern HaulKeyedTable *haul_keyed_open(HaulKeyed *keyed, Oid relid);
+extern Relation haul_keyed_relation(const HaulKeyedTable *table);
+extern HaulRowTable *haul_keyed_rows(const HaulKeyedTable *table);
+
+/* Changes must be made and applied as the owner, whose functions they may call. */
+extern HaulSavedRole haul_keyed_become_owner(const HaulKeyedTable *table);
+extern HaulKey *haul_keyed_key(HaulKeyedTable *table, const Bitmapset *columns,
+							   bool is_single);
+
+/* A change's values must be here, or in this memory.  They last until it settles. */
+typedef struct HaulRoom
+{
+	char *next;
+	char *end;
+	MemoryContext memory;
+} HaulRoom;
+
+extern HaulRoom *haul_keyed_room(HaulKeyed *keyed);
+extern void haul_room_renew(HaulRoom *room, Size size);
+
+/* Returns where so many bytes can go.  To keep them, advance room->next. */
+static inline char *
+haul_room_reserve(HaulRoom *room, Size size)
+{
+	if (unlikely((Size) (room->end - room->next) < size))
+		haul_room_renew(room, size);
+	return room->next;
+}
+
+/* One with no value given yet. */
+extern HaulRowChange *haul_keyed_new_change(HaulKeyedTable *table,
+											HaulRowAction action);
+extern HaulRow haul_keyed_new_row(HaulKeyedTable *table);
+
+extern void haul_keyed_apply(HaulKeyedTable *table, HaulRowChange *change);
+
+/* To be called between changes.  It bounds the memory, and ends their lives. */
+extern void haul_keyed_settle(HaulKeyed *keyed);
+
+/* Stores all that is held, for a query to see. */
+extern void haul_keyed_show(HaulKeyed *keyed);
+
+/* May a trigger have fired? */
+extern bool haul_keyed_has_fired(const HaulKeyed *keyed);
+
+/*
+ * Have rows been rewritten so often that the transaction had better end?  Until it
+ * does, each search must step over all their old versions.
+ */
+extern bool haul_keyed_is_worn(const HaulKeyed *keyed);
+
+/* The key by which changes may be applied in any order, or NULL if there is none. */
+extern const Bitmapset *haul_keyed_free_key(HaulKeyedTable *table);
+
+/* The table's primary key or replica identity, or NULL. */
+extern Bitmapset *haul_keyed_primary_key(Relation rel);
+
+#endif /* HAUL_KEYED_H */

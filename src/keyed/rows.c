@@ -1,0 +1,298 @@
+/*
+ * rows.c
+ *		Insert, update and delete single rows of a table or its partitions.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "access/table.h"
+#include "access/tableam.h"
+#include "access/xact.h"
+#include "catalog/catalog.h"
+#include "catalog/namespace.h"
+#include "commands/trigger.h"
+#include "executor/nodeModifyTable.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+
+#include "common/catalog.h"
+#include "common/compat.h"
+#include "keyed/row_hash.h"
+#include "keyed/rows.h"
+#include "store/rules.h"
+#include "store/target.h"
+
+void
+haul_rows_check_relation(Relation rel)
+{
+	char kind = rel->rd_rel->relkind;
+	const char *name = RelationGetRelationName(rel);
+
+	if (kind != RELKIND_RELATION && kind != RELKIND_PARTITIONED_TABLE)
+		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
+						errmsg("cannot apply changes to \"%s\"", name),
+						errdetail_relkind_not_supported(kind)));
+	if (IsCatalogRelation(rel) ||
+		RelationGetNamespace(rel) == get_namespace_oid("haul", false))
+		ereport(ERROR,
+				(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				 errmsg("cannot apply changes to \"%s\", which is a catalog", name)));
+}
+
+HaulRowTable *
+haul_rows_open(Oid relid)
+{
+	HaulRowTable *table = palloc(sizeof(HaulRowTable));
+	const char *extension = haul_target_diverting_extension();
+
+	table->rel = relation_open(relid, RowExclusiveLock);
+	haul_rows_check_relation(table->rel);
+	if (extension != NULL)
+		ereport(ERROR,
+				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				 errmsg("cannot apply changes to \"%s\"",
+						RelationGetRelationName(table->rel)),
+				 errdetail("Extension %s may keep its rows elsewhere.", extension)));
+
+	table->desc = CreateTupleDescCopyConstr(RelationGetDescr(table->rel));
+	table->memory = CurrentMemoryContext;
+	table->router = haul_router_create(table->rel);
+	table->leaves = palloc0(sizeof(HaulRowLeaf *) * table->router->nleaves);
+	table->context = CreateStandaloneExprContext();
+	table->context->ecxt_scantuple =
+		ExecStoreVirtualTuple(MakeSingleTupleTableSlot(table->desc, &TTSOpsVirtual));
+	return table;
+}
+
+static void
+match_columns(const HaulRowTable *table, HaulRowLeaf *leaf)
+{
+	Bitmapset **updated = haul_compat_updated_columns(leaf->estate);
+
+	leaf->columns = palloc(sizeof(int) * table->desc->natts);
+	for (int i = 0; i < table->desc->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(table->desc, i);
+		int number = column->attnum;
+
+		if (leaf->rel != table->rel)
+			number = get_attnum(RelationGetRelid(leaf->rel), NameStr(column->attname));
+		leaf->columns[i] = column->attisdropped ? -1 : number - 1;
+		if (!column->attisdropped && !column->attgenerated)
+			*updated =
+				bms_add_member(*updated, number - FirstLowInvalidHeapAttributeNumber);
+	}
+}
+
+static HaulRowLeaf *
+open_leaf(HaulRowTable *table, int number)
+{
+	MemoryContext old_context = MemoryContextSwitchTo(table->memory);
+	HaulRowLeaf *leaf = palloc0(sizeof(HaulRowLeaf));
+
+	leaf->number = number;
+	leaf->rel = table_open(table->router->leaves[number], NoLock);
+	haul_rows_check_relation(leaf->rel);
+
+	leaf->estate = CreateExecutorState();
+	haul_compat_init_insert_target(leaf->estate, leaf->rel);
+	haul_compat_init_recheck(&leaf->recheck, leaf->estate);
+	leaf->info = makeNode(ResultRelInfo);
+	ExecInitResultRelation(leaf->estate, leaf->info, 1);
+	ExecOpenIndices(leaf->info, false);
+	match_columns(table, leaf);
+
+	leaf->has_triggers = haul_rules_any_trigger_fires(leaf->rel, 0);
+	leaf->found = table_slot_create(leaf->rel, &leaf->estate->es_tupleTable);
+	leaf->row = ExecInitExtraTupleSlot(leaf->estate, RelationGetDescr(leaf->rel),
+									   &TTSOpsVirtual);
+	MemoryContextSwitchTo(old_context);
+	return leaf;
+}
+
+HaulRowLeaf *
+haul_rows_leaf(HaulRowTable *table, int number)
+{
+	if (unlikely(table->leaves[number] == NULL))
+		table->leaves[number] = open_leaf(table, number);
+	return table->leaves[number];
+}
+
+void
+haul_rows_close(HaulRowTable *table)
+{
+	for (int i = 0; i < table->router->nleaves; i++)
+	{
+		HaulRowLeaf *leaf = table->leaves[i];
+
+		if (leaf == NULL)
+			continue;
+		EvalPlanQualEnd(&leaf->recheck);
+		ExecResetTupleTable(leaf->estate->es_tupleTable, false);
+		ExecCloseResultRelations(leaf->estate);
+		ExecCloseRangeTableRelations(leaf->estate);
+		FreeExecutorState(leaf->estate);
+		table_close(leaf->rel, NoLock);
+	}
+	table_close(table->rel, NoLock);
+}
+
+HaulRowLeaf *
+haul_rows_route(HaulRowTable *table, HaulRow row)
+{
+	ExprContext *context = table->context;
+	int number;
+
+	context->ecxt_scantuple->tts_values = row.values;
+	context->ecxt_scantuple->tts_isnull = row.isnull;
+	number = haul_router_route(table->router, context);
+	return number == HAUL_NO_LEAF ? NULL : haul_rows_leaf(table, number);
+}
+
+void
+haul_rows_read_found(const HaulRowTable *table, const HaulRowLeaf *leaf, HaulRow row)
+{
+	slot_getallattrs(leaf->found);
+	for (int i = 0; i < table->desc->natts; i++)
+	{
+		int own = leaf->columns[i];
+
+		row.isnull[i] = own < 0 || leaf->found->tts_isnull[own];
+		row.values[i] = own < 0 ? (Datum) 0 : leaf->found->tts_values[own];
+	}
+}
+
+/* Returns the leaf that it belongs in, which now has it in its slot. */
+static HaulRowLeaf *
+place_row(HaulRowTable *table, HaulRow row)
+{
+	HaulRowLeaf *leaf = haul_rows_route(table, row);
+	TupleTableSlot *slot;
+
+	if (leaf == NULL)
+		ereport(ERROR, (errcode(ERRCODE_CHECK_VIOLATION),
+						errmsg("no partition of relation \"%s\" found for row",
+							   RelationGetRelationName(table->rel)),
+						errdetail("The row has %s.",
+								  haul_router_describe_miss(table->router, table->rel,
+															table->context)),
+						errtable(table->rel)));
+
+	slot = ExecClearTuple(leaf->row);
+	memset(slot->tts_isnull, true, slot->tts_tupleDescriptor->natts);
+	for (int i = 0; i < table->desc->natts; i++)
+	{
+		if (leaf->columns[i] >= 0)
+		{
+			slot->tts_values[leaf->columns[i]] = row.values[i];
+			slot->tts_isnull[leaf->columns[i]] = row.isnull[i];
+		}
+	}
+	ExecStoreVirtualTuple(slot);
+	slot->tts_tableOid = RelationGetRelid(leaf->rel);
+	return leaf;
+}
+
+void
+haul_rows_check(HaulRowTable *table, HaulRow row)
+{
+	HaulRowLeaf *leaf = place_row(table, row);
+	const TupleConstr *constraints = RelationGetDescr(leaf->rel)->constr;
+
+	if (constraints == NULL)
+		return;
+	if (constraints->has_generated_stored)
+		ExecComputeStoredGenerated(leaf->info, leaf->estate, leaf->row, CMD_INSERT);
+	ExecConstraints(leaf->info, leaf->row, leaf->estate);
+	ResetPerTupleExprContext(leaf->estate);
+}
+
+static MemoryContext
+begin_write(HaulRowLeaf *leaf)
+{
+	leaf->estate->es_output_cid = GetCurrentCommandId(true);
+	leaf->estate->es_snapshot = GetActiveSnapshot();
+	if (leaf->info->ri_TrigDesc != NULL)
+		AfterTriggerBeginQuery();
+
+	/* A trigger keeps what it makes in the current context for later rows. */
+	return MemoryContextSwitchTo(leaf->has_triggers ?
+									 leaf->estate->es_query_cxt :
+									 GetPerTupleMemoryContext(leaf->estate));
+}
+
+static void
+end_write(HaulRowLeaf *leaf, MemoryContext old_context)
+{
+	if (leaf->info->ri_TrigDesc != NULL)
+		AfterTriggerEndQuery(leaf->estate);
+	MemoryContextSwitchTo(old_context);
+	ResetPerTupleExprContext(leaf->estate);
+	if (leaf->has_triggers)
+		haul_rows_advance();
+}
+
+static void
+note_new_row(const HaulRowLeaf *leaf)
+{
+	ListCell *cell;
+
+	/* A trigger may have kept it from being stored. */
+	if (!ItemPointerIsValid(&leaf->row->tts_tid))
+		return;
+	foreach(cell, leaf->hashes)
+		haul_row_hash_add(lfirst(cell), leaf->row);
+}
+
+static void
+insert_placed(HaulRowLeaf *leaf)
+{
+	MemoryContext old_context = begin_write(leaf);
+
+	ExecSimpleRelationInsert(leaf->info, leaf->estate, leaf->row);
+	note_new_row(leaf);
+	end_write(leaf, old_context);
+}
+
+void
+haul_rows_insert(HaulRowTable *table, HaulRow row)
+{
+	insert_placed(place_row(table, row));
+}
+
+void
+haul_rows_delete(HaulRowLeaf *leaf)
+{
+	MemoryContext old_context = begin_write(leaf);
+
+	ExecSimpleRelationDelete(leaf->info, leaf->estate, &leaf->recheck, leaf->found);
+	end_write(leaf, old_context);
+}
+
+void
+haul_rows_update(HaulRowTable *table, HaulRowLeaf *leaf, HaulRow row)
+{
+	HaulRowLeaf *destination = place_row(table, row);
+	MemoryContext old_context;
+
+	if (destination != leaf)
+	{
+		haul_rows_delete(leaf);
+		insert_placed(destination);
+		return;
+	}
+
+	old_context = begin_write(leaf);
+	ExecSimpleRelationUpdate(leaf->info, leaf->estate, &leaf->recheck, leaf->found,
+							 leaf->row);
+	note_new_row(leaf);
+	end_write(leaf, old_context);
+}
+
+void
+haul_rows_advance(void)
+{
+	CommandCounterIncrement();
+	PopActiveSnapshot();
+	PushActiveSnapshot(GetTransactionSnapshot());
+}

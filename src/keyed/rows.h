@@ -1,0 +1,73 @@
+/*
+ * rows.h
+ *		Insert, update and delete single rows of a table or its partitions.
+ *
+ * Row triggers fire and statement triggers do not, as in the server's own replication.
+ * No privilege is checked: the current user should be the table's owner.
+ */
+#ifndef HAUL_ROWS_H
+#define HAUL_ROWS_H
+
+#include "nodes/execnodes.h"
+
+#include "store/router.h"
+
+/* With the columns of the table as a whole, which are counted from 0. */
+typedef struct HaulRow
+{
+	Datum *values;
+	bool *isnull;
+} HaulRow;
+
+typedef struct HaulRowLeaf
+{
+	int number;
+	Relation rel;
+	EState *estate;
+	ResultRelInfo *info;
+	EPQState recheck;
+	int *columns; /* its own number for each of the table's; -1 for a dropped one */
+	bool has_triggers; /* that fire */
+
+	TupleTableSlot *found;
+	TupleTableSlot *row;
+	List *hashes; /* HaulRowHash, which want to know of new rows */
+} HaulRowLeaf;
+
+typedef struct HaulRowTable
+{
+	Relation rel;
+	TupleDesc desc;
+	MemoryContext memory;
+	HaulRouter *router;
+	HaulRowLeaf **leaves; /* by number; NULL until it is used */
+	ExprContext *context; /* for routing */
+} HaulRowTable;
+
+/* Raises the error if no rows of the relation can be changed so. */
+extern void haul_rows_check_relation(Relation rel);
+
+extern HaulRowTable *haul_rows_open(Oid relid);
+extern void haul_rows_close(HaulRowTable *table);
+extern HaulRowLeaf *haul_rows_leaf(HaulRowTable *table, int number);
+
+/* Returns NULL if the row belongs in no partition. */
+extern HaulRowLeaf *haul_rows_route(HaulRowTable *table, HaulRow row);
+
+/* The values stay good until leaf->found is cleared. */
+extern void haul_rows_read_found(const HaulRowTable *table, const HaulRowLeaf *leaf,
+								 HaulRow row);
+
+/* Raises the error that storing the row would, but for those of indexes. */
+extern void haul_rows_check(HaulRowTable *table, HaulRow row);
+
+extern void haul_rows_insert(HaulRowTable *table, HaulRow row);
+
+/* These take the row in leaf->found.  An update may move it to another partition. */
+extern void haul_rows_update(HaulRowTable *table, HaulRowLeaf *leaf, HaulRow row);
+extern void haul_rows_delete(HaulRowLeaf *leaf);
+
+/* Replaces the active snapshot with one that sees all that has been done so far. */
+extern void haul_rows_advance(void);
+
+#endif /* HAUL_ROWS_H */

@@ -1,0 +1,488 @@
+/*
+ * search.c
+ *		Find the row of a table that has given values in some of its columns.
+ *
+ * Each leaf is searched by the B-tree that narrows it down most.  Where that leaves
+ * several rows, one with the very same bytes comes before one that is only equal, since
+ * 1.0 and 1.00 are different rows of a table with no key.
+ */
+#include "postgres.h"
+
+#include "access/heapam.h"
+#include "access/xact.h"
+#include "catalog/pg_am.h"
+#include "utils/builtins.h"
+#include "utils/datum.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+#include "utils/typcache.h"
+
+#include "common/compat.h"
+#include "keyed/row_hash.h"
+#include "keyed/search.h"
+#include "value/charset.h"
+
+/* So many scans cost about what a row hash does. */
+#define SCANS_BEFORE_HASHING 4
+
+typedef enum Method
+{
+	METHOD_INDEX,
+	METHOD_HASH,
+	METHOD_SCAN
+} Method;
+
+typedef struct LeafSearch
+{
+	HaulRowLeaf *leaf;
+	int *columns; /* the leaf's own, for each of the search's */
+
+	Relation index; /* or NULL */
+	int nconditions;
+	ScanKeyData *conditions;
+	int *sources;	/* which of the search's columns each has */
+	bool is_unique; /* does the index find one row at most, but for NULLs? */
+
+	HaulRowHash *hash;
+	int scans; /* since that was filled */
+} LeafSearch;
+
+struct HaulSearch
+{
+	HaulRowTable *table;
+	bool is_single;
+	bool routes;
+	int ncolumns;
+	int *columns;
+	TypeCacheEntry **types;
+	LeafSearch **leaves;
+
+	/* What is being looked for. */
+	Datum *values;
+	bool *isnull;
+	bool has_null;
+
+	SnapshotData snapshot;
+	IndexScanDesc index_scan; /* only the last, since each holds pins */
+	TableScanDesc table_scan;
+};
+
+HaulSearch *
+haul_search_create(HaulRowTable *table, const Bitmapset *columns, bool is_single)
+{
+	MemoryContext old_context = MemoryContextSwitchTo(table->memory);
+	HaulSearch *search = palloc0(sizeof(HaulSearch));
+	int count = bms_num_members(columns);
+
+	search->table = table;
+	search->is_single = is_single;
+	search->routes = bms_is_subset(haul_router_columns(table->router), columns);
+	search->columns = palloc(sizeof(int) * count);
+	search->types = palloc(sizeof(TypeCacheEntry *) * count);
+	search->values = palloc(sizeof(Datum) * count);
+	search->isnull = palloc(sizeof(bool) * count);
+	search->leaves = palloc0(sizeof(LeafSearch *) * table->router->nleaves);
+	InitDirtySnapshot(search->snapshot);
+
+	for (int column = -1; (column = bms_next_member(columns, column)) >= 0;)
+	{
+		search->types[search->ncolumns] = lookup_type_cache(
+			TupleDescAttr(table->desc, column)->atttypid, TYPECACHE_EQ_OPR_FINFO);
+		search->columns[search->ncolumns++] = column;
+	}
+	MemoryContextSwitchTo(old_context);
+	return search;
+}
+
+void
+haul_search_end(HaulSearch *search)
+{
+	if (search->index_scan != NULL)
+		index_endscan(search->index_scan);
+	search->index_scan = NULL;
+}
+
+/* Which of the search's columns the index has at that place, or -1. */
+static int
+find_source(const HaulSearch *search, const LeafSearch *own, Relation index, int place)
+{
+	for (int i = 0; i < search->ncolumns; i++)
+	{
+		if (own->columns[i] + 1 == index->rd_index->indkey.values[place])
+			return i;
+	}
+	return -1;
+}
+
+static void
+choose_index(const HaulSearch *search, LeafSearch *own)
+{
+	const ResultRelInfo *info = own->leaf->info;
+
+	for (int i = 0; i < info->ri_NumIndices && !own->is_unique; i++)
+	{
+		Relation index = info->ri_IndexRelationDescs[i];
+		int width = IndexRelationGetNumberOfKeyAttributes(index);
+		int usable = 0;
+		bool is_unique;
+
+		if (index->rd_rel->relam != BTREE_AM_OID || !index->rd_index->indisvalid ||
+			info->ri_IndexRelationInfo[i]->ii_Predicate != NIL)
+			continue;
+		while (usable < width && find_source(search, own, index, usable) >= 0)
+			usable++;
+
+		is_unique = usable == width && index->rd_index->indisunique &&
+					index->rd_index->indimmediate;
+		if (is_unique || usable > own->nconditions)
+		{
+			own->index = index;
+			own->nconditions = usable;
+			own->is_unique = is_unique;
+		}
+	}
+}
+
+static LeafSearch *
+prepare_leaf(const HaulSearch *search, HaulRowLeaf *leaf)
+{
+	MemoryContext old_context = MemoryContextSwitchTo(search->table->memory);
+	LeafSearch *own = palloc0(sizeof(LeafSearch));
+
+	own->leaf = leaf;
+	own->columns = palloc(sizeof(int) * search->ncolumns);
+	for (int i = 0; i < search->ncolumns; i++)
+		own->columns[i] = leaf->columns[search->columns[i]];
+
+	choose_index(search, own);
+	own->conditions = palloc(sizeof(ScanKeyData) * own->nconditions);
+	own->sources = palloc(sizeof(int) * own->nconditions);
+	for (int i = 0; i < own->nconditions; i++)
+	{
+		Relation index = own->index;
+		Oid equality =
+			get_opfamily_member(index->rd_opfamily[i], index->rd_opcintype[i],
+								index->rd_opcintype[i], BTEqualStrategyNumber);
+
+		own->sources[i] = find_source(search, own, index, i);
+		ScanKeyEntryInitialize(
+			&own->conditions[i], 0, (AttrNumber) (i + 1), BTEqualStrategyNumber,
+			InvalidOid, index->rd_indcollation[i], get_opcode(equality), (Datum) 0);
+	}
+	MemoryContextSwitchTo(old_context);
+	return own;
+}
+
+static void
+begin_index_scan(HaulSearch *search, LeafSearch *own)
+{
+	/* A scan allocates as it goes. */
+	MemoryContext old_context = MemoryContextSwitchTo(search->table->memory);
+
+	if (search->index_scan == NULL || search->index_scan->indexRelation != own->index)
+	{
+		haul_search_end(search);
+		search->index_scan = haul_compat_begin_index_scan(
+			own->leaf->rel, own->index, &search->snapshot, own->nconditions);
+	}
+
+	for (int i = 0; i < own->nconditions; i++)
+	{
+		own->conditions[i].sk_argument = search->values[own->sources[i]];
+		own->conditions[i].sk_flags =
+			search->isnull[own->sources[i]] ? SK_ISNULL | SK_SEARCHNULL : 0;
+	}
+	index_rescan(search->index_scan, own->conditions, own->nconditions, NULL, 0);
+	MemoryContextSwitchTo(old_context);
+}
+
+static bool
+next_candidate(HaulSearch *search, LeafSearch *own, Method method)
+{
+	TupleTableSlot *slot = own->leaf->found;
+	MemoryContext old_context;
+	bool found;
+
+	CHECK_FOR_INTERRUPTS();
+	if (method == METHOD_HASH)
+		return haul_row_hash_next(own->hash, &search->snapshot, slot);
+	if (method == METHOD_SCAN)
+		return table_scan_getnextslot(search->table_scan, ForwardScanDirection, slot);
+
+	old_context = MemoryContextSwitchTo(search->table->memory);
+	found = index_getnext_slot(search->index_scan, ForwardScanDirection, slot);
+	MemoryContextSwitchTo(old_context);
+	return found;
+}
+
+static bool
+matches(const HaulSearch *search, const LeafSearch *own, bool exactly)
+{
+	TupleTableSlot *slot = own->leaf->found;
+
+	for (int i = 0; i < search->ncolumns; i++)
+	{
+		Form_pg_attribute column =
+			TupleDescAttr(search->table->desc, search->columns[i]);
+		FmgrInfo *equality = &search->types[i]->eq_opr_finfo;
+		bool isnull;
+		Datum value = slot_getattr(slot, own->columns[i] + 1, &isnull);
+
+		if (isnull != search->isnull[i])
+			return false;
+		if (isnull)
+			continue;
+		if (exactly || !OidIsValid(equality->fn_oid) ?
+				!datum_image_eq(value, search->values[i], column->attbyval,
+								column->attlen) :
+				!DatumGetBool(FunctionCall2Coll(equality, column->attcollation, value,
+												search->values[i])))
+			return false;
+	}
+	return true;
+}
+
+static bool
+next_match(HaulSearch *search, LeafSearch *own, Method method, bool exactly)
+{
+	while (next_candidate(search, own, method))
+	{
+		if ((own->is_unique && own->nconditions == search->ncolumns) ||
+			matches(search, own, exactly))
+			return true;
+	}
+	return false;
+}
+
+static char *
+describe(const HaulSearch *search)
+{
+	StringInfoData names;
+	StringInfoData values;
+
+	initStringInfo(&names);
+	initStringInfo(&values);
+	for (int i = 0; i < search->ncolumns; i++)
+	{
+		Form_pg_attribute column =
+			TupleDescAttr(search->table->desc, search->columns[i]);
+		const char *comma = i > 0 ? ", " : "";
+		const char *text = "null";
+		Oid output;
+		bool is_varlena;
+
+		getTypeOutputInfo(column->atttypid, &output, &is_varlena);
+		if (!search->isnull[i])
+			text = OidOutputFunctionCall(output, search->values[i]);
+		appendStringInfo(&names, "%s%s", comma,
+						 quote_identifier(NameStr(column->attname)));
+		appendStringInfo(&values, "%s%s", comma,
+						 haul_charset_printable(text, (int) strlen(text), NAMEDATALEN));
+	}
+	return psprintf("(%s)=(%s)", names.data, values.data);
+}
+
+static bool
+is_same_row(TupleTableSlot *a, TupleTableSlot *b)
+{
+	slot_getallattrs(a);
+	slot_getallattrs(b);
+	for (int i = 0; i < a->tts_tupleDescriptor->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(a->tts_tupleDescriptor, i);
+
+		if (a->tts_isnull[i] != b->tts_isnull[i] ||
+			(!a->tts_isnull[i] && !datum_image_eq(a->tts_values[i], b->tts_values[i],
+												  column->attbyval, column->attlen)))
+			return false;
+	}
+	return true;
+}
+
+static void
+require_single(HaulSearch *search, LeafSearch *own, Method method, bool exactly)
+{
+	HaulRowLeaf *leaf = own->leaf;
+
+	ExecCopySlot(leaf->row, leaf->found);
+	while (next_match(search, own, method, exactly))
+	{
+		if (!is_same_row(leaf->row, leaf->found))
+			ereport(ERROR,
+					(errcode(ERRCODE_CARDINALITY_VIOLATION),
+					 errmsg("more than one row of \"%s\" has the key %s",
+							RelationGetRelationName(leaf->rel), describe(search)),
+					 errhint("Name the columns that tell its rows apart in \"key\"."),
+					 errtable(leaf->rel)));
+	}
+}
+
+static bool
+look(HaulSearch *search, LeafSearch *own, Method method, bool exactly,
+	 TransactionId *undecided)
+{
+	bool is_ambiguous = search->is_single && (!own->is_unique || search->has_null);
+	ItemPointerData address;
+	bool found;
+
+	if (method == METHOD_INDEX)
+		begin_index_scan(search, own);
+	else if (method == METHOD_HASH)
+		haul_row_hash_seek(own->hash, search->values, search->isnull);
+	else
+		search->table_scan =
+			table_beginscan(own->leaf->rel, &search->snapshot, 0, NULL);
+
+	found = next_match(search, own, method, exactly);
+	*undecided = TransactionIdIsValid(search->snapshot.xmin) ? search->snapshot.xmin :
+															   search->snapshot.xmax;
+	address = own->leaf->found->tts_tid;
+	if (found && !TransactionIdIsValid(*undecided) && is_ambiguous)
+		require_single(search, own, method, exactly);
+	if (method == METHOD_SCAN)
+		table_endscan(search->table_scan);
+
+	/* The slot has moved on, or points into the scan. */
+	if (found && (is_ambiguous || method == METHOD_SCAN) &&
+		!table_tuple_fetch_row_version(own->leaf->rel, &address, SnapshotAny,
+									   own->leaf->found))
+		elog(ERROR, "could not fetch a row that was just found");
+	return found;
+}
+
+static void
+fill_hash(const HaulSearch *search, LeafSearch *own)
+{
+	if (own->hash == NULL)
+	{
+		MemoryContext old_context = MemoryContextSwitchTo(search->table->memory);
+
+		own->hash =
+			haul_row_hash_create(own->leaf->rel, own->columns, search->ncolumns);
+		own->leaf->hashes = lappend(own->leaf->hashes, own->hash);
+		MemoryContextSwitchTo(old_context);
+	}
+	haul_row_hash_fill(own->hash, own->leaf->found);
+	own->scans = 0;
+}
+
+static bool
+look_every_way(HaulSearch *search, LeafSearch *own, TransactionId *undecided)
+{
+	if (own->is_unique && !search->has_null)
+		return look(search, own, METHOD_INDEX, false, undecided);
+	if (own->index != NULL)
+		return look(search, own, METHOD_INDEX, true, undecided) ||
+			   look(search, own, METHOD_INDEX, false, undecided);
+
+	if (own->scans >= SCANS_BEFORE_HASHING)
+		fill_hash(search, own);
+	if (own->hash != NULL && look(search, own, METHOD_HASH, true, undecided))
+		return true;
+	if (!look(search, own, METHOD_SCAN, true, undecided))
+		return look(search, own, METHOD_SCAN, false, undecided);
+	own->scans++;
+	return true;
+}
+
+/* A row cannot be locked or written by the command that made it. */
+static void
+make_visible(const HaulRowLeaf *leaf)
+{
+	Buffer buffer = TTS_IS_BUFFERTUPLE(leaf->found) ?
+						((BufferHeapTupleTableSlot *) leaf->found)->buffer :
+						InvalidBuffer;
+	bool visible = false;
+
+	if (BufferIsValid(buffer))
+	{
+		LockBuffer(buffer, BUFFER_LOCK_SHARE);
+		visible =
+			table_tuple_satisfies_snapshot(leaf->rel, leaf->found, GetActiveSnapshot());
+		LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
+	}
+	if (!visible)
+		haul_rows_advance();
+}
+
+/* Returns false if the row has changed meanwhile. */
+static bool
+lock_found(const HaulRowLeaf *leaf)
+{
+	ItemPointerData address = leaf->found->tts_tid;
+	TM_FailureData failure;
+	TM_Result result =
+		table_tuple_lock(leaf->rel, &address, GetActiveSnapshot(), leaf->found,
+						 GetCurrentCommandId(false), LockTupleNoKeyExclusive,
+						 LockWaitBlock, 0, &failure);
+
+	if (result != TM_Ok && result != TM_Updated && result != TM_Deleted)
+		elog(ERROR, "could not lock a row: result %d", result);
+	return result == TM_Ok;
+}
+
+static bool
+find_in_leaf(HaulSearch *search, HaulRowLeaf *leaf, bool locks)
+{
+	LeafSearch **own = &search->leaves[leaf->number];
+	TransactionId undecided;
+
+	if (*own == NULL)
+		*own = prepare_leaf(search, leaf);
+
+	while (look_every_way(search, *own, &undecided))
+	{
+		if (TransactionIdIsValid(undecided))
+		{
+			XactLockTableWait(undecided, leaf->rel, &leaf->found->tts_tid, XLTW_Lock);
+			continue;
+		}
+
+		/* BEFORE triggers could not cope with a row that changes under them. */
+		make_visible(leaf);
+		if (!(locks || leaf->has_triggers) || lock_found(leaf))
+			return true;
+	}
+	ExecClearTuple(leaf->found);
+	return false;
+}
+
+static void
+take_key(HaulSearch *search, HaulRow key)
+{
+	search->has_null = false;
+	for (int i = 0; i < search->ncolumns; i++)
+	{
+		search->values[i] = key.values[search->columns[i]];
+		search->has_null |= search->isnull[i] = key.isnull[search->columns[i]];
+	}
+}
+
+HaulRowLeaf *
+haul_search_find(HaulSearch *search, HaulRow key, bool locks)
+{
+	HaulRowTable *table = search->table;
+	HaulRowLeaf *leaf;
+
+	take_key(search, key);
+	if (search->routes)
+	{
+		leaf = haul_rows_route(table, key);
+		return leaf != NULL && find_in_leaf(search, leaf, locks) ? leaf : NULL;
+	}
+
+	for (int i = 0; i < table->router->nleaves; i++)
+	{
+		leaf = haul_rows_leaf(table, i);
+		if (find_in_leaf(search, leaf, locks))
+			return leaf;
+	}
+	return NULL;
+}
+
+char *
+haul_search_describe(HaulSearch *search, HaulRow key)
+{
+	take_key(search, key);
+	return describe(search);
+}

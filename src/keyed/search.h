@@ -1,0 +1,27 @@
+/*
+ * search.h
+ *		Find the row of a table that has given values in some of its columns.
+ */
+#ifndef HAUL_SEARCH_H
+#define HAUL_SEARCH_H
+
+#include "keyed/rows.h"
+
+typedef struct HaulSearch HaulSearch;
+
+/* With "is_single", it is an error to find two rows that differ. */
+extern HaulSearch *haul_search_create(HaulRowTable *table, const Bitmapset *columns,
+									  bool is_single);
+extern void haul_search_end(HaulSearch *search);
+
+/*
+ * Returns the leaf that has the row in its slot "found", or NULL.  A NULL finds a NULL.
+ * It waits for a transaction that is changing the row.  Unless the row is locked too,
+ * writing it fails if another gets there first.
+ */
+extern HaulRowLeaf *haul_search_find(HaulSearch *search, HaulRow key, bool locks);
+
+/* As "(a, b)=(1, 2)". */
+extern char *haul_search_describe(HaulSearch *search, HaulRow key);
+
+#endif /* HAUL_SEARCH_H */

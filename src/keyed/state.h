@@ -1,0 +1,91 @@
+/*
+ * state.h
+ *		What the files that implement keyed.h share.
+ */
+#ifndef HAUL_KEYED_STATE_H
+#define HAUL_KEYED_STATE_H
+
+#include "utils/sortsupport.h"
+
+#include "keyed/keyed.h"
+#include "store/writer.h"
+
+struct HaulKeyed
+{
+	HaulKeyedConfig config;
+	MemoryContext memory;
+	MemoryContext run_memory; /* reset after each row */
+	HaulRoom room;
+	List *tables;
+	int64 nheld;
+	int rewrites;
+	bool has_fired;
+};
+
+/* How much of the order of a table's changes could be noticed. */
+typedef enum HaulFreedom
+{
+	HAUL_FREEDOM_UNKNOWN, /* it has many partitions, and few changes so far */
+	HAUL_FREEDOM_NONE,	  /* a trigger or a constraint may look at any table */
+	HAUL_FREEDOM_INSERTS, /* inserts can wait, if they stay in order */
+	HAUL_FREEDOM_BY_KEY
+} HaulFreedom;
+
+typedef struct HaulDefault
+{
+	bool is_known;
+	ExprState *state; /* NULL for NULL */
+	bool is_volatile;
+	bool may_query;
+} HaulDefault;
+
+typedef struct HaulHeldChange
+{
+	int64 prefix; /* the key's first column, if that is an integer */
+	int64 number;
+	HaulRowChange *change;
+} HaulHeldChange;
+
+struct HaulKeyedTable
+{
+	HaulKeyed *keyed;
+	HaulRowTable *rows;
+	int ncolumns;
+	HaulDefault *defaults;
+	List *keys;
+	int64 nchanges;
+
+	HaulFreedom freedom;
+	bool computes; /* has any leaf a CHECK constraint or a generated column? */
+	HaulKey *free_key;
+
+	HaulHeldChange *held;
+	int nheld;
+	int held_capacity;
+	int held_inserts;
+	int held_merges;
+
+	/* The row as the changes so far have left it. */
+	HaulRow version;
+	HaulElements **edited; /* for each column; NULL unless it is ahead of the version */
+	bool any_edited;
+	TupleTableSlot *inserted;
+};
+
+/* freedom.c */
+extern void haul_freedom_examine(HaulKeyedTable *table);
+
+/* fold.c */
+extern const HaulDefault *haul_fold_default(HaulKeyedTable *table, int column);
+extern void haul_fold_fill_defaults(HaulKeyedTable *table, const HaulRowChange *change,
+									HaulRow row);
+
+/* Applies changes to one row.  A new row goes to the writer, if there is one. */
+extern void haul_fold_apply(HaulKeyedTable *table, const HaulHeldChange *run, int count,
+							HaulWriter *writer);
+
+/* flush.c */
+extern void haul_flush_hold(HaulKeyedTable *table, HaulRowChange *change);
+extern void haul_flush_table(HaulKeyedTable *table);
+
+#endif /* HAUL_KEYED_STATE_H */
