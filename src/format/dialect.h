@@ -56,6 +56,7 @@ typedef struct HaulFieldPlace
 	uint64 moved_by;	 /* a set of the tables before it */
 	uint64 shortened_by; /* and of those within it */
 	bool is_plain;		 /* is it just "size" bytes, always? */
+	bool has_column;
 } HaulFieldPlace;
 
 /* An OCCURS DEPENDING ON. */

@@ -424,6 +424,7 @@ add_named_field(void *argument, const char *name)
 			continue;
 		work.place = fields->dialect->places[foreach_current_index(cell)];
 		work.place.condition.count = 0;
+		work.place.has_column = false;
 		return add_place(fields->dialect, &work.place);
 	}
 	ereport(ERROR, (errcode(ERRCODE_UNDEFINED_COLUMN),
@@ -545,6 +546,7 @@ haul_fields_describe(HaulFields *fields, HaulFieldFormat *formats)
 
 		if (column->target != NULL)
 			formats[column->target->attnum - 1] = make_format(&work);
+		work.place.has_column = column->target != NULL;
 		if (dialect->framing != HAUL_FRAMING_DELIMITED)
 			add_place(dialect, &work.place);
 		error_context_stack = callback.previous;

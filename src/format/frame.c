@@ -22,6 +22,7 @@
 /* What a step returns in place of where it ends. */
 #define PAST_END (-1)
 #define IMPOSSIBLE (-2)
+#define PREFIX_PAST_END (-3) /* the record's own length, or its count of fields */
 
 static inline void
 put_field(HaulRecord *record, int number, const char *data, int len, uint8 pending)
@@ -70,20 +71,33 @@ step_over_array(const HaulFieldPlace *place, const char *data, int at, int end)
 	return at;
 }
 
+static pg_attribute_always_inline int
+step_over_field(const HaulFieldPlace *place, const char *data, int at, int end)
+{
+	return unlikely(place->repetition.ndims > 0) ?
+			   step_over_array(place, data, at, end) :
+			   step_over_scalar(&place->scalar, data, at, end);
+}
+
+static inline void
+blame(HaulRecord *record, int number, int at)
+{
+	record->fault_field = number;
+	record->fault_offset = at;
+}
+
 /* Returns where the field ends. */
 static pg_attribute_always_inline int
 take_field(const HaulFieldPlace *place, HaulRecord *record, int number, int at, int end)
 {
-	bool is_array = place->repetition.ndims > 0;
-	int start = at + (is_array ? 0 : place->scalar.length_size);
+	int start = at + (place->repetition.ndims > 0 ? 0 : place->scalar.length_size);
+	int next = step_over_field(place, record->data, at, end);
 
-	at = unlikely(is_array) ? step_over_array(place, record->data, at, end) :
-							  step_over_scalar(&place->scalar, record->data, at, end);
-	if (likely(at >= 0))
-		put_field(record, number, record->data + start, at - start, 0);
+	if (likely(next >= 0))
+		put_field(record, number, record->data + start, next - start, 0);
 	else
-		record->fault_field = number;
-	return at;
+		blame(record, number, at);
+	return next;
 }
 
 /* The frame_* functions return the record's length, or as a step does. */
@@ -109,13 +123,21 @@ check_length(const HaulDialect *dialect, uint64 len, int own_size, int header_si
 	return len > (uint64) available ? PAST_END : (int) len;
 }
 
+static inline uint64
+offset_of(const HaulDialect *dialect, const HaulRecord *record, int number)
+{
+	return haul_number_load(record->data + (Size) OFFSET_SIZE * (1 + number),
+							OFFSET_SIZE, dialect->big_endian);
+}
+
 static int
 frame_offsets(const HaulDialect *dialect, HaulRecord *record, int available)
 {
 	const char *data = record->data;
 	int at = OFFSET_SIZE * (1 + dialect->nplaces);
+	int start = at;
 	int len = available < OFFSET_SIZE ?
-				  PAST_END :
+				  PREFIX_PAST_END :
 				  check_length(dialect,
 							   haul_number_load(data, OFFSET_SIZE, dialect->big_endian),
 							   OFFSET_SIZE, at, available);
@@ -125,8 +147,9 @@ frame_offsets(const HaulDialect *dialect, HaulRecord *record, int available)
 
 	for (int i = 0; i < dialect->nplaces; i++)
 	{
-		uint64 offset = haul_number_load(data + (Size) OFFSET_SIZE * (1 + i),
-										 OFFSET_SIZE, dialect->big_endian);
+		uint64 offset = offset_of(dialect, record, i);
+
+		start = at;
 
 		/* With no gap, or a field of the wrong type would be misread in silence. */
 		if (offset == 0)
@@ -134,14 +157,14 @@ frame_offsets(const HaulDialect *dialect, HaulRecord *record, int available)
 		else if (offset != (uint64) at ||
 				 (at = take_field(&dialect->places[i], record, i, at, len)) < 0)
 		{
-			record->fault_field = i;
+			blame(record, i, start);
 			record->fault = HAUL_FAULT_BAD_OFFSET;
 			return len;
 		}
 	}
 	if (at != len)
 	{
-		record->fault_field = dialect->nplaces - 1;
+		blame(record, dialect->nplaces - 1, start);
 		record->fault = HAUL_FAULT_BAD_OFFSET;
 	}
 	return len;
@@ -154,7 +177,7 @@ frame_copy(const HaulDialect *dialect, HaulRecord *record, int available)
 	int at = sizeof(int16);
 
 	if (available < at)
-		return PAST_END;
+		return PREFIX_PAST_END;
 	record->nfields = (int) haul_number_load_signed(data, sizeof(int16), true);
 	if (record->nfields < 0)
 		return IMPOSSIBLE;
@@ -166,7 +189,7 @@ frame_copy(const HaulDialect *dialect, HaulRecord *record, int available)
 		at += sizeof(int32);
 		if (unlikely(at > available || len < -1 || len > available - at))
 		{
-			record->fault_field = i;
+			blame(record, i, at - (int) sizeof(int32));
 			return at <= available && (len < -1 || len > dialect->max_record_length) ?
 					   IMPOSSIBLE :
 					   PAST_END;
@@ -182,7 +205,7 @@ static int
 frame_rdw(const HaulDialect *dialect, const char *data, int available)
 {
 	if (available < RDW_SIZE)
-		return PAST_END;
+		return PREFIX_PAST_END;
 	if (data[2] != 0 || data[3] != 0)
 		return IMPOSSIBLE;
 	return check_length(dialect, haul_number_load(data, sizeof(uint16), true), RDW_SIZE,
@@ -236,6 +259,74 @@ is_all_one_line(const HaulDialect *dialect, const HaulText *text,
 				   (dialect->counts_characters ? MAX_MULTIBYTE_CHAR_LEN : 1);
 }
 
+/* A NULL is wholly there as soon as its offset is. */
+static void
+blame_cut_by_offsets(const HaulDialect *dialect, HaulRecord *record)
+{
+	for (int i = 0; i < dialect->nplaces; i++)
+	{
+		const HaulFieldPlace *place = &dialect->places[i];
+		int at = OFFSET_SIZE * (2 + i) > record->len ?
+					 record->len :
+					 (int) Min(offset_of(dialect, record, i), (uint64) record->len);
+
+		if (place->has_column && at > 0 &&
+			step_over_field(place, record->data, at, record->len) == PAST_END)
+		{
+			blame(record, i, at);
+			return;
+		}
+	}
+}
+
+/* Where fields follow each other, all those after the cut one are missing too. */
+static void
+blame_next_column(const HaulDialect *dialect, HaulRecord *record)
+{
+	int number = record->fault_field;
+
+	while (number < dialect->nplaces && !dialect->places[number].has_column)
+		number++;
+	if (number > record->fault_field && number < dialect->nplaces)
+		blame(record, number, record->len);
+}
+
+static inline bool
+has_places(const HaulDialect *dialect, const HaulRecord *record)
+{
+	return dialect->framing <= HAUL_FRAMING_RDW && record->max_fields > 0;
+}
+
+static inline void
+place_fields(const HaulDialect *dialect, HaulRecord *record)
+{
+	haul_place_fields(dialect, record,
+					  dialect->framing == HAUL_FRAMING_RDW ? RDW_SIZE : 0);
+}
+
+/* For a record whose end is unknown.  "outcome" is what frame() returned. */
+static pg_noinline void
+note_fault(const HaulDialect *dialect, HaulRecord *record, int outcome)
+{
+	record->fault_spans_lines = true;
+	if (outcome != PAST_END)
+	{
+		record->fault = outcome == IMPOSSIBLE ? HAUL_FAULT_BAD_LENGTH :
+						dialect->framing == HAUL_FRAMING_COPY ?
+												HAUL_FAULT_TRUNCATED_COUNT :
+												HAUL_FAULT_TRUNCATED_LENGTH;
+		return;
+	}
+
+	record->fault = HAUL_FAULT_TRUNCATED;
+	if (has_places(dialect, record))
+		place_fields(dialect, record);
+	else if (dialect->framing == HAUL_FRAMING_OFFSETS)
+		blame_cut_by_offsets(dialect, record);
+	else if (record->fault_field >= 0)
+		blame_next_column(dialect, record);
+}
+
 void
 haul_frame_record(const HaulDialect *dialect, const HaulText *text, int offset,
 				  HaulRecord *record)
@@ -255,15 +346,11 @@ haul_frame_record(const HaulDialect *dialect, const HaulText *text, int offset,
 		record->text_len = record->len;
 
 	if (unlikely(len < 0))
-	{
-		record->fault = len == PAST_END ? HAUL_FAULT_TRUNCATED : HAUL_FAULT_BAD_LENGTH;
-		record->fault_spans_lines = true;
-	}
+		note_fault(dialect, record, len);
 	else if (unlikely(offset == 0 && is_all_one_line(dialect, text, record)))
 		record->fault = HAUL_FAULT_NO_LINE_END;
-	else if (dialect->framing <= HAUL_FRAMING_RDW && record->max_fields > 0)
-		haul_place_fields(dialect, record,
-						  dialect->framing == HAUL_FRAMING_RDW ? RDW_SIZE : 0);
+	else if (has_places(dialect, record))
+		place_fields(dialect, record);
 }
 
 int
@@ -298,6 +385,21 @@ haul_frame_cut(const HaulDialect *dialect, const HaulText *text)
 	return cut;
 }
 
+static int
+truncation_message(const HaulRecord *record)
+{
+	if (record->fault == HAUL_FAULT_TRUNCATED_LENGTH)
+		return errmsg("the input ends in the middle of the record's length prefix");
+	if (record->fault == HAUL_FAULT_TRUNCATED_COUNT)
+		return errmsg("the input ends in the middle of the record's count of fields");
+	if (record->fault_field < 0)
+		return errmsg("the input ends in a part of the record that holds no column");
+	if (record->fault_offset < record->text_len)
+		return errmsg("the input ends in the middle of field %d",
+					  record->fault_field + 1);
+	return errmsg("the input ends before field %d", record->fault_field + 1);
+}
+
 void
 haul_frame_report_fault(const HaulRecord *record)
 {
@@ -305,11 +407,12 @@ haul_frame_report_fault(const HaulRecord *record)
 						   "the record" :
 						   psprintf("field %d", record->fault_field + 1);
 
-	if (record->fault == HAUL_FAULT_TRUNCATED)
+	if (record->fault == HAUL_FAULT_TRUNCATED ||
+		record->fault == HAUL_FAULT_TRUNCATED_LENGTH ||
+		record->fault == HAUL_FAULT_TRUNCATED_COUNT)
 		ereport(
 			ERROR,
-			(errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
-			 errmsg("the input ends in the middle of %s", part),
+			(errcode(ERRCODE_BAD_COPY_FILE_FORMAT), truncation_message(record),
 			 errhint("Check that the file is complete, and that the layout fits it.")));
 	if (record->fault == HAUL_FAULT_NO_LINE_END)
 		ereport(
@@ -323,7 +426,7 @@ haul_frame_report_fault(const HaulRecord *record)
 		ereport(
 			ERROR,
 			(errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
-			 errmsg("the line is too short for its fields"),
+			 errmsg("the line is too short for %s", part),
 			 errhint(
 				 "If lines lack their trailing blanks, set the option \"pad_lines\" to true.")));
 

@@ -24,13 +24,13 @@ typedef struct Body
 	int counts[HAUL_MAX_TABLES];
 } Body;
 
-/* Returns where so many characters from "at" end. */
+/* Returns where so many characters from "at" end, which may be beyond the record. */
 static int
 skip_characters(const HaulDialect *dialect, const Body *body, int at, int count)
 {
 	for (; count > 0 && at < body->len; count--)
 		at += pg_encoding_mblen(dialect->encoding.id, body->data + at);
-	return Min(at, body->len) + count;
+	return at + count;
 }
 
 /* The bytes of the slots that these tables do not use, or BAD_COUNT. */
@@ -89,7 +89,7 @@ cut_field(const Body *body, const HaulFieldPlace *place, int start, int end)
 		end - start - field.len <= PG_UINT16_MAX)
 		return (HaulField){field.data, field.len, false, HAUL_FIELD_MISSING,
 						   end - start - field.len};
-	return (HaulField){body->data, 0, false,
+	return (HaulField){field.data, 0, false,
 					   field.len == 0 ? HAUL_FIELD_ABSENT : HAUL_FIELD_MISSING};
 }
 
@@ -107,7 +107,8 @@ locate(const HaulDialect *dialect, const Body *body, const HaulFieldPlace *place
 		return (HaulField){body->data + start, end - start};
 	if (dialect->framing == HAUL_FRAMING_LINES)
 		return cut_field(body, place, start, end);
-	return (HaulField){body->data, 0, false, HAUL_FIELD_MISSING};
+	return (HaulField){body->data + Min(start, body->len), 0, false,
+					   HAUL_FIELD_MISSING};
 }
 
 static int
@@ -182,6 +183,18 @@ is_cut(const HaulDialect *dialect, const Body *body, int field)
 		   end > body->len;
 }
 
+/* A condition cannot be judged if the record ends before its fields do. */
+static bool
+is_undecided(const HaulDialect *dialect, const Body *body, HaulCondition condition)
+{
+	for (int i = condition.first; i < condition.first + condition.count; i++)
+	{
+		if (is_cut(dialect, body, dialect->terms[i].field))
+			return true;
+	}
+	return false;
+}
+
 /* Where lines differ in kind or in a count, each need have only its own fields. */
 static bool
 is_short(const HaulDialect *dialect, const Body *body, const HaulField *fields)
@@ -195,11 +208,8 @@ is_short(const HaulDialect *dialect, const Body *body, const HaulField *fields)
 	if (dialect->nterms == 0 && dialect->ntables == 0)
 		return true;
 
-	for (int i = 0; i < dialect->condition.count; i++)
-	{
-		if (is_cut(dialect, body, dialect->terms[dialect->condition.first + i].field))
-			return true;
-	}
+	if (is_undecided(dialect, body, dialect->condition))
+		return true;
 	is_wanted = holds(dialect, fields, dialect->condition);
 	for (int i = 0; is_wanted && i < dialect->nplaces; i++)
 	{
@@ -242,6 +252,42 @@ judge_line(const HaulDialect *dialect, const Body *body, const HaulRecord *recor
 	return has_end ? HAUL_FAULT_SHORT_LINE : HAUL_FAULT_TRUNCATED;
 }
 
+static bool
+may_hold(const HaulDialect *dialect, const Body *body, const HaulField *fields,
+		 HaulCondition condition)
+{
+	return is_undecided(dialect, body, condition) || holds(dialect, fields, condition);
+}
+
+/* Of the columns that such a record would have, blames the first that it lacks. */
+static pg_noinline void
+blame_cut_column(const HaulDialect *dialect, const Body *body, HaulRecord *record)
+{
+	int first_start = PG_INT32_MAX;
+
+	if (!may_hold(dialect, body, record->fields, dialect->condition))
+		return;
+
+	for (int i = 0; i < dialect->nplaces; i++)
+	{
+		const HaulFieldPlace *place = &dialect->places[i];
+
+		/* Without its counts, a field is taken to be as large and late as it can be. */
+		int start = place->offset;
+		int end = place->offset + place->size;
+
+		(void) find_bounds(dialect, body, place, &start, &end);
+		if (place->has_column && end > Max(start, body->len) && start < first_start &&
+			may_hold(dialect, body, record->fields, place->condition))
+		{
+			first_start = start;
+			record->fault_field = i;
+			record->fault_offset =
+				(int) (body->data - record->data) + Min(start, body->len);
+		}
+	}
+}
+
 void
 haul_place_fields(const HaulDialect *dialect, HaulRecord *record, int header_size)
 {
@@ -267,8 +313,12 @@ haul_place_fields(const HaulDialect *dialect, HaulRecord *record, int header_siz
 
 	if (dialect->framing == HAUL_FRAMING_LINES)
 		record->fault = judge_line(dialect, &body, record);
-	else if (dialect->limits_length && body.len > dialect->record_length)
+	else if (dialect->limits_length && body.len > dialect->record_length &&
+			 record->fault == HAUL_FAULT_NONE)
 		record->fault = HAUL_FAULT_BAD_LENGTH;
+	if (unlikely(record->fault == HAUL_FAULT_TRUNCATED ||
+				 record->fault == HAUL_FAULT_SHORT_LINE))
+		blame_cut_column(dialect, &body, record);
 	if (likely(dialect->nterms == 0))
 		return;
 

@@ -12,7 +12,10 @@
 
 #define HAUL_MAX_TABLES 64
 
-/* The record must have room for all the fields.  Positions follow a header. */
+/*
+ * The record must have room for all the fields.  Positions follow a header.  If the
+ * record is found to be cut short, here or before, this says at which column.
+ */
 extern void haul_place_fields(const HaulDialect *dialect, HaulRecord *record,
 							  int header_size);
 

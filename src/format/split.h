@@ -32,6 +32,8 @@ typedef enum HaulFault
 	/* These are frame.c's. */
 	HAUL_FAULT_LEFT_OUT, /* no fault: a blank line, or one that fails its condition */
 	HAUL_FAULT_TRUNCATED,
+	HAUL_FAULT_TRUNCATED_LENGTH, /* the record's own */
+	HAUL_FAULT_TRUNCATED_COUNT,	 /* of its fields */
 	HAUL_FAULT_BAD_LENGTH,
 	HAUL_FAULT_BAD_OFFSET,
 	HAUL_FAULT_SHORT_LINE,
@@ -52,6 +54,7 @@ typedef struct HaulRecord
 	uint8 pending; /* that of any field */
 	HaulFault fault;
 	int fault_field;
+	int fault_offset;		/* of that field, or of the end if it lies beyond */
 	bool fault_spans_lines; /* may it have swallowed other records? */
 } HaulRecord;
 

@@ -72,11 +72,13 @@ enter_faulty_field(HaulPosition *position, const HaulRecord *record,
 {
 	int field = record->fault_field;
 
-	if (field >= 0 && field < layout->nfields &&
-		layout->columns[field] != InvalidAttrNumber)
-		haul_position_enter_field(
-			position, NameStr(TupleDescAttr(desc, layout->columns[field] - 1)->attname),
-			(HaulField){0});
+	if (field < 0 || field >= layout->nfields ||
+		layout->columns[field] == InvalidAttrNumber)
+		return;
+	haul_position_enter_field(
+		position, NameStr(TupleDescAttr(desc, layout->columns[field] - 1)->attname),
+		(HaulField){0});
+	position->raw_field = record->data + record->fault_offset;
 }
 
 bool
@@ -118,7 +120,7 @@ byte_offset(const HaulPosition *position, const HaulRecord *record)
 {
 	const char *at = position->column != NULL && position->raw_field != NULL ?
 						 position->raw_field :
-						 record->data;
+						 record->data + record->fault_offset;
 
 	return position->text.position - 1 + (at - position->text.data);
 }
