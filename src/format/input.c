@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "common/string.h"
 #include "mb/pg_wchar.h"
 #include "optimizer/optimizer.h"
 #include "parser/parse_coerce.h"
@@ -100,21 +101,37 @@ call_receive(HaulInput *input, StringInfo bytes)
 	return value;
 }
 
-/* Running out of bytes is the fault of the record, and not of any connection. */
-static void
-blame_field(void *unused)
+/* Those of jsonb, tsvector and others refuse bad bytes with no SQLSTATE. */
+static bool
+is_raised_by_receive_function(MemoryContext context)
 {
-	if (geterrcode() != ERRCODE_PROTOCOL_VIOLATION)
+	MemoryContext old_context = MemoryContextSwitchTo(context);
+	ErrorData *error = CopyErrorData();
+	bool result = error->funcname != NULL && pg_str_endswith(error->funcname, "recv");
+
+	FreeErrorData(error);
+	MemoryContextSwitchTo(old_context);
+	return result;
+}
+
+/* Bad or missing bytes are the record's fault, not the server's or a connection's. */
+static void
+blame_field(void *context)
+{
+	if (geterrcode() == ERRCODE_PROTOCOL_VIOLATION)
+		errmsg("the field is shorter than a value of its type");
+	else if (geterrcode() != ERRCODE_INTERNAL_ERROR ||
+			 !is_raised_by_receive_function(context))
 		return;
 	errcode(ERRCODE_INVALID_BINARY_REPRESENTATION);
-	errmsg("the field is shorter than a value of its type");
 	errhint(OTHER_TYPE_HINT);
 }
 
 static Datum
 receive(HaulInput *input, const HaulField *field)
 {
-	ErrorContextCallback callback = {error_context_stack, blame_field};
+	ErrorContextCallback callback = {error_context_stack, blame_field,
+									 CurrentMemoryContext};
 	StringInfoData bytes = {palloc(field->len + 1), field->len, field->len + 1};
 	Datum value;
 

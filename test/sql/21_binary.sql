@@ -123,6 +123,17 @@ FROM unnest(ARRAY['00', '0002 0000', '0002 00000002 00', '0002 00000002 0002 FFF
                   '0002 00000004 00000002 FFFFFFFF FFFF', '0002 00000001 02 FFFFFFFF FFFF',
                   '0002 FFFFFFFF 0000000A 0001 0000 0000 0000 2710 FFFF']) digits;
 
+-- An unknown version of jsonb, alone or in an array, is bad data like any other.
+SELECT read_both('a jsonb, b jsonb[]', concat($$format 'binary'$$, more),
+                 hex(:'signature' || '00000000 00000000 0002 00000002 0137 FFFFFFFF' || digits || 'FFFF'))
+FROM unnest(ARRAY['', $$, on_error 'ignore', log_verbosity 'silent'$$]) more,
+     unnest(ARRAY['0002 00000002 0237 FFFFFFFF',
+                  '0002 FFFFFFFF 0000001A 00000001 00000000 00000EDA 00000001 00000001 00000002 0237']) digits;
+CREATE TABLE documents (a jsonb, b jsonb[]);
+SELECT counts(haul.load('documents', 'haul/in', max_rejects => 1, options => '{"format": "binary"}'));
+SELECT line, column_name, sqlstate FROM last_rejects;
+DROP TABLE documents;
+
 -- Fields of the wrong size or number can be rejected.
 CREATE TABLE numbers (a smallint);
 SELECT counts(r) FROM haul.load('numbers', put_bytes('in', hex(:'signature' || '00000000 00000000
