@@ -25,6 +25,7 @@ typedef enum OptionType
 	OPTION_STRING,
 	OPTION_LIST, /* a string, or in JSON also an array of its items */
 	OPTION_COUNT,
+	OPTION_BIGINT,
 	OPTION_BOOLEAN,
 	OPTION_CHOICE,
 	OPTION_HEADER,
@@ -98,7 +99,7 @@ static const OptionInfo option_table[] = {
 	{"program", OPTION_STRING, ANY | WRAPPER_ONLY, FIELD(program)},
 	{"on_error", OPTION_CHOICE, ANY | WRAPPER_ONLY, FIELD(ignores_errors),
 	 CHOICES("stop", "ignore")},
-	{"reject_limit", OPTION_COUNT, ANY | WRAPPER_ONLY, FIELD(reject_limit)},
+	{"reject_limit", OPTION_BIGINT, ANY | WRAPPER_ONLY, FIELD(reject_limit)},
 	{"log_verbosity", OPTION_CHOICE, ANY | WRAPPER_ONLY, FIELD(log_verbosity),
 	 CHOICES("default", "verbose", "silent")},
 
@@ -191,6 +192,9 @@ set_option(HaulOptions *options, const OptionInfo *option, char *value)
 		case OPTION_COUNT:
 			if (!parse_int(value, field, 0, NULL) || *(int *) field < 0)
 				invalid_value(option, "a number that is not negative");
+			break;
+		case OPTION_BIGINT:
+			*(int64 *) field = pg_strtoint64(value);
 			break;
 		case OPTION_HEADER:
 			if (parse_bool(value, &flag))
@@ -501,7 +505,7 @@ complete_options(HaulOptions *options)
 		haul_argument_refuse(
 			"options \"filename\" and \"program\" cannot both be given");
 	if (haul_options_given(options, "reject_limit") &&
-		(options->reject_limit == 0 || !options->ignores_errors))
+		(options->reject_limit <= 0 || !options->ignores_errors))
 		haul_argument_refuse(
 			"option \"reject_limit\" must be more than 0, and needs \"on_error\" to be \"ignore\"");
 

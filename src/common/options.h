@@ -164,7 +164,7 @@ typedef struct HaulOptions
 	char *filename;
 	char *program;
 	int ignores_errors;
-	int reject_limit;
+	int64 reject_limit;
 	HaulVerbosity log_verbosity;
 
 	HaulValueOptions values;

@@ -424,7 +424,8 @@ skip_row(HaulRowScan *scan, ErrorData *error)
 
 	if (++scan->skipped > options->reject_limit && options->reject_limit > 0)
 	{
-		error->message = psprintf("more rows are bad than reject_limit (%d) allows: %s",
+		error->message = psprintf("more rows are bad than reject_limit (" INT64_FORMAT
+								  ") allows: %s",
 								  options->reject_limit, error->message);
 		ReThrowError(error);
 	}

@@ -10,21 +10,23 @@
 
 #include "io/rights.h"
 
+#define READING "read a file on the server"
+
+/* "alternative" is a hint of what needs no such right, or NULL. */
 static void
-require_role(Oid user, Oid role, const char *action)
+require_role(Oid user, Oid role, const char *action, const char *alternative)
 {
 	if (!has_privs_of_role(user, role))
-		ereport(
-			ERROR,
-			(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-			 errmsg("permission denied to %s", action),
-			 errdetail("Only roles with the privileges of \"%s\" may do that.",
-					   GetUserNameFromId(role, false)),
-			 user != GetUserId() ?
-				 errhint("A foreign table has the rights of its owner, \"%s\".",
-						 GetUserNameFromId(user, false)) :
-				 errhint(
-					 "Anyone can load from stdin, and read the rejects in haul.rejects.")));
+		ereport(ERROR,
+				(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				 errmsg("permission denied to %s", action),
+				 errdetail("Only roles with the privileges of \"%s\" may do that.",
+						   GetUserNameFromId(role, false)),
+				 user != GetUserId() ?
+					 errhint("A foreign table has the rights of its owner, \"%s\".",
+							 GetUserNameFromId(user, false)) :
+				 alternative != NULL ? errhint("%s", alternative) :
+									   0));
 }
 
 bool
@@ -36,13 +38,21 @@ haul_rights_may_read(Oid role)
 void
 haul_rights_check_read(Oid role)
 {
-	require_role(role, ROLE_PG_READ_SERVER_FILES, "read a file on the server");
+	require_role(role, ROLE_PG_READ_SERVER_FILES, READING, NULL);
+}
+
+void
+haul_rights_check_load(void)
+{
+	require_role(GetUserId(), ROLE_PG_READ_SERVER_FILES, READING,
+				 "Anyone can load from stdin.");
 }
 
 void
 haul_rights_check_write(const char *path)
 {
-	require_role(GetUserId(), ROLE_PG_WRITE_SERVER_FILES, "write a file on the server");
+	require_role(GetUserId(), ROLE_PG_WRITE_SERVER_FILES, "write a file on the server",
+				 "Anyone can read the rejects in haul.rejects.");
 
 	/* It would lead into the data directory. */
 	if (!is_absolute_path(path))
@@ -54,5 +64,6 @@ haul_rights_check_write(const char *path)
 void
 haul_rights_check_program(Oid role)
 {
-	require_role(role, ROLE_PG_EXECUTE_SERVER_PROGRAM, "run a program on the server");
+	require_role(role, ROLE_PG_EXECUTE_SERVER_PROGRAM, "run a program on the server",
+				 NULL);
 }

@@ -7,6 +7,10 @@
 
 extern bool haul_rights_may_read(Oid role);
 extern void haul_rights_check_read(Oid role);
+
+/* The same for the current user, where stdin could take the file's place. */
+extern void haul_rights_check_load(void);
+
 extern void haul_rights_check_write(const char *path);
 extern void haul_rights_check_program(Oid role);
 

@@ -118,6 +118,10 @@ ALTER FOREIGN TABLE t OPTIONS (SET log_verbosity 'silent', reject_limit '4');
 SELECT count(t) FROM t;
 ANALYZE t;
 SELECT reltuples FROM pg_class WHERE oid = 't'::regclass;
+ALTER FOREIGN TABLE t OPTIONS (SET reject_limit '4294967297');
+SELECT count(t) FROM t;
+SELECT failure(format('ALTER FOREIGN TABLE t OPTIONS (SET reject_limit %L)', n))
+FROM unnest('{0, -1, 9223372036854775808}'::text[]) n;
 ALTER FOREIGN TABLE t OPTIONS (SET reject_limit '3');
 SELECT count(t) FROM t;
 
