@@ -155,7 +155,7 @@ BEGIN
 EXCEPTION WHEN OTHERS THEN
     GET STACKED DIAGNOSTICS result = PG_EXCEPTION_CONTEXT;
     RETURN SQLSTATE || ' ' || SQLERRM
-           || coalesce(' @ ' || substring(result FROM 'pg_haul \w+ of ([^\n]*)'), '');
+           || coalesce(' @ ' || substring(result FROM '(?:pg_haul \w+ of|copybook) ([^\n]*)'), '');
 END $$;
 
 -- A file's rows or its error: once if a query and a load agree, and else from each.

@@ -1,31 +1,11 @@
 -- Format "fixed", with fields by position.
 \pset format unaligned
 \pset tuples_only on
+SET DateStyle = ISO;
 
--- What a scan of a file gives, and what a load gives if that is not the same.
-CREATE FUNCTION fixed(columns text, options text, content bytea) RETURNS text
-LANGUAGE plpgsql AS $$
-DECLARE
-    result text[];
-    statement text;
-    context text;
-BEGIN
-    FOREACH statement IN ARRAY '{"INSERT INTO t TABLE f", "SELECT haul.load(''t'', ''haul/in.dat'', layout => ''f'')"}'::text[] LOOP
-        BEGIN
-            EXECUTE format('CREATE FOREIGN TABLE f (%s) SERVER haul_files OPTIONS (filename %L, %s)',
-                           columns, put_bytes('in.dat', content), options);
-            CREATE TABLE t (LIKE f);
-            EXECUTE statement;
-            result := result || coalesce(rows_of('t'), 'no rows');
-            DROP TABLE t;
-            DROP FOREIGN TABLE f;
-        EXCEPTION WHEN OTHERS THEN
-            GET STACKED DIAGNOSTICS context = PG_EXCEPTION_CONTEXT;
-            result := result || concat(SQLSTATE, ' ', SQLERRM, ' @ ' || substring(context FROM 'in.dat", ([^\n]*)'));
-        END;
-    END LOOP;
-    RETURN result[1] || coalesce(' BUT A LOAD: ' || nullif(result[2], result[1]), '');
-END $$;
+-- As read_both(), with the errors of the table's definition too.
+CREATE FUNCTION fixed(columns text, options text, content bytea) RETURNS text LANGUAGE sql
+RETURN coalesce(outcome(format('SELECT read_both(%L, %L, %L)', columns, options, content)), 'no rows');
 
 -- Widths and positions, in any order and overlapping.
 SELECT fixed('a int, b text, c date', $$fields '3, 4, 8'$$, E'  1 ab 20270104\n-20cdef20271231\n');

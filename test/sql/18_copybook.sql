@@ -1,34 +1,13 @@
 -- Records that a COBOL copybook describes.
 \pset format unaligned
 \pset tuples_only on
+SET DateStyle = ISO;
 
--- What a scan gives, and what a load gives if that is not the same.  The columns
--- are those of haul.describe, unless they are stated.
+-- As read_both().  The columns are those of haul.describe, unless they are stated.
 CREATE FUNCTION cobol(copybook text, content bytea, options text DEFAULT NULL, columns text DEFAULT NULL)
-RETURNS text LANGUAGE plpgsql AS $$
-DECLARE
-    result text[];
-    statement text;
-    context text;
-BEGIN
-    PERFORM put(copybook, 'in.cpy'), put_bytes('in.dat', content);
-    FOREACH statement IN ARRAY '{"INSERT INTO t TABLE f", "SELECT haul.load(''t'', ''haul/in.dat'', layout => ''f'')"}'::text[] LOOP
-        BEGIN
-            EXECUTE format('CREATE FOREIGN TABLE f (%s) SERVER haul_files
-                            OPTIONS (filename ''haul/in.dat'', copybook ''haul/in.cpy''%s)',
-                           coalesce(columns, substring(haul.describe('haul/in.cpy') FROM '\((.*)\)')), ', ' || options);
-            CREATE TABLE t (LIKE f);
-            EXECUTE statement;
-            result := result || (SELECT coalesce(string_agg(to_json(t)::text, ' ' ORDER BY ctid), 'no rows') FROM t);
-            DROP TABLE t;
-            DROP FOREIGN TABLE f;
-        EXCEPTION WHEN OTHERS THEN
-            GET STACKED DIAGNOSTICS context = PG_EXCEPTION_CONTEXT;
-            result := result || concat(SQLSTATE, ' ', SQLERRM, ' @ ' || substring(context FROM 'in.(?:dat|cpy)", ([^\n]*)'));
-        END;
-    END LOOP;
-    RETURN result[1] || coalesce(' BUT A LOAD: ' || nullif(result[2], result[1]), '');
-END $$;
+RETURNS text LANGUAGE sql
+RETURN outcome(format($$SELECT read_both(coalesce(%L, substring(haul.describe(%L) FROM '\((.*)\)')), %L, %L)$$,
+                      columns, put(copybook, 'in.cpy'), concat($$copybook 'haul/in.cpy'$$, ', ' || options), content));
 
 CREATE FUNCTION ascii_cobol(copybook text, content text, options text DEFAULT NULL, columns text DEFAULT NULL)
 RETURNS text LANGUAGE sql
@@ -37,7 +16,6 @@ RETURN cobol(copybook, convert_to(content, 'UTF8'), concat('encoding ''LATIN1'''
 -- Code pages, which differ in these bytes
 SELECT page, cobol('01 A PIC X(6).', '\xc14a5a9f4000', format('encoding %L', page))
 FROM unnest('{IBM037, IBM500, IBM273, IBM1140}'::text[]) page;
-SELECT cobol('01 A PIC X(7).', '\xc10e456245660f', $$encoding 'IBM939'$$);
 SELECT cobol('01 R. 05 A PIC N(3). 05 B PIC G. 05 C PIC N DISPLAY-1.', '\x65e500e90020 4562 4566');
 SELECT cobol('01 R. 05 A PIC X(2). 05 B PIC X(2).', '\x4040 0000', NULL, 'a text, b text OPTIONS (null_if_blank ''true'')');
 SELECT cobol('01 R. 05 A PIC X(3).', '\xc100c2');

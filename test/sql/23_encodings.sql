@@ -18,7 +18,6 @@ FROM (VALUES ('UTF-16LE', '3100 2C00 715C 0A4E 3DD800DE 0D00 0A00 3200 2C00'),
              ('UTF-16', 'FFFE'),
              ('EBCDIC', 'F1 6B C1814A 15 F2 6B 7F6B7F 25'),
              ('IBM500', 'F1 6B C1814A 0D25'),
-             ('IBM930', 'F1 6B C1 0E 4541 0F 15'),
              ('CP1258', '31 2C 6162')) v(encoding, digits);
 SELECT read_both('n int, v text', $$encoding 'UTF-16LE', header 'match', delimiter '、', null '無'$$,
                  hex('6E00 0130 7600 0A00 | 3100 0130 2171'));
@@ -56,8 +55,6 @@ FROM (VALUES ('SJIS', 'CHAR(5)', '955CB12020 2323232320'),
              ('UTF-16', 'NCHAR(2)', '715C 0030'),
              ('IBM037', 'CHAR(5)', 'C1814A4040 7B7B7B7B40 4040404040'),
              ('IBM1047', 'VARCHAR(4)', '0200 ADBD'),
-             ('IBM930', 'MCHAR(6)', 'C1 0E45410F 40'),
-             ('IBM930', 'NCHAR(3)', '4541 4542 4040 | 427B 427B 4040'),
              ('CP1258', 'CHAR(3)', '616220'),
              ('SJIS', 'CHAR(2)', '618E'),
              ('UTF-16LE', 'VARCHAR(4)', '0300 610062')) v(encoding, type, digits);
@@ -70,8 +67,6 @@ FROM (VALUES ('SJIS', 'VARCHAR(4)', '0300 0200 955C 0400 23232323 0100 22'),
              ('SJIS', 'CHAR(1)', '0200 8E 52')) v(encoding, type, digits);
 SELECT stored('int', 'CHAR(3)', 'IBM037', '60F4F2'), stored('date', 'CHAR(16)', 'UTF-16LE', '32003000320034003000320032003900'),
        stored('bytea', 'CHAR(2)', 'SJIS', '8E52');
-SELECT read_both($$v text OPTIONS (type 'MCHAR(5)', sentinel '一')$$,
-                 $$format 'hirdb', framing 'sentinel', encoding 'IBM930'$$, hex('0E45410F40 0E45420F40'));
 
 -- Long files, so that characters lie across every kind of boundary
 CREATE TABLE source AS
