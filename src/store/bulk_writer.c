@@ -220,6 +220,7 @@ haul_bulk_writer_create(const HaulWriterConfig *config)
 		.foreign_keys = &checker->foreign_keys,
 		.batch_pages = config->batch_pages,
 		.in_order = config->in_order};
+	haul_out_of_line_init_room(&writer->common.long_room);
 
 	/* The other half is for screening keys, or for sorting rows. */
 	writer->common.indexing = haul_indexing_create(

@@ -17,7 +17,6 @@
 
 #include "common/compat.h"
 #include "store/leaf.h"
-#include "store/out_of_line.h"
 #include "store/packed.h"
 #include "store/pages.h"
 
@@ -384,8 +383,8 @@ store_long_values(HaulLeaf *leaf)
 {
 	StringInfoData shortened = haul_out_of_line_move(
 		leaf->info->ri_RelationDesc, leaf->common->estate->es_output_cid,
-		leaf->common->strategy, leaf->rows.data + leaf->shortened_len,
-		leaf->rows.data + leaf->rows.len);
+		leaf->common->strategy, &leaf->common->long_room,
+		leaf->rows.data + leaf->shortened_len, leaf->rows.data + leaf->rows.len);
 
 	leaf->rows.len = leaf->shortened_len;
 	memcpy(reserve(leaf, &leaf->rows, shortened.len), shortened.data, shortened.len);

@@ -10,6 +10,7 @@
 
 #include "store/checker.h"
 #include "store/indexing.h"
+#include "store/out_of_line.h"
 
 /* What the leaves of one load have in common. */
 typedef struct HaulLeafCommon
@@ -18,6 +19,7 @@ typedef struct HaulLeafCommon
 	TransitionCaptureState *transition_capture;
 	BufferAccessStrategy strategy;
 	MemoryContext scratch; /* reset at will */
+	HaulLongRoom long_room;
 	HaulPosition *position;
 	HaulIndexing *indexing;
 	HaulForeignKeys *foreign_keys;

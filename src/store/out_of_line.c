@@ -37,7 +37,7 @@ typedef struct ChunkKey
 } ChunkKey;
 
 /* Chunks are written once this much is held. */
-#define HELD_CHUNKS_SIZE (HAUL_MAX_EXTENSION * BLCKSZ / 2)
+#define HELD_CHUNKS_SIZE ((HAUL_MAX_EXTENSION - 2) * BLCKSZ)
 
 typedef struct Mover
 {
@@ -49,6 +49,7 @@ typedef struct Mover
 	List *sorters; /* one for each index that takes keys */
 	CommandId command;
 	BufferAccessStrategy strategy;
+	StringInfo tuple;
 	char *chunks; /* packed */
 	char *chunks_end;
 } Mover;
@@ -59,6 +60,13 @@ haul_out_of_line_suits(Relation rel)
 	/* Decoding forgets all chunks at the end of each record with rows of the table. */
 	return OidIsValid(rel->rd_rel->reltoastrelid) && !OidIsValid(rel->rd_toastoid) &&
 		   !RelationIsLogicallyLogged(rel);
+}
+
+void
+haul_out_of_line_init_room(HaulLongRoom *room)
+{
+	initStringInfo(&room->tuple);
+	initStringInfo(&room->chunks);
 }
 
 static void
@@ -198,8 +206,10 @@ shorten(Mover *mover, HeapTuple tuple)
 static void
 append_row(StringInfo rows, Mover *mover, const HaulPackedRow *row)
 {
-	HeapTuple tuple = haul_packed_to_tuple(row);
+	HeapTuple tuple;
 
+	enlargeStringInfo(mover->tuple, (int) haul_packed_tuple_room(row));
+	tuple = haul_packed_to_tuple_in(row, mover->tuple->data);
 	if (haul_packed_tuple_needs_toast(tuple))
 		tuple = shorten(mover, tuple);
 	if (MAXALIGN(tuple->t_len) > MaxHeapTupleSize)
@@ -246,13 +256,13 @@ close_indexes(const Mover *mover)
 
 StringInfoData
 haul_out_of_line_move(Relation rel, CommandId command, BufferAccessStrategy strategy,
-					  char *rows, const char *end)
+					  HaulLongRoom *room, char *rows, const char *end)
 {
 	Mover mover = {.rel = rel,
 				   .toast = table_open(rel->rd_rel->reltoastrelid, RowExclusiveLock),
 				   .command = command,
 				   .strategy = strategy,
-				   .chunks = palloc(HELD_CHUNKS_SIZE + BLCKSZ)};
+				   .tuple = &room->tuple};
 	MemoryContext per_row = AllocSetContextCreate(
 		CurrentMemoryContext, "pg_haul long row", ALLOCSET_DEFAULT_SIZES);
 	HaulSortBudget *budget =
@@ -261,7 +271,8 @@ haul_out_of_line_move(Relation rel, CommandId command, BufferAccessStrategy stra
 	StringInfoData result;
 
 	initStringInfo(&result);
-	mover.chunks_end = mover.chunks;
+	enlargeStringInfo(&room->chunks, HELD_CHUNKS_SIZE + BLCKSZ);
+	mover.chunks = mover.chunks_end = room->chunks.data;
 	open_indexes(&mover, budget);
 
 	old_context = MemoryContextSwitchTo(per_row);

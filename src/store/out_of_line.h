@@ -13,11 +13,25 @@
 extern bool haul_out_of_line_suits(Relation rel);
 
 /*
+ * Buffers that are kept from call to call.  Freed, they would go back to the system,
+ * and each of their pages would fault again.
+ */
+typedef struct HaulLongRoom
+{
+	StringInfoData tuple;
+	StringInfoData chunks; /* packed */
+} HaulLongRoom;
+
+/* They grow in the current memory context. */
+extern void haul_out_of_line_init_room(HaulLongRoom *room);
+
+/*
  * Returns the packed rows as TOAST would leave them, with all that it moves stored and
  * indexed.  They must then go on new pages, or the server would store that again.
  */
 extern StringInfoData haul_out_of_line_move(Relation rel, CommandId command,
-											BufferAccessStrategy strategy, char *rows,
+											BufferAccessStrategy strategy,
+											HaulLongRoom *room, char *rows,
 											const char *end);
 
 #endif /* HAUL_OUT_OF_LINE_H */

@@ -166,11 +166,17 @@ haul_packed_unpack(const HaulPackedRow *row, HeapTupleHeader tuple)
 	memcpy(tuple->t_bits, row->body, row->body_len);
 }
 
-/* As heap_form_tuple() would return it. */
-static inline HeapTuple
-haul_packed_to_tuple(const HaulPackedRow *row)
+static inline Size
+haul_packed_tuple_room(const HaulPackedRow *row)
 {
-	HeapTuple tuple = palloc(HEAPTUPLESIZE + haul_packed_tuple_len(row));
+	return HEAPTUPLESIZE + haul_packed_tuple_len(row);
+}
+
+/* The room must be aligned. */
+static inline HeapTuple
+haul_packed_to_tuple_in(const HaulPackedRow *row, void *room)
+{
+	HeapTuple tuple = room;
 
 	memset(tuple, 0, HEAPTUPLESIZE + SizeofHeapTupleHeader);
 	tuple->t_len = haul_packed_tuple_len(row);
@@ -178,6 +184,13 @@ haul_packed_to_tuple(const HaulPackedRow *row)
 	ItemPointerSetInvalid(&tuple->t_self);
 	haul_packed_unpack(row, tuple->t_data);
 	return tuple;
+}
+
+/* As heap_form_tuple() would return it. */
+static inline HeapTuple
+haul_packed_to_tuple(const HaulPackedRow *row)
+{
+	return haul_packed_to_tuple_in(row, palloc(haul_packed_tuple_room(row)));
 }
 
 #endif /* HAUL_PACKED_H */
