@@ -39,6 +39,12 @@ parse_delimited(HaulColumn *column, uint64 rows)
 	return column->codec.parse(&column->codec, rows, &column->cells);
 }
 
+static uint64
+parse_sent_numeric(HaulColumn *column, uint64 rows)
+{
+	return haul_parse_sent_numeric(&column->codec, rows, &column->cells);
+}
+
 static pg_attribute_always_inline uint64
 transcribe_and_parse(HaulColumn *column, uint64 rows, Transcriber transcribe)
 {
@@ -103,13 +109,6 @@ spell_number(const HaulColumn *column, HaulField *field, char *room)
 	return field->len > 0;
 }
 
-static inline bool
-spell_sent_numeric(const HaulColumn *column, HaulField *field, char *room)
-{
-	*field = (HaulField){room, haul_number_spell_sent(field->data, field->len, room)};
-	return field->len > 0;
-}
-
 /* Its text follows a version number. */
 static inline bool
 unwrap_sent_jsonb(const HaulColumn *column, HaulField *field, char *room)
@@ -130,40 +129,62 @@ DEFINE_PARSER(check_characters)
 DEFINE_PARSER(pass_characters)
 DEFINE_PARSER(translate_characters)
 DEFINE_PARSER(spell_number)
-DEFINE_PARSER(spell_sent_numeric)
 DEFINE_PARSER(unwrap_sent_jsonb)
 
-static uint64
-copy_numbers(HaulColumn *column, uint64 rows)
+static pg_attribute_always_inline uint64
+copy_numbers_to(const HaulColumn *column, uint64 rows, int length)
 {
+	/* In variables, or each store to a row would have them read again. */
 	const HaulScalar *scalar = &column->decoder.format->scalar;
 	const HaulCells cells = column->cells;
-	int length = column->codec.length;
 	int alignment = (int) att_align_nominal(1, column->codec.alignment);
+	int size = column->size;
+	int64 min = column->min;
+	int64 max = column->max;
+	int64 unit = column->unit;
+	bool is_signed = scalar->is_signed;
+	bool big_endian = scalar->big_endian;
+	bool may_be_null = scalar->null_if_blank || scalar->sentinel_len >= 0;
 	uint64 declined = 0;
 
 	for (; rows != 0; rows &= rows - 1)
 	{
 		Size row = pg_rightmost_one_pos64(rows);
-		HaulField field = cells.fields[row * cells.fields_stride];
-		int64 number =
-			scalar->is_signed ?
-				haul_number_load_signed(field.data, column->size, scalar->big_endian) :
-				(int64) haul_number_load(field.data, column->size, scalar->big_endian);
-		char *out = haul_align(cells.ends[row], alignment);
+		const HaulField *field = &cells.fields[row * cells.fields_stride];
+		int64 number = is_signed ?
+						   haul_number_load_signed(field->data, size, big_endian) :
+						   (int64) haul_number_load(field->data, size, big_endian);
+		char *out;
 
-		if (unlikely(field.pending != 0 || field.len != column->size ||
-					 number < column->min || number > column->max ||
-					 haul_scalar_prepare(scalar, &field)))
+		if (unlikely(field->pending != 0 || field->len != size || number < min ||
+					 number > max) ||
+			(unit > 1 && number % unit != 0) ||
+			(may_be_null &&
+			 haul_scalar_prepare(scalar, &(HaulField){field->data, size})))
 		{
 			declined |= UINT64CONST(1) << row;
 			continue;
 		}
+		out = haul_align(cells.ends[row], alignment);
 		store_att_byval(out, (Datum) number, length);
 		cells.values[row * cells.values_stride] = (Datum) number;
 		cells.ends[row] = out + length;
 	}
 	return declined;
+}
+
+static uint64
+copy_numbers(HaulColumn *column, uint64 rows)
+{
+	switch (column->codec.length)
+	{
+		case sizeof(int32):
+			return copy_numbers_to(column, rows, sizeof(int32));
+		case sizeof(int64):
+			return copy_numbers_to(column, rows, sizeof(int64));
+		default:
+			return copy_numbers_to(column, rows, column->codec.length);
+	}
 }
 
 /* For bytea, and for uuid, which is sent as it is stored. */
@@ -200,7 +221,10 @@ copy_bytes(HaulColumn *column, uint64 rows)
 static bool
 find_range(HaulColumn *column, Oid type, int32 typmod)
 {
-	bool rounds = typmod >= 0 && typmod < MAX_TIMESTAMP_PRECISION;
+	/* Of these types only times have a typmod, to whose precision they are rounded. */
+	column->unit = 1;
+	if (typmod >= 0 && typmod < MAX_TIMESTAMP_PRECISION)
+		column->unit = (int64) haul_powers_of_ten[MAX_TIMESTAMP_PRECISION - typmod];
 
 	column->max =
 		PG_INT64_MAX >> (8 - Min(Max(column->codec.length, 1), 8)) * BITS_PER_BYTE;
@@ -229,7 +253,7 @@ find_range(HaulColumn *column, Oid type, int32 typmod)
 				   (type == INT2OID || type == INT4OID || type == INT8OID ||
 					type == FLOAT4OID || type == FLOAT8OID);
 	}
-	return column->codec.by_value && !rounds;
+	return column->codec.by_value;
 }
 
 static bool
@@ -276,7 +300,7 @@ choose_parser(HaulColumn *column, Oid type, int32 typmod)
 	else if (kind == HAUL_KIND_BYTES || (kind == HAUL_KIND_SENT && type == UUIDOID))
 		column->parse = copy_bytes;
 	else if (kind == HAUL_KIND_SENT && type == NUMERICOID)
-		column->parse = parse_by_spell_sent_numeric;
+		column->parse = parse_sent_numeric;
 	else if (kind == HAUL_KIND_SENT && type == JSONBOID)
 		column->parse = parse_by_unwrap_sent_jsonb;
 }

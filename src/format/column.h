@@ -19,6 +19,7 @@ struct HaulColumn
 	uint64 (*parse)(HaulColumn *column, uint64 rows);
 	int64 min; /* of numbers that are stored just as they come */
 	int64 max;
+	int64 unit; /* they must be multiples of this */
 	int size;
 };
 

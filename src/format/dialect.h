@@ -57,6 +57,9 @@ typedef struct HaulFieldPlace
 	uint64 shortened_by; /* and of those within it */
 	bool is_plain;		 /* is it just "size" bytes, always? */
 	bool has_column;
+
+	/* In COPY's format, "size" is only a guess, and this is how a file would say it. */
+	uint32 usual_length_word;
 } HaulFieldPlace;
 
 /* An OCCURS DEPENDING ON. */

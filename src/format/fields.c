@@ -11,6 +11,7 @@
 #include "catalog/pg_type.h"
 #include "mb/pg_wchar.h"
 #include "parser/parse_type.h"
+#include "port/pg_bswap.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -169,6 +170,18 @@ choose_lob_mode(const Work *work, bool is_blob)
 	return mode == HAUL_LOB_AUTO ? HAUL_LOB_NONE : mode;
 }
 
+/* A wrong guess costs only time. */
+static void
+guess_sent_size(Work *work)
+{
+	int32 typmod =
+		work->column->options.type != NULL ? work->from_typmod : work->column->typmod;
+	int size = work->from == BPCHAROID ? typmod - VARHDRSZ : get_typlen(work->from);
+
+	work->place.size = Max(size, 0);
+	work->place.usual_length_word = pg_hton32(work->place.size);
+}
+
 /* Formats csv, text and binary, whose types are the server's. */
 static void
 describe_by_server_type(Work *work)
@@ -199,6 +212,7 @@ describe_by_server_type(Work *work)
 						   HAUL_KIND_CHARACTERS :
 						   HAUL_KIND_SENT;
 	scalar->big_endian = scalar->is_signed = true;
+	guess_sent_size(work);
 	suit_target(work, scalar);
 	apply_options(scalar, field_encoding(work), " ", HAUL_TRIM_NONE, &column->options);
 }

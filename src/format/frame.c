@@ -170,35 +170,51 @@ frame_offsets(const HaulDialect *dialect, HaulRecord *record, int available)
 	return len;
 }
 
-static int
+/*
+ * Each length has to be read before the next can be found.  Where it is the usual one,
+ * the step is taken from the layout instead, and so the processor can run ahead.
+ */
+static pg_attribute_always_inline int
 frame_copy(const HaulDialect *dialect, HaulRecord *record, int available)
 {
 	const char *data = record->data;
-	int at = sizeof(int16);
+	const HaulFieldPlace *places = dialect->places;
+	int nplaces = dialect->nplaces;
+	int64 at = sizeof(int16);
+	int nfields;
 
 	if (available < at)
 		return PREFIX_PAST_END;
-	record->nfields = (int) haul_number_load_signed(data, sizeof(int16), true);
-	if (record->nfields < 0)
+	nfields = record->nfields =
+		(int) haul_number_load_signed(data, sizeof(int16), true);
+	if (nfields < 0)
 		return IMPOSSIBLE;
 
-	for (int i = 0; i < record->nfields; i++)
+	for (int i = 0; i < nfields; i++)
 	{
-		int64 len = haul_number_load_signed(data + at, sizeof(int32), true);
+		int64 start = at + (int) sizeof(int32);
+		uint32 word;
+		int32 len;
 
-		at += sizeof(int32);
-		if (unlikely(at > available || len < -1 || len > available - at))
+		memcpy(&word, data + at, sizeof(word));
+		len = (int32) pg_ntoh32(word);
+		if (likely(i < nplaces) && word == places[i].usual_length_word)
+			at = start + places[i].size;
+		else
+			at = start + Max(len, 0);
+
+		if (unlikely(at > available || len < -1))
 		{
-			blame(record, i, at - (int) sizeof(int32));
-			return at <= available && (len < -1 || len > dialect->max_record_length) ?
+			blame(record, i, (int) (start - sizeof(int32)));
+			return start <= available &&
+						   (len < -1 || len > dialect->max_record_length) ?
 					   IMPOSSIBLE :
 					   PAST_END;
 		}
-		put_field(record, i, data + at, (int) Max(len, 0),
+		put_field(record, i, data + start, (int) (at - start),
 				  len < 0 ? HAUL_FIELD_ABSENT : 0);
-		at += (int) Max(len, 0);
 	}
-	return at;
+	return (int) at;
 }
 
 static int

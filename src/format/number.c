@@ -362,40 +362,6 @@ haul_number_spell(const HaulScalar *scalar, const char *bytes, char *out)
 	}
 }
 
-/* The header is four 16-bit numbers: a count, the first digit's power, sign and scale.
- */
-int
-haul_number_spell_sent(const char *bytes, int len, char *out)
-{
-	const int negative_sign = 0x4000;
-	char digits[2 * DIGIT_ROOM];
-	uint64 header = haul_number_load(bytes, sizeof(uint64), true);
-	int count = (uint16) (header >> 48);
-	int weight = (int16) (header >> 32);
-	int sign = (uint16) (header >> 16);
-	int scale = (uint16) header;
-	int whole = 4 * Max(weight + 1, 0);
-
-	if (len != 8 + 2 * count || (sign & ~negative_sign) != 0 || weight < -8 ||
-		whole + scale > HAUL_MAX_NUMBER_DIGITS || count > 8)
-		return BAD;
-
-	memset(digits, '0', DIGIT_ROOM);
-	for (int i = 0; i < count; i++)
-	{
-		uint32 digit =
-			(uint8) bytes[8 + 2 * i] << BITS_PER_BYTE | (uint8) bytes[9 + 2 * i];
-		uint32 pairs = digit / 100 | digit % 100 << 16;
-		uint32 tens = pairs * 103 >> 10 & 0x000F000F;
-
-		if (digit > 9999)
-			return BAD;
-		haul_word_store(digits + whole + (ptrdiff_t) 4 * (i - weight - 1),
-						(tens | (pairs - 10 * tens) << 8) | HAUL_EACH_BYTE('0'));
-	}
-	return spell_decimal(digits, whole + scale, scale, sign != 0, out);
-}
-
 void
 haul_number_report(const HaulScalar *scalar, const char *bytes)
 {

@@ -18,10 +18,6 @@
 /* Returns the length of the text, or -1 if the bytes are not such a value. */
 extern int haul_number_spell(const HaulScalar *scalar, const char *bytes, char *out);
 
-/* The same for what numeric's send function makes.  It declines all but plain values.
- */
-extern int haul_number_spell_sent(const char *bytes, int len, char *out);
-
 /* Raises the error for bytes that haul_number_spell() refused. */
 extern void haul_number_report(const HaulScalar *scalar, const char *bytes);
 

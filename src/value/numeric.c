@@ -8,6 +8,8 @@
  */
 #include "postgres.h"
 
+#include "port/pg_bswap.h"
+
 #include "value/parsers.h"
 
 #define BASE 10000
@@ -18,6 +20,9 @@
 #define SHORT_SCALE_SHIFT 7
 #define SHORT_SCALE_MAX 63
 #define SHORT_WEIGHT_MASK 0x7F
+
+#define SENT_HEADER_SIZE 8
+#define SENT_NEGATIVE 0x4000
 
 /* Digits after the point are read in two parts, each whole in base 10000. */
 #define FRACTION_PART 16
@@ -160,9 +165,44 @@ split_short(const char *text, int len, HaulDecimal *number)
 	return (others & (others - 1)) == 0 && ((others == 0) | (text[point] == '.'));
 }
 
+/*
+ * Sets the scale that the column gives a value, and returns false unless it takes the
+ * value as it is.
+ */
+static inline bool
+apply_typmod(int32 typmod, int whole_len, int *scale)
+{
+	int fraction_len = *scale;
+
+	if (typmod < VARHDRSZ)
+		return true;
+
+	/* A negative scale reads as a huge one here, and so is declined. */
+	*scale = (typmod - VARHDRSZ) & 0xFFFF;
+	return fraction_len <= *scale && whole_len <= ((typmod - VARHDRSZ) >> 16) - *scale;
+}
+
+/* The header's size does not depend on so short a payload. */
+static inline char *
+begin_value(const HaulCodec *codec, char *out, Datum *value)
+{
+	return haul_begin_varlena(codec, out, 0, value);
+}
+
+static inline char *
+end_value(const HaulCodec *codec, char *payload, char *end)
+{
+	if (codec->packable)
+		SET_VARSIZE_SHORT(payload - VARHDRSZ_SHORT, end - payload + VARHDRSZ_SHORT);
+	else
+		SET_VARSIZE(payload - VARHDRSZ, end - payload + VARHDRSZ);
+	return end;
+}
+
 HAUL_PARSER(haul_parse_numeric)
 {
 	HaulDecimal number;
+	bool only_zero;
 	int scale;
 	char *payload;
 	char *end;
@@ -174,27 +214,71 @@ HAUL_PARSER(haul_parse_numeric)
 		return NULL;
 
 	scale = number.fraction_len;
-	if (codec->typmod >= VARHDRSZ)
-	{
-		/* A negative scale reads as a huge one here, and so is declined. */
-		int precision = (codec->typmod - VARHDRSZ) >> 16;
-		bool only_zero = (number.whole_len == 1) & (number.whole[0] == '0');
-
-		scale = (codec->typmod - VARHDRSZ) & 0xFFFF;
-		if (number.fraction_len > scale ||
-			number.whole_len - only_zero > precision - scale)
-			return NULL;
-	}
-
-	/* The header's size does not depend on so short a payload. */
-	payload = haul_begin_varlena(codec, out, 0, value);
-	end = write_numeric(&number, scale, payload);
-	if (unlikely(end == NULL))
+	only_zero = (number.whole_len == 1) & (number.whole[0] == '0');
+	if (!apply_typmod(codec->typmod, number.whole_len - only_zero, &scale))
 		return NULL;
 
-	if (codec->packable)
-		SET_VARSIZE_SHORT(out, end - out);
-	else
-		SET_VARSIZE(payload - VARHDRSZ, end - payload + VARHDRSZ);
-	return end;
+	payload = begin_value(codec, out, value);
+	end = write_numeric(&number, scale, payload);
+	return likely(end != NULL) ? end_value(codec, payload, end) : NULL;
+}
+
+static inline int
+sent_word(const char *bytes, int number)
+{
+	uint16 word;
+
+	memcpy(&word, bytes + sizeof(word) * number, sizeof(word));
+	return pg_ntoh16(word);
+}
+
+/*
+ * Four words (count of digits, weight, sign and scale) and then the digits, much as
+ * they are stored.  Any that the receive function would trim or round are declined.
+ */
+HAUL_PARSER(haul_parse_sent_numeric)
+{
+	const char *digits = text + SENT_HEADER_SIZE;
+	int count = sent_word(text, 0);
+	int weight = (int16) sent_word(text, 1);
+	int sign = sent_word(text, 2);
+	int scale = sent_word(text, 3);
+	int whole_len = 0;
+	bool is_bad = false;
+	uint16 header;
+	char *payload;
+
+	if (len != SENT_HEADER_SIZE + count * (int) sizeof(uint16) ||
+		count > MAX_BASE_DIGITS || (sign & ~SENT_NEGATIVE) != 0 ||
+		abs(weight) > SHORT_WEIGHT_MASK / 2)
+		return NULL;
+
+	if (count > 0)
+	{
+		int first = sent_word(digits, 0);
+		uint32 last = sent_word(digits, count - 1);
+		int unshown = Max((count - 1 - weight) * BASE_DIGITS - scale, 0);
+
+		if (first == 0 || last == 0 || unshown >= BASE_DIGITS ||
+			last % (uint32) haul_powers_of_ten[unshown] != 0)
+			return NULL;
+		whole_len =
+			weight * BASE_DIGITS + 1 + (first > 9) + (first > 99) + (first > 999);
+	}
+	if (!apply_typmod(codec->typmod, Max(whole_len, 0), &scale) ||
+		scale > SHORT_SCALE_MAX)
+		return NULL;
+
+	out = payload = begin_value(codec, out, value);
+	header = make_header(count == 0, sign != 0, weight, scale);
+	memcpy(out, &header, sizeof(header));
+	out += sizeof(header);
+	for (int i = 0; i < count; i++, out += sizeof(uint16))
+	{
+		uint16 digit = (uint16) sent_word(digits, i);
+
+		is_bad |= digit >= BASE;
+		memcpy(out, &digit, sizeof(digit));
+	}
+	return is_bad ? NULL : end_value(codec, payload, out);
 }

@@ -77,6 +77,9 @@ extern HAUL_DECLARE_PARSER(haul_parse_json);
 extern HAUL_DECLARE_PARSER(haul_parse_jsonb);
 extern HAUL_DECLARE_PARSER(haul_parse_array);
 
+/* Not for text, but for what numeric's send function makes. */
+extern HAUL_DECLARE_PARSER(haul_parse_sent_numeric);
+
 /* These make a parser's state. */
 extern void *haul_timestamptz_prepare(void);
 extern void *haul_enum_prepare(List *labels);

@@ -123,6 +123,41 @@ FROM unnest(ARRAY['00', '0002 0000', '0002 00000002 00', '0002 00000002 0002 FFF
                   '0002 00000004 00000002 FFFFFFFF FFFF', '0002 00000001 02 FFFFFFFF FFFF',
                   '0002 FFFFFFFF 0000000A 0001 0000 0000 0000 2710 FFFF']) digits;
 
+-- Times are rounded to the column's precision, if they need to be.
+SELECT read_both('a timestamp(0), b time(2)', $$format 'binary'$$, pg_read_binary_file(put_query($$
+    SELECT t, t::time FROM unnest('{1999-12-31 23:59:58, 1999-12-31 23:59:58.5, 2027-01-04 01:02:03.456}'::timestamp[]) t$$,
+    'times', 'FORMAT binary')));
+
+-- Numerics that no server would send, and those at the edge of a column's precision
+SELECT put_bytes('in', hex(:'signature' || '00000000 00000000')
+           || string_agg('\x0001' || int4send(8 + length(digits)) || int2send((length(digits) / 2)::int2)
+                         || int2send(weight) || sign || int2send(scale) || digits, '') || '\xffff')
+FROM unnest(ARRAY['', '0000', '0001', '03E7', '03E8', '270F', '0000 0064', '000A 0000', '0063 26AC', '0001 0002 0003',
+                  repeat('1000', 14)]) spelled, hex(spelled) digits,
+     unnest('{-65, -32, -31, -2, -1, 0, 1, 2, 63, 64}'::int2[]) weight,
+     unnest('{0, 1, 2, 3, 4, 8, 63, 64}'::int2[]) scale, unnest(ARRAY[hex('0000'), hex('4000')]) sign;
+CREATE TABLE received (v numeric);
+SELECT full_path('in') AS path \gset
+COPY received FROM :'path' (FORMAT binary);
+CREATE FUNCTION numerics_as(type text, fits text) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    result text;
+BEGIN
+    EXECUTE format('CREATE TABLE assigned (v %s);
+                    CREATE TABLE loaded (LIKE assigned);
+                    INSERT INTO assigned SELECT v FROM received WHERE %s', type, fits);
+    result := counts(haul.load('loaded', 'haul/in', max_rejects => -1, options => '{"format": "binary"}'));
+    result := format('%s; %s differ', result, contents_differing('assigned', 'loaded'));
+    DROP TABLE assigned, loaded;
+    RETURN result;
+END $$;
+SELECT type, numerics_as(type, fits)
+FROM (VALUES ('numeric', 'true'), ('numeric(5,2)', 'abs(v) < 999.995'),
+             ('numeric(4,4)', 'abs(v) < 0.99995'), ('numeric(3,5)', 'abs(v) < 0.009995'),
+             ('numeric(3,-1)', 'abs(v) < 9995'), ('numeric(80,70)', 'abs(v) < 1e10')) v(type, fits);
+DROP TABLE received;
+DROP FUNCTION numerics_as;
+
 -- An unknown version of jsonb, alone or in an array, is bad data like any other.
 SELECT read_both('a jsonb, b jsonb[]', concat($$format 'binary'$$, more),
                  hex(:'signature' || '00000000 00000000 0002 00000002 0137 FFFFFFFF' || digits || 'FFFF'))
