@@ -27,7 +27,6 @@
 
 /* After this many bytes, one more page that is partly empty is of no account. */
 #define MIN_LONG_VALUES_SIZE ((Size) 128 * BLCKSZ)
-#define LONG_ROW_SIZE (2 * BLCKSZ)
 
 static bool
 has_after_row_trigger(const TriggerDesc *triggers)
@@ -368,7 +367,7 @@ static void
 consider_long_values(HaulLeaf *leaf)
 {
 	if (leaf->stored_with_toast >= MIN_LONG_VALUES_SIZE &&
-		leaf->rows.len / LONG_ROW_SIZE >= leaf->nrows &&
+		leaf->rows.len / (int) TOAST_TUPLE_THRESHOLD >= leaf->nrows &&
 		suits_long_values(leaf->info->ri_RelationDesc))
 	{
 		/* So that the last rows get a page too, however few they are. */

@@ -2,8 +2,8 @@
  * out_of_line.c
  *		Store long values in a table's TOAST table, a page at a time.
  *
- * Only values longer than a page are moved here, since the server would move those
- * whatever else the row holds.  It then has its say on the rest of the row.
+ * Only values longer than TOAST lets a whole row be are moved here, since the server
+ * would move those whatever else the row holds.  It then has its say on the rest.
  */
 #include "postgres.h"
 
@@ -170,9 +170,10 @@ move_value(Mover *mover, const char *value)
 }
 
 static bool
-is_long(Datum value)
+is_long(const Mover *mover, Datum value)
 {
-	return VARSIZE_ANY(DatumGetPointer(value)) > BLCKSZ;
+	return VARSIZE_ANY(DatumGetPointer(value)) >
+		   (Size) RelationGetToastTupleTarget(mover->rel, TOAST_TUPLE_TARGET);
 }
 
 static HeapTuple
@@ -191,10 +192,10 @@ shorten(Mover *mover, HeapTuple tuple)
 	{
 		Form_pg_attribute column = TupleDescAttr(desc, i);
 
-		if (isnull[i] || !haul_toast_comes_first(column) || !is_long(values[i]))
+		if (isnull[i] || !haul_toast_comes_first(column) || !is_long(mover, values[i]))
 			continue;
 		values[i] = haul_toast_try_compression(column, values[i]);
-		if (is_long(values[i]))
+		if (is_long(mover, values[i]))
 			values[i] = move_value(mover, DatumGetPointer(values[i]));
 	}
 

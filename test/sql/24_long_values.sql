@@ -1,4 +1,4 @@
--- Many values longer than a page are stored as COPY would store them.
+-- Many long values are stored as COPY would store them.
 CREATE TABLE copied (id int PRIMARY KEY, gone int, plain bytea, packed text, kept text, middling text);
 ALTER TABLE copied DROP gone, ALTER kept SET STORAGE EXTERNAL, ALTER middling SET STORAGE MAIN;
 CREATE INDEX ON copied (md5(plain));
@@ -49,6 +49,22 @@ VACUUM loaded;
 SELECT counts(haul.load('loaded', 'haul/in.csv', max_rejects => -1));
 TABLE compared;
 
+-- Values of a few kB are moved only if the table's toast_tuple_target says so.
+SELECT put_query($$
+    SELECT i, substr(noise, i, 1900 + pick(i, 1, 5000)), encode(substr(noise, i, 100), 'hex') || repeat('x', pick(i, 2, 3000)),
+           repeat('k', pick(i, 3, 300)), NULL
+    FROM generate_series(1, 1000) i,
+         (SELECT string_agg(sha512(int4send(n)), '') FROM generate_series(1, 200) n) AS s (noise)$$);
+CREATE FUNCTION with_target(target int) RETURNS compared LANGUAGE plpgsql AS $$
+BEGIN
+    EXECUTE format('ALTER TABLE copied SET (toast_tuple_target = %1$s); ALTER TABLE loaded SET (toast_tuple_target = %1$s);
+                    TRUNCATE copied, loaded; COPY copied FROM %2$L (FORMAT csv)', target, full_path('in.csv'));
+    PERFORM haul.load('loaded', 'haul/in.csv');
+    RETURN (SELECT compared FROM compared);
+END $$;
+SELECT target, c.* FROM unnest('{128, 2032, 4080}'::int[]) target, with_target(target) c;
+
+DROP FUNCTION with_target;
 DROP VIEW compared;
 DROP TABLE copied, loaded, seen;
 DROP FUNCTION chunks_of, note_digest;
