@@ -17,7 +17,6 @@
 
 #include "common/compat.h"
 #include "store/leaf.h"
-#include "store/out_of_line.h"
 #include "store/packed.h"
 #include "store/pages.h"
 
@@ -28,7 +27,6 @@
 
 /* After this many bytes, one more page that is partly empty is of no account. */
 #define MIN_LONG_VALUES_SIZE ((Size) 128 * BLCKSZ)
-#define LONG_ROW_SIZE (2 * BLCKSZ)
 
 static bool
 has_after_row_trigger(const TriggerDesc *triggers)
@@ -369,7 +367,7 @@ static void
 consider_long_values(HaulLeaf *leaf)
 {
 	if (leaf->stored_with_toast >= MIN_LONG_VALUES_SIZE &&
-		leaf->rows.len / LONG_ROW_SIZE >= leaf->nrows &&
+		leaf->rows.len / (int) TOAST_TUPLE_THRESHOLD >= leaf->nrows &&
 		suits_long_values(leaf->info->ri_RelationDesc))
 	{
 		/* So that the last rows get a page too, however few they are. */
@@ -384,8 +382,8 @@ store_long_values(HaulLeaf *leaf)
 {
 	StringInfoData shortened = haul_out_of_line_move(
 		leaf->info->ri_RelationDesc, leaf->common->estate->es_output_cid,
-		leaf->common->strategy, leaf->rows.data + leaf->shortened_len,
-		leaf->rows.data + leaf->rows.len);
+		leaf->common->strategy, &leaf->common->long_room,
+		leaf->rows.data + leaf->shortened_len, leaf->rows.data + leaf->rows.len);
 
 	leaf->rows.len = leaf->shortened_len;
 	memcpy(reserve(leaf, &leaf->rows, shortened.len), shortened.data, shortened.len);

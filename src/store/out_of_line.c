@@ -2,8 +2,8 @@
  * out_of_line.c
  *		Store long values in a table's TOAST table, a page at a time.
  *
- * Only values longer than a page are moved here, since the server would move those
- * whatever else the row holds.  It then has its say on the rest of the row.
+ * Only values longer than TOAST lets a whole row be are moved here, since the server
+ * would move those whatever else the row holds.  It then has its say on the rest.
  */
 #include "postgres.h"
 
@@ -37,7 +37,7 @@ typedef struct ChunkKey
 } ChunkKey;
 
 /* Chunks are written once this much is held. */
-#define HELD_CHUNKS_SIZE (HAUL_MAX_EXTENSION * BLCKSZ / 2)
+#define HELD_CHUNKS_SIZE ((HAUL_MAX_EXTENSION - 2) * BLCKSZ)
 
 typedef struct Mover
 {
@@ -49,6 +49,7 @@ typedef struct Mover
 	List *sorters; /* one for each index that takes keys */
 	CommandId command;
 	BufferAccessStrategy strategy;
+	StringInfo tuple;
 	char *chunks; /* packed */
 	char *chunks_end;
 } Mover;
@@ -59,6 +60,13 @@ haul_out_of_line_suits(Relation rel)
 	/* Decoding forgets all chunks at the end of each record with rows of the table. */
 	return OidIsValid(rel->rd_rel->reltoastrelid) && !OidIsValid(rel->rd_toastoid) &&
 		   !RelationIsLogicallyLogged(rel);
+}
+
+void
+haul_out_of_line_init_room(HaulLongRoom *room)
+{
+	initStringInfo(&room->tuple);
+	initStringInfo(&room->chunks);
 }
 
 static void
@@ -162,9 +170,10 @@ move_value(Mover *mover, const char *value)
 }
 
 static bool
-is_long(Datum value)
+is_long(const Mover *mover, Datum value)
 {
-	return VARSIZE_ANY(DatumGetPointer(value)) > BLCKSZ;
+	return VARSIZE_ANY(DatumGetPointer(value)) >
+		   (Size) RelationGetToastTupleTarget(mover->rel, TOAST_TUPLE_TARGET);
 }
 
 static HeapTuple
@@ -183,10 +192,10 @@ shorten(Mover *mover, HeapTuple tuple)
 	{
 		Form_pg_attribute column = TupleDescAttr(desc, i);
 
-		if (isnull[i] || !haul_toast_comes_first(column) || !is_long(values[i]))
+		if (isnull[i] || !haul_toast_comes_first(column) || !is_long(mover, values[i]))
 			continue;
 		values[i] = haul_toast_try_compression(column, values[i]);
-		if (is_long(values[i]))
+		if (is_long(mover, values[i]))
 			values[i] = move_value(mover, DatumGetPointer(values[i]));
 	}
 
@@ -198,8 +207,10 @@ shorten(Mover *mover, HeapTuple tuple)
 static void
 append_row(StringInfo rows, Mover *mover, const HaulPackedRow *row)
 {
-	HeapTuple tuple = haul_packed_to_tuple(row);
+	HeapTuple tuple;
 
+	enlargeStringInfo(mover->tuple, (int) haul_packed_tuple_room(row));
+	tuple = haul_packed_to_tuple_in(row, mover->tuple->data);
 	if (haul_packed_tuple_needs_toast(tuple))
 		tuple = shorten(mover, tuple);
 	if (MAXALIGN(tuple->t_len) > MaxHeapTupleSize)
@@ -246,13 +257,13 @@ close_indexes(const Mover *mover)
 
 StringInfoData
 haul_out_of_line_move(Relation rel, CommandId command, BufferAccessStrategy strategy,
-					  char *rows, const char *end)
+					  HaulLongRoom *room, char *rows, const char *end)
 {
 	Mover mover = {.rel = rel,
 				   .toast = table_open(rel->rd_rel->reltoastrelid, RowExclusiveLock),
 				   .command = command,
 				   .strategy = strategy,
-				   .chunks = palloc(HELD_CHUNKS_SIZE + BLCKSZ)};
+				   .tuple = &room->tuple};
 	MemoryContext per_row = AllocSetContextCreate(
 		CurrentMemoryContext, "pg_haul long row", ALLOCSET_DEFAULT_SIZES);
 	HaulSortBudget *budget =
@@ -261,7 +272,8 @@ haul_out_of_line_move(Relation rel, CommandId command, BufferAccessStrategy stra
 	StringInfoData result;
 
 	initStringInfo(&result);
-	mover.chunks_end = mover.chunks;
+	enlargeStringInfo(&room->chunks, HELD_CHUNKS_SIZE + BLCKSZ);
+	mover.chunks = mover.chunks_end = room->chunks.data;
 	open_indexes(&mover, budget);
 
 	old_context = MemoryContextSwitchTo(per_row);
