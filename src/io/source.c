@@ -35,8 +35,10 @@ add_source(HaulSources *sources, HaulSourceKind kind, const char *name)
 			repalloc(sources->items, sizeof(HaulSource) * 2 * sources->count);
 
 	source = &sources->items[sources->count++];
-	*source =
-		(HaulSource){.kind = kind, .name = pstrdup(name), .label = printable(name)};
+	*source = (HaulSource){.kind = kind,
+						   .name = pstrdup(name),
+						   .label = printable(name),
+						   .offers_stdin = sources->offers_stdin};
 	sources->all_files &= kind == HAUL_SOURCE_FILE;
 	return source;
 }
@@ -50,7 +52,7 @@ add_path(HaulSources *sources, const char *path)
 	const char *label = printable(path);
 
 	if (stat(path, &status) != 0)
-		haul_source_report_open_failure(label);
+		haul_source_report_open_failure(label, sources->offers_stdin);
 	if (S_ISDIR(status.st_mode))
 		return false;
 
@@ -100,13 +102,12 @@ add_matches(HaulSources *sources, const char *pattern)
 }
 
 static void
-add_name(HaulSources *sources, const char *name, Oid role, bool missing_ok)
+add_name(HaulSources *sources, const char *name, bool missing_ok)
 {
 	int count_before = sources->count;
 	struct stat status;
 	bool exists;
 
-	haul_rights_check_read(role);
 	exists = stat(name, &status) == 0;
 	if (!exists && strpbrk(name, "*?[") != NULL)
 		add_matches(sources, name);
@@ -125,7 +126,8 @@ haul_sources_from_path(const char *path, Oid role, bool missing_ok)
 {
 	HaulSources *sources = palloc0(sizeof(HaulSources));
 
-	add_name(sources, path, role, missing_ok);
+	haul_rights_check_read(role);
+	add_name(sources, path, missing_ok);
 	return sources;
 }
 
@@ -139,6 +141,7 @@ haul_sources_from_names(List *names)
 		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 						errmsg("the list of sources is empty")));
 
+	sources->offers_stdin = true;
 	foreach(cell, names)
 	{
 		const char *name = lfirst(cell);
@@ -152,7 +155,8 @@ haul_sources_from_names(List *names)
 			continue;
 		}
 
-		add_name(sources, name, GetUserId(), false);
+		haul_rights_check_load();
+		add_name(sources, name, false);
 	}
 	return sources;
 }
@@ -202,7 +206,7 @@ haul_source_check_not_replaced(const HaulSource *source)
 }
 
 void
-haul_source_report_open_failure(const char *label)
+haul_source_report_open_failure(const char *label, bool offers_stdin)
 {
 	int error = errno;
 
@@ -210,8 +214,10 @@ haul_source_report_open_failure(const char *label)
 		ERROR,
 		(errcode_for_file_access(),
 		 errmsg("could not open file \"%s\" for reading: %m", label),
-		 error == ENOENT || error == EACCES ?
+		 error != ENOENT && error != EACCES ?
+			 0 :
+		 offers_stdin ?
 			 errhint(
 				 "The server opens the file, as its own operating system user. To send a file from the client, use the source \"stdin\", or in psql \\copy with the option \"haul\".") :
-			 0));
+			 errhint("The server opens the file, as its own operating system user.")));
 }

@@ -27,6 +27,7 @@ typedef struct HaulSource
 	dev_t device;
 	ino_t inode;
 	int64 size; /* of a file */
+	bool offers_stdin;
 	struct HaulRemote *remote;
 } HaulSource;
 
@@ -35,7 +36,8 @@ typedef struct HaulSources
 	int count;
 	HaulSource *items;
 	bool all_files;
-	int64 total_size; /* of the files among them */
+	bool offers_stdin; /* could the user have named it instead? */
+	int64 total_size;  /* of the files among them */
 } HaulSources;
 
 /* Each name (a C string) is a path, a glob or "stdin". */
@@ -53,6 +55,6 @@ extern void haul_sources_archive(HaulArchive *archive, HaulSources *sources);
 extern void haul_source_check_not_replaced(const HaulSource *source);
 
 /* Raises the error that errno calls for. */
-extern void haul_source_report_open_failure(const char *label);
+extern void haul_source_report_open_failure(const char *label, bool offers_stdin);
 
 #endif /* HAUL_SOURCE_H */

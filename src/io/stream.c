@@ -136,7 +136,8 @@ open_file(HaulStream *stream)
 	stream->descriptor =
 		BasicOpenFile(stream->source->name, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 	if (stream->descriptor < 0)
-		haul_source_report_open_failure(stream->source->label);
+		haul_source_report_open_failure(stream->source->label,
+										stream->source->offers_stdin);
 	release_with_memory(stream);
 }
 

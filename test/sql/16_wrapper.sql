@@ -146,6 +146,9 @@ FROM (VALUES ('n int', $$filenam 'x'$$), ('n int', $$filename 'x', program 'y'$$
              ('n int', $$format 'csv'$$), ('n int', $$filename 'haul/absent'$$),
              ('n int', $$filename 'haul/absent*'$$), ('n int', $$filename 'haul'$$),
              ('n int', $$program 'echo 1; exit 3'$$)) v (columns, options);
+CREATE FOREIGN TABLE t (n int) SERVER haul_files OPTIONS (filename 'haul/absent');
+TABLE t;
+DROP FOREIGN TABLE t;
 SELECT failure($$CREATE SERVER s FOREIGN DATA WRAPPER haul_fdw OPTIONS (format 'csv')$$);
 INSERT INTO parts (id) VALUES (1);
 
