@@ -284,8 +284,8 @@ add_by_server(Insertion *insertion, Obstacle obstacle)
 			btree->report_duplicate(btree, tuple, other, tuple->t_tid);
 
 		_bt_doinsert(btree->index, tuple,
-					 btree->info->ii_Unique ? UNIQUE_CHECK_YES : UNIQUE_CHECK_NO, false,
-					 btree->table);
+					 btree->info->ii_Unique ? UNIQUE_CHECK_YES : UNIQUE_CHECK_NO,
+					 btree->gets_versions, btree->table);
 	}
 }
 

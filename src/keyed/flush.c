@@ -6,7 +6,6 @@
 
 #include "catalog/pg_type.h"
 #include "utils/memutils.h"
-#include "utils/typcache.h"
 
 #include "common/compat.h"
 #include "common/statement.h"
@@ -14,7 +13,7 @@
 
 #define FIRST_CAPACITY 64
 
-/* Fewer new rows are inserted sooner than a bulk writer is set up. */
+/* Fewer rows are written one by one sooner than anything better is set up. */
 #define MIN_BULK_ROWS 200
 
 typedef struct KeyOrder
@@ -116,13 +115,7 @@ sort_by_key(HaulKeyedTable *table, KeyOrder *order)
 	for (int column = take_prefixes(table, first) ? first : -1;
 		 (column = bms_next_member(key, column)) >= 0;)
 	{
-		Form_pg_attribute attribute = TupleDescAttr(table->rows->desc, column);
-		SortSupport support = &order->support[order->ncolumns];
-
-		*support = (SortSupportData){.ssup_cxt = CurrentMemoryContext,
-									 .ssup_collation = attribute->attcollation};
-		PrepareSortSupportFromOrderingOp(
-			lookup_type_cache(attribute->atttypid, TYPECACHE_LT_OPR)->lt_opr, support);
+		haul_rows_prepare_order(table->rows, column, &order->support[order->ncolumns]);
 		order->columns[order->ncolumns++] = column;
 	}
 	sort_changes(table->held, table->nheld, order);
@@ -161,12 +154,20 @@ apply_held(HaulKeyedTable *table)
 	bool folds = table->held_inserts < table->nheld;
 	KeyOrder order = {0};
 	Bulk bulk = {0};
+	HaulBulkMeans means = {0};
 	int count;
 
 	if (folds)
 		sort_by_key(table, &order);
+	if (table->nheld - table->held_inserts >= MIN_BULK_ROWS)
+	{
+		haul_rows_advance();
+		means.walk = haul_walk_begin(table->rows, table->free_key->columns);
+		means.versions = haul_versions_begin(table->rows);
+	}
 	if (table->held_inserts + table->held_merges >= MIN_BULK_ROWS)
 		begin_bulk(table, &bulk);
+	means.writer = bulk.writer;
 
 	for (int first = 0; first < table->nheld; first += count)
 	{
@@ -177,9 +178,15 @@ apply_held(HaulKeyedTable *table)
 			count++;
 
 		bulk.position.line = first + 1;
-		haul_fold_apply(table, run, count, bulk.writer);
+		haul_fold_apply(table, run, count, &means);
 		if (bulk.writer != NULL && bulk.writer->flush_due)
 			bulk.writer->flush(bulk.writer, false);
+	}
+
+	if (means.walk != NULL)
+	{
+		haul_walk_end(means.walk);
+		haul_versions_end(means.versions);
 	}
 	end_bulk(&bulk);
 }

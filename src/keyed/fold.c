@@ -209,13 +209,16 @@ is_own_rewrite(TupleTableSlot *slot)
 
 /* A lone insert leaves it to the unique index whether the key is there. */
 static HaulRowLeaf *
-find_row(HaulKeyedTable *table, const HaulRowChange *first, int count)
+find_row(HaulKeyedTable *table, const HaulRowChange *first, int count, HaulWalk *walk)
 {
 	const HaulKey *key =
 		first->key != NULL || count == 1 ? first->key : table->free_key;
 	bool locks = !table->keyed->config.holds;
 	HaulRowLeaf *leaf =
-		key != NULL ? haul_search_find(key->search, first->old, locks) : NULL;
+		key != NULL && walk != NULL ? haul_walk_find(walk, first->old) : NULL;
+
+	if (leaf == NULL && key != NULL)
+		leaf = haul_search_find(key->search, first->old, locks);
 
 	/* Another source of a merge may have changed the key already. */
 	if (leaf == NULL && key != NULL && first->merges &&
@@ -250,10 +253,10 @@ insert_version(HaulKeyedTable *table, HaulWriter *writer)
 
 void
 haul_fold_apply(HaulKeyedTable *table, const HaulHeldChange *run, int count,
-				HaulWriter *writer)
+				const HaulBulkMeans *means)
 {
 	MemoryContext old_context = MemoryContextSwitchTo(table->keyed->run_memory);
-	HaulRowLeaf *leaf = find_row(table, run->change, count);
+	HaulRowLeaf *leaf = find_row(table, run->change, count, means->walk);
 	bool exists = leaf != NULL;
 
 	for (int i = 0; i < count; i++)
@@ -266,12 +269,14 @@ haul_fold_apply(HaulKeyedTable *table, const HaulHeldChange *run, int count,
 	}
 	forget_arrays(table);
 
-	if (leaf != NULL && exists)
+	if (leaf != NULL && exists && means->versions != NULL)
+		haul_versions_update(means->versions, leaf, table->version);
+	else if (leaf != NULL && exists)
 		haul_rows_update(table->rows, leaf, table->version);
 	else if (leaf != NULL)
 		haul_rows_delete(leaf);
 	else if (exists)
-		insert_version(table, writer);
+		insert_version(table, means->writer);
 
 	if (leaf != NULL)
 		ExecClearTuple(leaf->found);

@@ -373,7 +373,7 @@ haul_keyed_apply(HaulKeyedTable *table, HaulRowChange *change)
 	}
 	else
 		haul_flush_table(table);
-	haul_fold_apply(table, &(HaulHeldChange){.change = change}, 1, NULL);
+	haul_fold_apply(table, &(HaulHeldChange){.change = change}, 1, &(HaulBulkMeans){0});
 }
 
 void

@@ -14,6 +14,7 @@
 #include "executor/nodeModifyTable.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
+#include "utils/typcache.h"
 
 #include "common/catalog.h"
 #include "common/compat.h"
@@ -103,6 +104,10 @@ open_leaf(HaulRowTable *table, int number)
 	match_columns(table, leaf);
 
 	leaf->has_triggers = haul_rules_any_trigger_fires(leaf->rel, 0);
+
+	/* Else the executor would lock each row for them, and recheck it with no plan. */
+	if (!leaf->has_triggers)
+		leaf->info->ri_TrigDesc = NULL;
 	leaf->found = table_slot_create(leaf->rel, &leaf->estate->es_tupleTable);
 	leaf->row = ExecInitExtraTupleSlot(leaf->estate, RelationGetDescr(leaf->rel),
 									   &TTSOpsVirtual);
@@ -147,6 +152,17 @@ haul_rows_route(HaulRowTable *table, HaulRow row)
 	context->ecxt_scantuple->tts_isnull = row.isnull;
 	number = haul_router_route(table->router, context);
 	return number == HAUL_NO_LEAF ? NULL : haul_rows_leaf(table, number);
+}
+
+void
+haul_rows_prepare_order(const HaulRowTable *table, int column, SortSupport support)
+{
+	Form_pg_attribute attribute = TupleDescAttr(table->desc, column);
+
+	*support = (SortSupportData){.ssup_cxt = CurrentMemoryContext,
+								 .ssup_collation = attribute->attcollation};
+	PrepareSortSupportFromOrderingOp(
+		lookup_type_cache(attribute->atttypid, TYPECACHE_LT_OPR)->lt_opr, support);
 }
 
 void
@@ -212,7 +228,7 @@ begin_write(HaulRowLeaf *leaf)
 {
 	leaf->estate->es_output_cid = GetCurrentCommandId(true);
 	leaf->estate->es_snapshot = GetActiveSnapshot();
-	if (leaf->info->ri_TrigDesc != NULL)
+	if (leaf->has_triggers)
 		AfterTriggerBeginQuery();
 
 	/* A trigger keeps what it makes in the current context for later rows. */
@@ -224,7 +240,7 @@ begin_write(HaulRowLeaf *leaf)
 static void
 end_write(HaulRowLeaf *leaf, MemoryContext old_context)
 {
-	if (leaf->info->ri_TrigDesc != NULL)
+	if (leaf->has_triggers)
 		AfterTriggerEndQuery(leaf->estate);
 	MemoryContextSwitchTo(old_context);
 	ResetPerTupleExprContext(leaf->estate);

@@ -9,6 +9,7 @@
 #define HAUL_ROWS_H
 
 #include "nodes/execnodes.h"
+#include "utils/sortsupport.h"
 
 #include "store/router.h"
 
@@ -53,6 +54,10 @@ extern HaulRowLeaf *haul_rows_leaf(HaulRowTable *table, int number);
 
 /* Returns NULL if the row belongs in no partition. */
 extern HaulRowLeaf *haul_rows_route(HaulRowTable *table, HaulRow row);
+
+/* Sets up the usual order of a column's type, in the current memory context. */
+extern void haul_rows_prepare_order(const HaulRowTable *table, int column,
+									SortSupport support);
 
 /* The values stay good until leaf->found is cleared. */
 extern void haul_rows_read_found(const HaulRowTable *table, const HaulRowLeaf *leaf,

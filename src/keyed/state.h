@@ -5,9 +5,9 @@
 #ifndef HAUL_KEYED_STATE_H
 #define HAUL_KEYED_STATE_H
 
-#include "utils/sortsupport.h"
-
 #include "keyed/keyed.h"
+#include "keyed/versions.h"
+#include "keyed/walk.h"
 #include "store/writer.h"
 
 struct HaulKeyed
@@ -80,9 +80,17 @@ extern const HaulDefault *haul_fold_default(HaulKeyedTable *table, int column);
 extern void haul_fold_fill_defaults(HaulKeyedTable *table, const HaulRowChange *change,
 									HaulRow row);
 
-/* Applies changes to one row.  A new row goes to the writer, if there is one. */
+/* For runs that come in the order of their keys.  Any may be NULL. */
+typedef struct HaulBulkMeans
+{
+	HaulWalk *walk;
+	HaulVersions *versions;
+	HaulWriter *writer;
+} HaulBulkMeans;
+
+/* Applies changes to one row. */
 extern void haul_fold_apply(HaulKeyedTable *table, const HaulHeldChange *run, int count,
-							HaulWriter *writer);
+							const HaulBulkMeans *means);
 
 /* flush.c */
 extern void haul_flush_hold(HaulKeyedTable *table, HaulRowChange *change);

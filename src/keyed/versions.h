@@ -1,0 +1,21 @@
+/*
+ * versions.h
+ *		Update many rows, and add their new versions to the B-trees afterwards.
+ *
+ * No update may change a unique key, and nothing may look for those rows meanwhile.
+ */
+#ifndef HAUL_VERSIONS_H
+#define HAUL_VERSIONS_H
+
+#include "keyed/rows.h"
+
+typedef struct HaulVersions HaulVersions;
+
+extern HaulVersions *haul_versions_begin(HaulRowTable *table);
+
+/* As haul_rows_update(). */
+extern void haul_versions_update(HaulVersions *versions, HaulRowLeaf *leaf,
+								 HaulRow row);
+extern void haul_versions_end(HaulVersions *versions);
+
+#endif /* HAUL_VERSIONS_H */
