@@ -25,6 +25,10 @@ struct HaulApplier
 	HaulChannel *current;
 	List *truncations;
 
+	/* The elements of the change at hand that do not exist. */
+	int nmissing;
+	const char *first_missing;
+
 	/* These have the tables open, which must be closed for a TRUNCATE. */
 	MemoryContext open_memory;
 	HaulKeyed *keyed;
@@ -36,9 +40,25 @@ struct HaulApplier
 static void
 skip_element(void *argument, const char *message)
 {
-	const HaulApplierConfig *config = argument;
+	HaulApplier *applier = argument;
 
-	config->report_ignored(config->argument, ERRCODE_ARRAY_SUBSCRIPT_ERROR, message);
+	if (applier->nmissing++ == 0)
+		applier->first_missing =
+			MemoryContextStrdup(haul_keyed_room(applier->keyed)->memory, message);
+}
+
+/* Once for the change, since each report keeps all of it. */
+static void
+report_missing(HaulApplier *applier)
+{
+	const HaulApplierConfig *config = &applier->config;
+
+	config->report_ignored(config->argument, ERRCODE_ARRAY_SUBSCRIPT_ERROR,
+						   applier->nmissing == 1 ?
+							   applier->first_missing :
+							   psprintf("%s (the first of %d such items)",
+										applier->first_missing, applier->nmissing));
+	applier->nmissing = 0;
 }
 
 static void
@@ -49,7 +69,7 @@ open_tables(HaulApplier *applier)
 	bool skips = config->setup->feed->skips_elements && config->report_ignored != NULL;
 
 	applier->keyed = haul_keyed_begin(
-		&(HaulKeyedConfig){config->holds, skips ? skip_element : NULL, config});
+		&(HaulKeyedConfig){config->holds, skips ? skip_element : NULL, applier});
 	applier->channels = NIL;
 	applier->nroutes = haul_shapes_count(config->shapes);
 	applier->routes = palloc0(sizeof(Route) * applier->nroutes);
@@ -237,6 +257,8 @@ haul_applier_apply(HaulApplier *applier, const HaulChange *change)
 			is_taken |= send_through(applier, list_nth(route->channels, i), change);
 	}
 	error_context_stack = describer.previous;
+	if (unlikely(applier->nmissing > 0))
+		report_missing(applier);
 
 	MemoryContextSwitchTo(old_context);
 	haul_keyed_settle(applier->keyed);
