@@ -14,6 +14,7 @@
 #include "utils/typcache.h"
 
 #include "common/arguments.h"
+#include "common/catalog.h"
 #include "common/compat.h"
 #include "feed/convert.h"
 #include "feed/debezium.h"
@@ -63,9 +64,14 @@ static void
 append_array(StringInfo out, const HaulConverter *converter, const HaulJson *array,
 			 Oid element_type, int32 typmod)
 {
-	char delimiter = element_type == BOXOID ? ';' : ',';
-	bool holds_json = element_type == JSONOID || element_type == JSONBOID;
+	HeapTuple row = haul_catalog_lookup(TYPEOID, element_type);
+	char delimiter = ((Form_pg_type) GETSTRUCT(row))->typdelim;
+	Oid base = getBaseType(element_type);
 
+	/* Then an array within is an element, and not another dimension. */
+	bool holds_arrays = base == JSONOID || base == JSONBOID || type_is_array(base);
+
+	ReleaseSysCache(row);
 	check_stack_depth();
 	appendStringInfoChar(out, '{');
 	for (const HaulJson *item = array->first; item != NULL; item = item->next)
@@ -73,7 +79,7 @@ append_array(StringInfo out, const HaulConverter *converter, const HaulJson *arr
 		CHECK_FOR_INTERRUPTS();
 		if (item->type == HAUL_JSON_NULL)
 			appendStringInfoString(out, "NULL");
-		else if (item->type == HAUL_JSON_ARRAY && !holds_json)
+		else if (item->type == HAUL_JSON_ARRAY && !holds_arrays)
 			append_array(out, converter, item, element_type, typmod);
 		else
 			append_quoted(out, spell(converter, item, element_type, typmod));
