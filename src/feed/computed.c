@@ -134,6 +134,13 @@ find_type(const HaulScope *scope, const char *name, Input *input)
 		TypeName *stated = haul_compat_parse_type_name(column->type_name);
 
 		input->type = LookupTypeNameOid(NULL, stated, true);
+
+		/* An input of type internal would let an expression call what SQL may not. */
+		if (OidIsValid(input->type) && get_typtype(input->type) == TYPTYPE_PSEUDO)
+			ereport(ERROR,
+					(errcode(ERRCODE_DATATYPE_MISMATCH),
+					 errmsg("column \"%s\" of the source cannot have pseudo-type %s",
+							name, format_type_be(input->type))));
 	}
 	if (!OidIsValid(input->type) && namesake > 0)
 	{
