@@ -17,8 +17,12 @@
 #include "utils/timestamp.h"
 
 #include "common/compat.h"
+#include "common/guard.h"
 #include "common/names.h"
 #include "feed/computed.h"
+
+/* All the ways for four NULLs to have the four types of JSON. */
+#define MAX_GUESSES 256
 
 typedef enum Fact
 {
@@ -47,6 +51,13 @@ typedef struct Variant
 	HaulConverter **converters;
 	HaulExpression *expression;
 } Variant;
+
+typedef struct Attempt
+{
+	const HaulComputed *computed;
+	Oid *types;
+	HaulExpression *expression;
+} Attempt;
 
 struct HaulComputed
 {
@@ -231,6 +242,61 @@ cell_of(const Input *input, const HaulChange *change, bool before)
 	return haul_cell_is_given(cell) ? cell : (HaulCell){HAUL_CELL_NULL};
 }
 
+static void
+attempt_compile(void *argument)
+{
+	Attempt *attempt = argument;
+	const HaulComputed *computed = attempt->computed;
+
+	attempt->expression = haul_expression_compile(
+		&computed->formula, attempt->types, computed->scope->author, computed->type,
+		computed->typmod, computed->what);
+}
+
+/*
+ * A NULL that has no type may leave an operator ambiguous, as in "a + b".  It then gets
+ * whichever type of JSON makes sense there, as a value in its place would have had.
+ */
+static HaulExpression *
+compile_expression(const HaulComputed *computed)
+{
+	static const Oid guesses[] = {NUMERICOID, TEXTOID, JSONBOID, BOOLOID};
+	Attempt attempt = {computed, computed->types};
+	ErrorData *error;
+	int ways = 1;
+
+	for (int i = 0; i < computed->ninputs; i++)
+	{
+		if (computed->types[i] == UNKNOWNOID && ways < MAX_GUESSES)
+			ways *= lengthof(guesses);
+	}
+	if (ways == 1)
+	{
+		attempt_compile(&attempt);
+		return attempt.expression;
+	}
+
+	error = haul_guard_run(attempt_compile, &attempt);
+	attempt.types = palloc(sizeof(Oid) * computed->ninputs);
+	for (int way = 0; attempt.expression == NULL && way < ways; way++)
+	{
+		int digits = way;
+
+		for (int i = 0; i < computed->ninputs; i++)
+		{
+			attempt.types[i] = computed->types[i];
+			if (attempt.types[i] != UNKNOWNOID)
+				continue;
+			attempt.types[i] = guesses[digits % lengthof(guesses)];
+			digits /= lengthof(guesses);
+		}
+		haul_guard_run(attempt_compile, &attempt);
+	}
+	if (attempt.expression == NULL)
+		ReThrowError(error);
+	return attempt.expression;
+}
+
 static Variant *
 compile(HaulComputed *computed)
 {
@@ -248,9 +314,7 @@ compile(HaulComputed *computed)
 				haul_converter_create(scope->options, scope->shape->traits.spelling,
 									  variant->types[i], computed->inputs[i].typmod);
 	}
-	variant->expression =
-		haul_expression_compile(&computed->formula, variant->types, scope->author,
-								computed->type, computed->typmod, computed->what);
+	variant->expression = compile_expression(computed);
 
 	computed->variants = lcons(variant, computed->variants);
 	MemoryContextSwitchTo(old_context);
