@@ -10,6 +10,7 @@
 #include "common/compat.h"
 #include "feed/channel.h"
 #include "feed/translate.h"
+#include "format/header.h"
 
 typedef struct BindingEntry
 {
@@ -29,6 +30,15 @@ recall_columns(HaulChannel *channel)
 {
 	const HaulTableMap *mapping = channel->mapping;
 	ListCell *cell;
+
+	/* These are known to be the source's before any change has had them. */
+	for (const HaulJson *member = haul_options_members(mapping->map, "map");
+		 member != NULL; member = member->next)
+		channel->written =
+			bms_add_member(channel->written,
+						   haul_header_find_column(haul_keyed_relation(channel->table),
+												   haul_json_name(member)) -
+							   1);
 
 	foreach(cell, haul_own_list(&haul_feed_columns, mapping->feed))
 	{
@@ -184,7 +194,7 @@ haul_channel_translate(HaulChannel *channel, const HaulChange *change)
 	result->action = HAUL_ROW_UPDATE;
 	cleared = haul_channel_own_columns(channel);
 	for (int i = -1; (i = bms_next_member(cleared, i)) >= 0;)
-		result->given[i] = true;
+		haul_translate_clear(channel->binding, result, i);
 	return result;
 }
 

@@ -120,6 +120,16 @@ make_value(HaulBinding *binding, const HaulBoundColumn *column,
 	binding->current = NULL;
 }
 
+void
+haul_translate_clear(const HaulBinding *binding, HaulRowChange *result, int column)
+{
+	Oid type = attribute_of(binding, column)->atttypid;
+
+	if (type >= FirstGenbkiObjectId && get_typtype(type) == TYPTYPE_DOMAIN)
+		domain_check((Datum) 0, true, type, NULL, NULL);
+	result->new.isnull[column] = result->given[column] = true;
+}
+
 static void
 report_lacking(const HaulBinding *binding, const HaulBoundColumn *column)
 {
@@ -170,8 +180,10 @@ make_new_row(HaulBinding *binding, const HaulChange *change, HaulRowChange *resu
 
 		if (has_value)
 			make_value(binding, column, change, false, result->new);
+		else if (is_history)
+			haul_translate_clear(binding, result, column->number);
 		else if (result->is_partial && result->action == HAUL_ROW_INSERT &&
-				 !result->merges && !is_history)
+				 !result->merges)
 			report_lacking(binding, column);
 		result->given[column->number] = has_value || is_history;
 	}
@@ -343,6 +355,8 @@ make_removal(HaulBinding *binding, const HaulChange *change, HaulRowChange *resu
 			(is_delete && bms_is_member(column->number, binding->key_columns) &&
 			 is_known_before(column, change)))
 			make_value(binding, column, change, true, result->new);
+		else
+			haul_translate_clear(binding, result, column->number);
 	}
 }
 

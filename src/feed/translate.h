@@ -15,4 +15,8 @@ extern bool haul_translate_drops(HaulBinding *binding, const HaulChange *change)
 /* Only a history table takes a truncate. */
 extern HaulRowChange *haul_translate(HaulBinding *binding, const HaulChange *change);
 
+/* Gives the column a NULL, if its domain allows one. */
+extern void haul_translate_clear(const HaulBinding *binding, HaulRowChange *result,
+								 int column);
+
 #endif /* HAUL_TRANSLATE_H */
