@@ -8,7 +8,6 @@
 
 #include "common/compat.h"
 #include "feed/apply.h"
-#include "feed/truncate.h"
 
 typedef struct Route
 {
@@ -24,6 +23,7 @@ struct HaulApplier
 	HaulChange *change;
 	HaulChannel *current;
 	List *truncations;
+	bool has_fired; /* before the tables were last opened */
 
 	/* The elements of the change at hand that do not exist. */
 	int nmissing;
@@ -92,6 +92,8 @@ haul_applier_begin(const HaulApplierConfig *config)
 	HaulApplier *applier = palloc0(sizeof(HaulApplier));
 
 	applier->config = *config;
+	if (config->blame == NULL)
+		applier->config.blame = palloc0(sizeof(HaulBlame));
 	applier->memory = memory;
 	applier->change = haul_change_create();
 	applier->open_memory =
@@ -106,8 +108,9 @@ haul_applier_end_truncates(HaulApplier *applier)
 {
 	if (likely(applier->truncations == NIL))
 		return;
+	applier->has_fired |= haul_keyed_has_fired(applier->keyed);
 	close_tables(applier);
-	haul_truncate_run(applier->truncations);
+	haul_truncate_run(applier->truncations, applier->config.blame);
 	applier->truncations = NIL;
 	open_tables(applier);
 }
@@ -118,6 +121,12 @@ haul_applier_end(HaulApplier *applier)
 	haul_applier_end_truncates(applier);
 	close_tables(applier);
 	MemoryContextDelete(applier->memory);
+}
+
+bool
+haul_applier_has_fired(const HaulApplier *applier)
+{
+	return applier->has_fired || haul_keyed_has_fired(applier->keyed);
 }
 
 HaulKeyed *
@@ -206,7 +215,8 @@ plan_truncate(HaulApplier *applier, HaulChannel *channel, const HaulChange *chan
 {
 	MemoryContext old_context = MemoryContextSwitchTo(applier->memory);
 	const HaulApplierConfig *config = &applier->config;
-	const char *refusal = haul_truncate_plan(channel, change, &applier->truncations);
+	const char *refusal =
+		haul_truncate_plan(channel, change, config->blame, &applier->truncations);
 
 	MemoryContextSwitchTo(old_context);
 	if (refusal != NULL && config->report_ignored != NULL &&

@@ -5,7 +5,7 @@
 #ifndef HAUL_APPLY_H
 #define HAUL_APPLY_H
 
-#include "feed/channel.h"
+#include "feed/truncate.h"
 
 typedef struct HaulApplierConfig
 {
@@ -19,6 +19,10 @@ typedef struct HaulApplierConfig
 	 */
 	void (*report_ignored)(void *argument, int sqlerrcode, const char *message);
 	void *argument;
+
+	/* If the caller keeps one, it is put back when a truncate that has waited is run.
+	 */
+	HaulBlame *blame;
 } HaulApplierConfig;
 
 typedef struct HaulApplier HaulApplier;
@@ -39,6 +43,9 @@ extern bool haul_applier_apply(HaulApplier *applier, const HaulChange *change);
 
 /* Truncates wait for any that follow, since foreign keys tie tables together. */
 extern void haul_applier_end_truncates(HaulApplier *applier);
+
+/* May a trigger have fired, or been deferred? */
+extern bool haul_applier_has_fired(const HaulApplier *applier);
 
 extern HaulKeyed *haul_applier_keyed(const HaulApplier *applier);
 

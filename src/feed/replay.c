@@ -55,9 +55,17 @@ typedef struct Cursor
 	int64 at;
 	int64 transaction_at;
 	bool skips_transaction;
+	bool has_fired; /* in an earlier pass, since deferred triggers last did */
 	HaulFeedProgress progress;
 	int nwarnings;
 } Cursor;
+
+/* A change that has failed with one of "skip_sqlstates". */
+typedef struct Doom
+{
+	int64 at;
+	ErrorData *error;
+} Doom;
 
 struct HaulReplay
 {
@@ -80,17 +88,16 @@ struct HaulReplay
 	List *warnings; /* to be logged once their changes are committed */
 
 	/* What an error is blamed on. */
-	int64 current_at;
+	HaulBlame blame;
 	int64 current_transaction_at;
 	const HaulEntry *current;
-	HaulEntry shown;
 	bool blames_transaction;
 
 	/* With care. */
 	int group_size;
 	bool should_commit;
-	int64 doomed_at;
-	ErrorData *doom;
+	List *dooms; /* of this group, which cannot end among truncates */
+	Doom doomed_transaction;
 };
 
 HaulReplay *
@@ -111,7 +118,7 @@ describe_change(void *argument)
 {
 	const HaulReplay *replay = argument;
 	const HaulBacklog *backlog = replay->source->backlog;
-	const HaulEntry *entry = &replay->shown;
+	const HaulEntry *entry = &replay->blame.entry;
 	const char *file = haul_backlog_file(backlog, entry);
 	const char *place =
 		file != NULL ? psprintf("file \"%s\", line " INT64_FORMAT, file, entry->place) :
@@ -120,7 +127,7 @@ describe_change(void *argument)
 					   psprintf("transaction at %X/%X",
 								LSN_FORMAT_ARGS((XLogRecPtr) entry->place));
 
-	if (replay->current_at == NO_ENTRY)
+	if (replay->blame.at == NO_ENTRY)
 		return;
 	if (entry->kind == HAUL_ENTRY_UNREADABLE || replay->blames_transaction)
 		errcontext("pg_haul feed \"%s\", %s", replay->feed->name, place);
@@ -171,13 +178,36 @@ report_ignored(void *argument, int sqlerrcode, const char *message)
 													  HAUL_SKIP_INFO_BOTH);
 }
 
+static const Doom *
+find_doom(const HaulReplay *replay, int64 at)
+{
+	ListCell *cell;
+
+	foreach(cell, replay->dooms)
+	{
+		if (((const Doom *) lfirst(cell))->at == at)
+			return lfirst(cell);
+	}
+	return at == replay->doomed_transaction.at ? &replay->doomed_transaction : NULL;
+}
+
 static bool
 skips(HaulReplay *replay, const HaulEntry *entry)
 {
 	Cursor *cursor = &replay->cursor;
+	const Doom *doom = find_doom(replay, cursor->at);
+	bool is_whole = false;
+	bool is_asked = haul_skips_take(replay->skips, entry, &is_whole);
 
-	if (cursor->at == replay->doomed_at)
-		report_left_out(replay, replay->doom, HAUL_UNIMPORTED_SKIPPED,
+	/* Only one doomed transaction is remembered, so it is committed before the next. */
+	if (doom == &replay->doomed_transaction)
+		is_whole = replay->should_commit = true;
+	cursor->skips_transaction |= is_whole;
+
+	if (is_asked)
+		return true;
+	if (doom != NULL)
+		report_left_out(replay, doom->error, HAUL_UNIMPORTED_SKIPPED,
 						replay->feed->skip_info);
 	else if (cursor->skips_transaction)
 		report_left_out(
@@ -185,9 +215,7 @@ skips(HaulReplay *replay, const HaulEntry *entry)
 			&(ErrorData){.sqlerrcode = ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION,
 						 .message = "its transaction was skipped"},
 			HAUL_UNIMPORTED_SKIPPED, HAUL_SKIP_INFO_ROW);
-	else
-		return haul_skips_take(replay->skips, entry, &cursor->skips_transaction);
-	return true;
+	return doom != NULL || cursor->skips_transaction;
 }
 
 static inline void
@@ -207,9 +235,9 @@ take_change(HaulReplay *replay, HaulPass *pass, const HaulEntry *entry)
 	const HaulChange *change;
 
 	replay->current = entry;
-	replay->current_at = replay->cursor.at;
+	replay->blame.at = replay->cursor.at;
 	replay->current_transaction_at = replay->cursor.transaction_at;
-	replay->shown = *entry;
+	replay->blame.entry = *entry;
 	count_change(counts, entry);
 
 	if (haul_skips_was_applied(replay->skips, entry))
@@ -235,7 +263,7 @@ take_commit(HaulReplay *replay, HaulPass *pass, const HaulEntry *entry)
 {
 	Cursor *cursor = &replay->cursor;
 	HaulFeedProgress *progress = &cursor->progress;
-	HaulKeyed *keyed = haul_applier_keyed(pass->applier);
+	bool has_fired = cursor->has_fired || haul_applier_has_fired(pass->applier);
 
 	if (cursor->at > cursor->transaction_at)
 	{
@@ -254,12 +282,11 @@ take_commit(HaulReplay *replay, HaulPass *pass, const HaulEntry *entry)
 		haul_lanes_end_transaction(pass);
 		return false;
 	}
-	if (replay->method == METHOD_HELD && haul_keyed_has_fired(keyed))
+	if (replay->method == METHOD_HELD && has_fired)
 		AfterTriggerFireDeferred();
 
-	replay->should_commit |= haul_keyed_is_worn(keyed);
-	return replay->should_commit ||
-		   (replay->method > METHOD_HELD && haul_keyed_has_fired(keyed));
+	replay->should_commit |= haul_keyed_is_worn(haul_applier_keyed(pass->applier));
+	return replay->should_commit || (replay->method > METHOD_HELD && has_fired);
 }
 
 static void
@@ -272,12 +299,14 @@ run_pass(void *argument)
 	HaulSpoolReader reader;
 	const HaulEntry *entry;
 	HaulPass pass;
+	bool has_met_doom = false;
 	bool is_done = false;
 
 	haul_pass_begin(&pass,
 					&(HaulApplierConfig){source->setup, source->backlog->shapes,
 										 !is_careful && source->setup->options.batches,
-										 is_careful ? report_ignored : NULL, replay});
+										 is_careful ? report_ignored : NULL, replay,
+										 &replay->blame});
 	haul_spool_begin_read(
 		&reader, (HaulSpoolRange){source->backlog->spool, cursor->at, replay->end});
 
@@ -294,8 +323,9 @@ run_pass(void *argument)
 		else
 			take_change(replay, &pass, entry);
 
+		has_met_doom |= find_doom(replay, cursor->at) != NULL;
 		is_done |= is_careful && entry->kind != HAUL_ENTRY_TRUNCATE &&
-				   (cursor->at == replay->doomed_at || count >= replay->group_size);
+				   (has_met_doom || count >= replay->group_size);
 		cursor->at += (int64) haul_entry_size(entry);
 		if (count % HAUL_CHANGES_PER_PULSE == 0)
 			haul_process_pulse();
@@ -303,6 +333,7 @@ run_pass(void *argument)
 
 	if (replay->method == METHOD_LANES)
 		haul_lanes_end(replay->lanes);
+	cursor->has_fired |= haul_applier_has_fired(pass.applier);
 	haul_spool_end_read(&reader);
 	haul_pass_end(&pass);
 }
@@ -313,7 +344,27 @@ fire_deferred(HaulReplay *replay)
 {
 	replay->blames_transaction = true;
 	AfterTriggerFireDeferred();
-	replay->blames_transaction = false;
+	replay->blames_transaction = replay->cursor.has_fired = false;
+}
+
+static void
+add_doom(HaulReplay *replay, ErrorData *error)
+{
+	Doom *doom = MemoryContextAlloc(GetMemoryChunkContext(error), sizeof(Doom));
+
+	*doom = (Doom){replay->blame.at, error};
+	replay->dooms = lappend(replay->dooms, doom);
+}
+
+static void
+forget_dooms(HaulReplay *replay)
+{
+	ListCell *cell;
+
+	foreach(cell, replay->dooms)
+		haul_guard_forget(((Doom *) lfirst(cell))->error);
+	list_free(replay->dooms);
+	replay->dooms = NIL;
 }
 
 static void
@@ -328,21 +379,19 @@ run_groups(HaulReplay *replay)
 
 		if (error != NULL)
 		{
-			if (replay->current_at < before.at ||
-				replay->current_at == replay->doomed_at ||
+			if (replay->blame.at < before.at ||
+				find_doom(replay, replay->blame.at) != NULL ||
 				!haul_skips_allows(replay->feed, error))
 				ReThrowError(error);
-			if (replay->doom != NULL)
-				haul_guard_forget(replay->doom);
-			replay->doom = error;
-			replay->doomed_at = replay->current_at;
+			add_doom(replay, error);
 			*cursor = before;
 			continue;
 		}
 
-		replay->group_size = replay->doomed_at >= before.at ?
+		replay->group_size = replay->dooms != NIL ?
 								 FIRST_GROUP_SIZE :
 								 Min(2 * replay->group_size, MAX_GROUP_SIZE);
+		forget_dooms(replay);
 		replay->should_commit |= groups >= MAX_GROUPS;
 		if (cursor->at != cursor->transaction_at)
 			continue;
@@ -395,8 +444,8 @@ run_transaction(void *argument)
 	ErrorContextCallback describer = {error_context_stack, describe_change, replay};
 
 	replay->cursor = replay->committed;
-	replay->current_at = replay->doomed_at = NO_ENTRY;
-	replay->doom = NULL;
+	replay->blame.at = NO_ENTRY;
+	replay->dooms = NIL;
 	replay->warnings = NIL;
 	replay->blames_transaction = false;
 	replay->should_commit = replay->method == METHOD_SINGLY;
@@ -411,7 +460,7 @@ run_transaction(void *argument)
 	else
 		run_pass(replay);
 	error_context_stack = describer.previous;
-	replay->current_at = NO_ENTRY;
+	replay->blame.at = NO_ENTRY;
 
 	if (replay->method == METHOD_LANES)
 	{
@@ -498,7 +547,7 @@ describe_fault(const HaulReplay *replay, const ErrorData *error)
 	haul_spool_begin_read(&reader, haul_spool_from(source->backlog->spool,
 												   replay->blames_transaction ?
 													   replay->current_transaction_at :
-													   replay->current_at));
+													   replay->blame.at));
 	fault = haul_status_describe_change(replay->feed, source->backlog,
 										haul_entry_read(&reader), error);
 	fault->whole_transaction = replay->blames_transaction;
@@ -528,6 +577,7 @@ haul_replay_run(HaulReplay *replay, bool is_behind, HaulUnimported **fault)
 	replay->is_behind = is_behind;
 	replay->committed = (Cursor){.progress = *source->progress};
 	replay->group_size = FIRST_GROUP_SIZE;
+	replay->doomed_transaction.at = NO_ENTRY;
 	replay->has_told_lanes = false;
 
 	while (replay->committed.at < replay->end)
@@ -545,10 +595,14 @@ haul_replay_run(HaulReplay *replay, bool is_behind, HaulUnimported **fault)
 			haul_process_sleep(-1, DEADLOCK_PAUSE_MILLISECONDS);
 		}
 		else if (haul_process_may_pass(error) ||
-				 (replay->method >= METHOD_CAREFUL && replay->current_at == NO_ENTRY))
+				 (replay->method >= METHOD_CAREFUL && replay->blame.at == NO_ENTRY))
 			ReThrowError(error);
 		else if (replay->method == METHOD_HELD)
 			replay->method = METHOD_CAREFUL;
+		else if (replay->blames_transaction && haul_guard_is_refusal(error) &&
+				 haul_skips_allows(replay->feed, error) &&
+				 replay->doomed_transaction.at != replay->current_transaction_at)
+			replay->doomed_transaction = (Doom){replay->current_transaction_at, error};
 		else
 		{
 			fatal = error;

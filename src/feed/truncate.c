@@ -6,6 +6,8 @@
  */
 #include "postgres.h"
 
+#include "catalog/heap.h"
+#include "catalog/pg_inherits.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
@@ -20,6 +22,8 @@ typedef struct Truncation
 	char *table;	   /* as a statement names it */
 	char *assignments; /* NULL unless only these columns are cleared */
 	bool restarts_identity;
+	List *relids; /* with its partitions */
+	HaulBlame blame;
 } Truncation;
 
 /* Only what is defined can be seen of other feeds. */
@@ -57,7 +61,8 @@ list_assignments(HaulChannel *channel, const HaulChange *change)
 }
 
 const char *
-haul_truncate_plan(HaulChannel *channel, const HaulChange *change, List **truncations)
+haul_truncate_plan(HaulChannel *channel, const HaulChange *change,
+				   const HaulBlame *blame, List **truncations)
 {
 	const HaulTableMap *mapping = channel->mapping;
 	Relation target = haul_keyed_relation(channel->table);
@@ -82,21 +87,48 @@ haul_truncate_plan(HaulChannel *channel, const HaulChange *change, List **trunca
 		mapping->on_truncate == HAUL_ON_TRUNCATE_CLEAR ?
 			list_assignments(channel, change) :
 			NULL,
-		change->entry.restarts_identity};
+		change->entry.restarts_identity,
+		target->rd_rel->relkind == RELKIND_PARTITIONED_TABLE ?
+			find_all_inheritors(mapping->target, NoLock, NULL) :
+			list_make1_oid(mapping->target),
+		*blame};
 	if (truncation->assignments == NULL || truncation->assignments[0] != '\0')
 		*truncations = lappend(*truncations, truncation);
 	return NULL;
 }
 
+/* The one that a foreign key from some other table will hold back, or else the first.
+ */
+static HaulBlame
+find_culprit(const List *together)
+{
+	List *relids = NIL;
+	ListCell *cell;
+
+	foreach(cell, together)
+		relids = list_concat(relids, ((Truncation *) lfirst(cell))->relids);
+	foreach(cell, together)
+	{
+		const Truncation *truncation = lfirst(cell);
+
+		if (list_difference_oid(heap_truncate_find_FKs(truncation->relids), relids) !=
+			NIL)
+			return truncation->blame;
+	}
+	return ((Truncation *) linitial(together))->blame;
+}
+
 /* Takes out of the list all that can share a statement with its first. */
 static char *
-next_statement(List **truncations)
+next_statement(List **truncations, HaulBlame *blame)
 {
-	const Truncation *first = linitial(*truncations);
+	Truncation *first = linitial(*truncations);
+	List *together = list_make1(first);
 	StringInfoData statement;
 	ListCell *cell;
 
 	*truncations = list_delete_first(*truncations);
+	*blame = first->blame;
 	if (first->assignments != NULL)
 		return psprintf("UPDATE %s SET %s", first->table, first->assignments);
 
@@ -104,22 +136,25 @@ next_statement(List **truncations)
 	appendStringInfo(&statement, "TRUNCATE %s", first->table);
 	foreach(cell, *truncations)
 	{
-		const Truncation *other = lfirst(cell);
+		Truncation *other = lfirst(cell);
 
 		if (other->assignments == NULL && other->owner == first->owner &&
 			other->restarts_identity == first->restarts_identity)
 		{
 			appendStringInfo(&statement, ", %s", other->table);
+			together = lappend(together, other);
 			*truncations = foreach_delete_current(*truncations, cell);
 		}
 	}
 	if (first->restarts_identity)
 		appendStringInfoString(&statement, " RESTART IDENTITY");
+	if (list_length(together) > 1)
+		*blame = find_culprit(together);
 	return statement.data;
 }
 
 void
-haul_truncate_run(List *truncations)
+haul_truncate_run(List *truncations, HaulBlame *blame)
 {
 	PushActiveSnapshot(GetTransactionSnapshot());
 	while (truncations != NIL)
@@ -127,7 +162,7 @@ haul_truncate_run(List *truncations)
 		HaulSavedRole caller = haul_statement_become_if_other(
 			((Truncation *) linitial(truncations))->owner);
 
-		haul_statement_run(next_statement(&truncations));
+		haul_statement_run(next_statement(&truncations, blame));
 		haul_statement_revert(caller);
 	}
 	PopActiveSnapshot();

@@ -7,11 +7,20 @@
 
 #include "feed/channel.h"
 
+/* The change that an error is put down to. */
+typedef struct HaulBlame
+{
+	int64 at; /* in the backlog */
+	HaulEntry entry;
+} HaulBlame;
+
 /* Adds to the list what is to be done.  Returns why nothing can be, or NULL. */
 extern const char *haul_truncate_plan(HaulChannel *channel, const HaulChange *change,
-									  List **truncations);
+									  const HaulBlame *blame, List **truncations);
 
 /* The tables must not be open. */
-extern void haul_truncate_run(List *truncations);
+
+/* Before each statement, it puts back the blame that was planned with it. */
+extern void haul_truncate_run(List *truncations, HaulBlame *blame);
 
 #endif /* HAUL_TRUNCATE_H */
