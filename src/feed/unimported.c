@@ -44,6 +44,21 @@ list_chosen(FunctionCallInfo fcinfo, const HaulFeed *feed, HaulUnimportedStatus 
 	return row->status == status ? list_make1(row) : NIL;
 }
 
+/* A change may have been skipped alone before its transaction failed as a whole. */
+static void
+forget_earlier_request(const HaulUnimported *row)
+{
+	ListCell *cell;
+
+	foreach(cell, haul_status_list_unimported(row->feed, HAUL_UNIMPORTED_TO_SKIP))
+	{
+		HaulUnimported *earlier = lfirst(cell);
+
+		if (earlier->number == row->number && earlier->place == row->place)
+			haul_own_delete(&haul_feed_unimported, earlier);
+	}
+}
+
 Datum
 haul_skip_change(PG_FUNCTION_ARGS)
 {
@@ -61,6 +76,7 @@ haul_skip_change(PG_FUNCTION_ARGS)
 
 	row =
 		haul_status_find_unimported(feed->id, ((HaulUnimported *) linitial(rows))->id);
+	forget_earlier_request(row);
 	row->status = HAUL_UNIMPORTED_TO_SKIP;
 	haul_own_replace(&haul_feed_unimported, row);
 	haul_launch_resume(feed);
@@ -149,8 +165,7 @@ haul_retry_unimported(PG_FUNCTION_ARGS)
 		MemoryContextReset(scratch);
 	}
 
-	/* The change that it has stopped at is for the worker, along with its transaction.
-	 */
+	/* The change that it has stopped at is for the worker, with its transaction. */
 	haul_launch_resume(feed);
 	return (Datum) 0;
 }
