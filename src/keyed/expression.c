@@ -220,7 +220,13 @@ compile_own(HaulExpression *expression, const HaulFormula *formula, const Oid *t
 
 	state->p_pre_columnref_hook = make_input;
 	state->p_ref_hook_state = &typing;
-	node = transformExpr(state, copyObject(formula->raw), EXPR_KIND_EXECUTE_PARAMETER);
+	node = transformExpr(state, copyObject(formula->raw), EXPR_KIND_SELECT_TARGET);
+	if (state->p_hasAggs || state->p_hasWindowFuncs || state->p_hasTargetSRFs)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			 errmsg(
+				 "cannot use an aggregate, window or set-returning function in an expression of pg_haul")));
 	if (exprType(node) == UNKNOWNOID)
 		node = coerce_to_specific_type(state, node, TEXTOID, "expression");
 	assign_expr_collations(state, node);
