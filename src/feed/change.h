@@ -4,7 +4,7 @@
  *
  * An entry is a header and a body.  The body of an insert, update or delete is as in
  * pgoutput's messages, which are therefore only copied: a tag and a tuple for the old
- *row, and the same for the new.  We add two kinds of value, and a tag for an element.
+ * row, and the same for the new.  We add two kinds of value, and a tag for an element.
  */
 #ifndef HAUL_CHANGE_H
 #define HAUL_CHANGE_H
@@ -92,8 +92,7 @@ typedef struct HaulElementCell
 	HaulCell value;
 } HaulElementCell;
 
-/* An entry taken apart.  Its cells point into that, and can be read as a file's fields.
- */
+/* An entry taken apart.  Its cells point into that, and read as a file's fields do. */
 typedef struct HaulChange
 {
 	HaulEntry entry;

@@ -52,8 +52,7 @@ recall_columns(HaulChannel *channel)
 	}
 }
 
-/* A delete in JSON has only its key, and so cannot say what the source's columns are.
- */
+/* A delete in JSON has only its key, and so does not show the source's columns. */
 static void
 remember_columns(HaulChannel *channel, const HaulBinding *binding)
 {

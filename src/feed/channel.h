@@ -43,8 +43,7 @@ extern HaulChannel *haul_channel_open(const HaulSetup *setup,
 
 extern HaulBinding *haul_channel_bind(HaulChannel *channel, const HaulShape *shape);
 
-/* Returns the change as the row editor leaves it, or NULL if that or the filter drops
- * it. */
+/* Returns the change as the row editor leaves it; NULL if it or the filter drops it. */
 extern const HaulChange *haul_channel_admit(HaulChannel *channel,
 											const HaulChange *change);
 

@@ -3,9 +3,9 @@
  *		An expression of "map" or "filter", over the changes of one shape.
  *
  * A column of the source has the type that the source states, or else that of the
- *target's column with its name.  Failing both it goes by its JSON value, which can
- *differ from one change to the next, so the expression is compiled for each set of
- *types that comes.
+ * target's column with its name.  Failing both it goes by its JSON value, which can
+ * differ from one change to the next, so the expression is compiled for each set of
+ * types that comes.
  */
 #include "postgres.h"
 

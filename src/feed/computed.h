@@ -30,8 +30,7 @@ extern void haul_computed_check(const HaulFormula *formula);
 /* Does it take the source's column of that name? */
 extern bool haul_computed_refers_to(const HaulFormula *formula, const char *column);
 
-/* The source's column that a reference or a target's column of that name takes, or -1.
- */
+/* The source's column for a reference or a target's column of that name, or -1. */
 extern int haul_computed_find_field(const HaulShape *shape, const char *name);
 
 extern HaulComputed *haul_computed_create(const HaulScope *scope, HaulFormula formula,

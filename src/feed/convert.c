@@ -3,7 +3,7 @@
  *		Turn a change's cell into a value of some type.
  *
  * Whatever its spelling, a cell is first written as the type's input function would
- *take it.  The type's native parser then gets the first try, as for a file's field.
+ * take it.  The type's native parser then gets the first try, as for a file's field.
  */
 #include "postgres.h"
 

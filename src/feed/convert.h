@@ -25,8 +25,7 @@ extern HaulConverter *haul_converter_create(const HaulFeedOptions *options,
 											HaulSpelling spelling, Oid type,
 											int32 typmod);
 
-/* The cell must be given.  The value is in the room, or in the current memory context.
- */
+/* The cell must be given.  The value is in the room or the current memory context. */
 extern Datum haul_convert(HaulConverter *converter, HaulCell cell, HaulRoom *room,
 						  bool *isnull);
 

@@ -6,7 +6,7 @@
  * that a sender who commits late could fall behind.
  *
  * Transactions are applied in the order of their last changes.  If one waited for
- *another, say for a row's lock, its last change came after the other's.
+ * another, say for a row's lock, its last change came after the other's.
  */
 #include "postgres.h"
 

@@ -10,7 +10,7 @@
  * - singly: the same, with a commit for each transaction, to get out of deadlocks.
  *
  * With care, changes go in groups, each a subtransaction.  When one is to be skipped,
- *its group is rolled back and goes again without it.
+ * its group is rolled back and goes again without it.
  */
 #include "postgres.h"
 

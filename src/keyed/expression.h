@@ -3,8 +3,8 @@
  *		Run a user's SQL expression over values that are in no table.
  *
  * The expression runs as its author, with the search path it was written for.  Its
- *result is cast as the current user, since a cast or a domain is the table owner's
- *code.
+ * result is cast as the current user, since a cast or a domain is the table owner's
+ * code.
  */
 #ifndef HAUL_EXPRESSION_H
 #define HAUL_EXPRESSION_H
