@@ -15,6 +15,7 @@
 #include "common/guard.h"
 #include "feed/apply.h"
 #include "feed/launch.h"
+#include "feed/process.h"
 #include "feed/status.h"
 
 typedef struct Retry
@@ -121,7 +122,9 @@ retry_row(const HaulSetup *setup, HaulUnimported *row)
 	ErrorData *error;
 
 	haul_setup_apply_settings(setup, GUC_ACTION_SAVE);
-	error = haul_guard_run(apply_again, &(Retry){setup, row});
+	error = haul_guard_catch(apply_again, &(Retry){setup, row});
+	if (error != NULL && haul_process_may_pass(error))
+		ReThrowError(error);
 	AtEOXact_GUC(false, settings);
 	haul_statement_revert(caller);
 
