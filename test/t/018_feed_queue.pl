@@ -1,0 +1,188 @@
+#!/usr/bin/perl
+#
+# A queue's changes are applied once, whatever senders, other sessions and crashes do.
+use strict;
+use warnings FATAL => 'all';
+
+use HaulTest qw(start_node sql start_statement finish_statement wait_until);
+use PostgreSQL::Test::Utils;
+use Test::More;
+use Time::HiRes qw(sleep);
+
+my $node = start_node(
+	'queue', q(
+shared_preload_libraries = pg_haul
+deadlock_timeout = 100ms
+max_prepared_transactions = 2
+));
+
+sql($node, <<'SQL');
+CREATE FUNCTION send(op text, source text, after jsonb, elements jsonb DEFAULT NULL) RETURNS bigint
+LANGUAGE sql
+RETURN haul.enqueue('q', jsonb_build_object('op', op, 'table', source, 'after', after,
+                                            'elements', elements));
+SQL
+
+sub create_feed
+{
+	my ($settings) = @_;
+	sql($node, "SELECT haul.create_feed('q', queue => true, $settings), haul.start_feed('q')");
+	return;
+}
+
+# What a query gives once the feed has caught up.
+sub applied
+{
+	my ($query) = @_;
+	sql($node, "SELECT haul.wait_feed('q', '$PostgreSQL::Test::Utils::timeout_default s')");
+	return sql($node, $query);
+}
+
+sub log_since
+{
+	my ($offset) = @_;
+	return slurp_file($node->logfile, $offset);
+}
+
+# Elements that do not exist
+
+sql($node, 'CREATE TABLE cust (id int PRIMARY KEY, name text, tel text[])');
+my %reports = (output => [ 1, 1 ], msgoutput => [ 1, 0 ], sqloutput => [ 0, 1 ], nooutput => [ 0, 0 ]);
+
+for my $skips (qw(true false))
+{
+	for my $info (sort keys %reports)
+	{
+		for my $op (qw(set delete))
+		{
+			my $offset = -s $node->logfile;
+			my $case = "$op with $skips and $info";
+
+			create_feed("skip_mvcelmwarn => $skips, sqlerr_skip_info => '$info'");
+			sql($node, <<"SQL");
+TRUNCATE cust;
+INSERT INTO cust VALUES (1, 'old', '{a}');
+SELECT send('c', 'cust', '{"id": 2, "name": "other"}'),
+       send('u', 'cust', '{"id": 1, "name": "new"}', '[{"column": "tel", "op": "$op", "index": 2}]');
+SQL
+			$node->psql('postgres', q(SELECT haul.wait_feed('q')));
+			my ($warnings, $rows) = $skips eq 'true' ? @{ $reports{$info} } : (0, 1);
+			is( sql(
+					$node, q(
+					SELECT state, (SELECT string_agg(cust::text, ' ' ORDER BY id) FROM cust),
+					       (SELECT count(*) FROM haul.unimported WHERE sqlstate = '2202E')
+					FROM haul.feed_status)),
+				($skips eq 'true' ? 'running|(1,new,{a}) (2,other,)' : 'error|(1,old,{a})') . "|$rows",
+				"$case: the feed and the tables");
+			sql($node, q(SELECT haul.drop_feed('q')));
+
+			# A worker that stops says so after it has stored the error.
+			$node->wait_for_log(qr/has stopped: cannot $op element 2/, $offset) if $skips eq 'false';
+			is(scalar(() = log_since($offset) =~ /WARNING: .* ignored part .* cannot $op element 2/g),
+				$warnings, "$case: warnings");
+		}
+	}
+}
+
+# Senders that commit out of order
+
+sql($node, 'CREATE TABLE bag (n int)');
+create_feed(q(skip_sqlstates => '{40000,40P01,55P03}'));
+for my $n (1, 2)
+{
+	sql($node, qq(BEGIN; SELECT send('c', 'bag', '{"n": $n}'); PREPARE TRANSACTION 'sender $n'));
+}
+sql($node, q(SELECT send('c', 'bag', '{"n": 3}')));
+is(applied('SELECT array_agg(n) FROM bag'), '{3}', 'open transactions hold up no other');
+sql($node, q(COMMIT PREPARED 'sender 2'));
+is(applied('SELECT array_agg(n) FROM bag'), '{3,2}', 'a late one is applied');
+$node->restart;
+sql($node, q(COMMIT PREPARED 'sender 1'));
+is(applied('SELECT array_agg(n) FROM bag'), '{3,2,1}', 'and one that outlasts a restart');
+
+# A deadlock, which the worker is the one to notice
+
+sql($node, q(TRUNCATE cust; INSERT INTO cust VALUES (1, 'old'), (2, 'old'), (3, 'old')));
+sql($node, q(BEGIN; UPDATE cust SET tel = '{gate}' WHERE id = 2; PREPARE TRANSACTION 'gate'));
+my $local = start_statement($node, <<'SQL');
+SET deadlock_timeout = '1h';
+UPDATE cust SET tel = '{local}' WHERE id = 3;
+DO $$ BEGIN
+    WHILE NOT EXISTS (SELECT FROM pg_locks WHERE locktype = 'transactionid' AND NOT granted) LOOP
+        PERFORM pg_sleep(0.01);
+    END LOOP;
+END $$;
+UPDATE cust SET tel = '{local}' WHERE id = 1;
+SQL
+wait_until($node, q(count(*) = 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep'));
+sql($node, q(SELECT send('u', 'cust', jsonb_build_object('id', i, 'name', 'fed')) FROM generate_series(1, 3) i));
+wait_until($node, q(count(*) = 2 FROM pg_locks WHERE NOT granted));
+sql($node, q(COMMIT PREPARED 'gate'));
+unlike(finish_statement($local), qr/ERROR/, 'the local session gets through');
+is( applied(q(SELECT string_agg(cust::text, ' ' ORDER BY id) FROM cust)),
+	'(1,fed,{local}) (2,fed,{gate}) (3,fed,{local})',
+	'and so does the feed');
+wait_until($node, q(deadlocks > 0 FROM pg_stat_database WHERE datname = current_database()));
+is(sql($node, 'SELECT skipped, (SELECT count(*) FROM haul.unimported) FROM haul.feed_status'),
+	'0|0', 'a deadlock is not skipped, though its code is listed');
+sql($node, q(SELECT haul.drop_feed('q')));
+
+# Kills.  Senders note what they send, in transactions of one row or of many.
+
+srand 1;
+
+sql($node, <<'SQL');
+CREATE TABLE sent (n bigserial);
+CREATE TABLE keyed (n bigint PRIMARY KEY);
+CREATE PROCEDURE keep_sending() LANGUAGE plpgsql AS $$
+DECLARE
+    after jsonb;
+BEGIN
+    LOOP
+        FOR i IN 1..CASE WHEN random() < 0.1 THEN 600 ELSE 1 END LOOP
+            INSERT INTO sent DEFAULT VALUES RETURNING to_jsonb(sent) INTO after;
+            PERFORM send('c', 'bag', after), send('c', 'keyed', after);
+        END LOOP;
+        COMMIT;
+        PERFORM pg_sleep(0.002);
+    END LOOP;
+END $$;
+SQL
+
+my $differences = q(
+	SELECT count(*) FROM (SELECT FROM (TABLE sent UNION ALL TABLE bag UNION ALL TABLE keyed) rows
+	                      GROUP BY n HAVING count(*) <> 3) wrong);
+
+for my $workers (1, 2)
+{
+	sql($node, 'TRUNCATE bag, keyed, sent');
+	create_feed("workers => $workers");
+
+	for my $victim (qw(worker server worker server))
+	{
+		my @senders = map { start_statement($node, 'CALL keep_sending()') } 1 .. 2;
+		my $before = sql($node, 'SELECT inserts FROM haul.feed_status');
+
+		wait_until($node, "inserts > $before AND pid IS NOT NULL FROM haul.feed_status");
+		sleep rand 0.2;
+		if ($victim eq 'worker')
+		{
+			sql($node, 'SELECT pg_terminate_backend(pid) FROM haul.feed_status');
+			sql($node,
+				q(SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'background'));
+		}
+		else
+		{
+			$node->stop('immediate');
+			$node->start;
+		}
+		finish_statement($_) for @senders;
+	}
+
+	is(applied($differences), 0, "with $workers workers, each row is there once");
+	is( sql($node, 'SELECT queued, inserts - 2 * (SELECT count(*) FROM sent) FROM haul.feed_status'),
+		'0|0', 'and is counted once');
+	sql($node, q(SELECT haul.drop_feed('q')));
+}
+
+done_testing();
