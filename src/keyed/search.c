@@ -300,6 +300,16 @@ is_same_row(TupleTableSlot *a, TupleTableSlot *b)
 }
 
 static void
+report_ambiguity(const HaulSearch *search, Relation rel)
+{
+	ereport(ERROR, (errcode(ERRCODE_CARDINALITY_VIOLATION),
+					errmsg("more than one row of \"%s\" has the key %s",
+						   RelationGetRelationName(rel), describe(search)),
+					errhint("Name the columns that tell its rows apart in \"key\"."),
+					errtable(rel)));
+}
+
+static void
 require_single(HaulSearch *search, LeafSearch *own, Method method, bool exactly)
 {
 	HaulRowLeaf *leaf = own->leaf;
@@ -308,12 +318,7 @@ require_single(HaulSearch *search, LeafSearch *own, Method method, bool exactly)
 	while (next_match(search, own, method, exactly))
 	{
 		if (!is_same_row(leaf->row, leaf->found))
-			ereport(ERROR,
-					(errcode(ERRCODE_CARDINALITY_VIOLATION),
-					 errmsg("more than one row of \"%s\" has the key %s",
-							RelationGetRelationName(leaf->rel), describe(search)),
-					 errhint("Name the columns that tell its rows apart in \"key\"."),
-					 errtable(leaf->rel)));
+			report_ambiguity(search, leaf->rel);
 	}
 }
 
@@ -462,6 +467,7 @@ HaulRowLeaf *
 haul_search_find(HaulSearch *search, HaulRow key, bool locks)
 {
 	HaulRowTable *table = search->table;
+	HaulRowLeaf *found = NULL;
 	HaulRowLeaf *leaf;
 
 	take_key(search, key);
@@ -471,13 +477,18 @@ haul_search_find(HaulSearch *search, HaulRow key, bool locks)
 		return leaf != NULL && find_in_leaf(search, leaf, locks) ? leaf : NULL;
 	}
 
-	for (int i = 0; i < table->router->nleaves; i++)
+	/* No index keeps a key unique across partitions, whose rows always differ. */
+	for (int i = 0; i < table->router->nleaves && (found == NULL || search->is_single);
+		 i++)
 	{
 		leaf = haul_rows_leaf(table, i);
-		if (find_in_leaf(search, leaf, locks))
-			return leaf;
+		if (!find_in_leaf(search, leaf, locks))
+			continue;
+		if (found != NULL)
+			report_ambiguity(search, table->rel);
+		found = leaf;
 	}
-	return NULL;
+	return found;
 }
 
 char *
