@@ -129,6 +129,15 @@ find_namesake(const HaulBinding *binding, const char *name)
 	return field;
 }
 
+static bool
+holds_strings(Oid type)
+{
+	Oid element_type = get_base_element_type(type);
+
+	return TypeCategory(OidIsValid(element_type) ? element_type : type) ==
+		   TYPCATEGORY_STRING;
+}
+
 /* Returns the fields that it accounts for. */
 static Bitmapset *
 bind_column(HaulBinding *binding, Form_pg_attribute attribute, const HaulJson *map,
@@ -138,16 +147,25 @@ bind_column(HaulBinding *binding, Form_pg_attribute attribute, const HaulJson *m
 	const char *name = NameStr(attribute->attname);
 	HaulBoundColumn column = {attribute->attnum - 1, find_namesake(binding, name)};
 	Bitmapset *used = column.field >= 0 ? bms_make_singleton(column.field) : NULL;
+	const HaulJson *editor = find_member(editors, name);
+	Oid type = attribute->atttypid;
+	int32 typmod = attribute->atttypmod;
 	HaulFormula formula;
 
 	if (attribute->attgenerated)
 		return used;
 
+	/* An editor may be there to make a string fit the column. */
+	if (editor != NULL && holds_strings(type))
+	{
+		type = getBaseType(type);
+		typmod = -1;
+	}
+
 	if (find_formula(binding, map, name, &formula))
 	{
-		column.computed =
-			haul_computed_create(scope, formula, attribute->atttypid,
-								 attribute->atttypmod, psprintf("column \"%s\"", name));
+		column.computed = haul_computed_create(scope, formula, type, typmod,
+											   psprintf("column \"%s\"", name));
 		used = bms_add_members(used, haul_computed_fields(column.computed));
 
 		/* A column that is only renamed is read as the target's type. */
@@ -164,22 +182,12 @@ bind_column(HaulBinding *binding, Form_pg_attribute attribute, const HaulJson *m
 		return used;
 
 	column.element_type = get_base_element_type(attribute->atttypid);
-	if (find_member(editors, name) != NULL)
-		column.editor = haul_binding_compile_editor(find_member(editors, name),
-													scope->target, scope->author);
-
-	/* An editor may be there to make a string fit the column. */
-	if (column.field >= 0 && column.editor != NULL &&
-		TypeCategory(OidIsValid(column.element_type) ?
-						 column.element_type :
-						 attribute->atttypid) == TYPCATEGORY_STRING)
-		column.converter =
-			haul_converter_create(scope->options, scope->shape->traits.spelling,
-								  getBaseType(attribute->atttypid), -1);
-	else if (column.field >= 0)
-		column.converter =
-			haul_converter_create(scope->options, scope->shape->traits.spelling,
-								  attribute->atttypid, attribute->atttypmod);
+	if (editor != NULL)
+		column.editor =
+			haul_binding_compile_editor(editor, scope->target, scope->author);
+	if (column.field >= 0)
+		column.converter = haul_converter_create(
+			scope->options, scope->shape->traits.spelling, type, typmod);
 	binding->columns[binding->ncolumns++] = column;
 	return used;
 }
