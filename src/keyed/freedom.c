@@ -8,6 +8,8 @@
 #include "postgres.h"
 
 #include "access/genam.h"
+#include "optimizer/optimizer.h"
+#include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
 #include "common/compat.h"
@@ -73,6 +75,40 @@ may_be_watched(Relation rel)
 		   haul_rules_checks_may_query(RelationGetDescr(rel));
 }
 
+static bool
+takes_column(const char *expression, AttrNumber column)
+{
+	Bitmapset *taken = NULL;
+
+	pull_varattnos(stringToNode(expression), 1, &taken);
+	return bms_is_member(column - FirstLowInvalidHeapAttributeNumber, taken) ||
+		   bms_is_member(InvalidAttrNumber - FirstLowInvalidHeapAttributeNumber, taken);
+}
+
+/* Only then must an array be put together after each change to its elements. */
+static bool
+computes_from_array(TupleDesc desc)
+{
+	const TupleConstr *constraints = desc->constr;
+	bool found = false;
+
+	if (constraints == NULL ||
+		(constraints->num_check == 0 && !constraints->has_generated_stored))
+		return false;
+
+	for (AttrNumber column = 1; column <= desc->natts && !found; column++)
+	{
+		if (!OidIsValid(
+				get_base_element_type(TupleDescAttr(desc, column - 1)->atttypid)))
+			continue;
+		for (int i = 0; i < constraints->num_check; i++)
+			found |= takes_column(constraints->check[i].ccbin, column);
+		for (int i = 0; i < constraints->num_defval; i++)
+			found |= takes_column(constraints->defval[i].adbin, column);
+	}
+	return found;
+}
+
 void
 haul_freedom_examine(HaulKeyedTable *table)
 {
@@ -85,12 +121,10 @@ haul_freedom_examine(HaulKeyedTable *table)
 	for (int i = 0; i < rows->router->nleaves; i++)
 	{
 		const HaulRowLeaf *leaf = haul_rows_leaf(rows, i);
-		const TupleConstr *constraints = RelationGetDescr(leaf->rel)->constr;
 		Bitmapset *own = only_unique_key(rows, leaf);
 
 		is_watched |= may_be_watched(leaf->rel);
-		table->computes |= constraints != NULL && (constraints->num_check > 0 ||
-												   constraints->has_generated_stored);
+		table->computes |= computes_from_array(RelationGetDescr(leaf->rel));
 		key = i == 0 || bms_equal(own, key) ? own : NULL;
 	}
 
