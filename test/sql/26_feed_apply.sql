@@ -178,7 +178,7 @@ CALL send(change('t', 'applying.watched'), change('t', 'applying.child'));
 SELECT applied('watched', 'child');
 
 -- Arrays, whole and by element.  The first is 1 whatever its subscript.
-CREATE TABLE cust (id int PRIMARY KEY, tel text[] DEFAULT '{default}', n int[]);
+CREATE TABLE cust (id int PRIMARY KEY CHECK (id > 0), tel text[] DEFAULT '{default}', n int[]);
 INSERT INTO cust VALUES (1, '{a,b,c}', '[0:1]={1,2}'), (2, NULL, '{1}');
 CALL send(change('u', 'applying.cust', '{"id": 1}', NULL,
                  '[{"column": "tel", "op": "set", "index": 2, "value": "B"}, {"column": "tel", "op": "delete", "index": 1},
@@ -204,15 +204,16 @@ SELECT applied();
 SELECT n = array(SELECT generate_series(-2, -100000, -2)) FROM cust WHERE id = 4;
 
 -- Editors.  A column's is called once for each element, and may make a string fit.
-CREATE TABLE edited (id int PRIMARY KEY, code varchar(3), tel text[]);
+CREATE TABLE edited (id int PRIMARY KEY, code varchar(3), name varchar(3), tel text[]);
 CREATE SEQUENCE calls;
 CREATE FUNCTION shorten(v text) RETURNS text LANGUAGE sql RETURN left(v, 3);
 CREATE FUNCTION numbered(v text) RETURNS text LANGUAGE sql RETURN coalesce(v, 'none') || nextval('calls');
 CREATE FUNCTION spare(c jsonb) RETURNS jsonb LANGUAGE sql
 RETURN CASE WHEN c ->> 'op' = 'd' THEN c || '{"op": "u", "after": {"code": "gone"}}'
             WHEN c ->> 'op' <> 't' AND c #>> '{after,code}' IS DISTINCT FROM 'drop' THEN c #- '{after,extra}' END;
-SELECT haul.map_table('q', 'e', 'edited', row_editor => 'spare', column_editors => '{"code": "shorten", "tel": "numbered"}');
-CALL send(ins('e', '{"id": 1, "code": "abcdef", "tel": ["a", null, "c"], "extra": 1}'), ins('e', '{"id": 2, "code": "drop"}'),
+SELECT haul.map_table('q', 'e', 'edited', row_editor => 'spare', map => '{"code": "upper(source.code)"}',
+                      column_editors => '{"code": "shorten", "name": "shorten", "tel": "numbered"}');
+CALL send(ins('e', '{"id": 1, "code": "abcdef", "name": "ghijkl", "tel": ["a", null, "c"], "extra": 1}'), ins('e', '{"id": 2, "code": "drop"}'),
           ins('e', '{"id": 3, "tel": []}'), ins('e', '{"id": 4, "tel": null}'), del('e', '{"id": 3}'), change('t', 'e'),
           change('u', 'e', '{"id": 1}', NULL, '[{"column": "tel", "op": "add", "value": "d"}, {"column": "tel", "op": "delete", "index": 1}]'));
 SELECT applied('edited');

@@ -67,6 +67,22 @@ SELECT applied('t', 'strict', 'twins');
 SELECT * FROM left_out();
 SELECT haul.discard_unimported('q');
 
+-- A key must be unique across partitions, and each version of a row meet its constraints.
+CREATE TABLE parted (id int, part int) PARTITION BY LIST (part);
+CREATE TABLE part_1 PARTITION OF parted FOR VALUES IN (1);
+CREATE TABLE part_2 PARTITION OF parted FOR VALUES IN (2);
+INSERT INTO parted VALUES (1, 1), (1, 2), (2, 2);
+SELECT haul.map_table('q', 'parted', 'parted', key => '{id}');
+CALL send(del('parted', '{"id": 1}'), del('parted', '{"id": 2}'), ins('parted', '{"id": 3, "part": 3}'));
+SELECT applied('parted');
+CREATE TABLE short (id int PRIMARY KEY, tel int[] CHECK (cardinality(tel) < 2));
+CALL send(ins('failing.short', '{"id": 1, "tel": [1]}'),
+          change('u', 'failing.short', '{"id": 1}', NULL, '[{"column": "tel", "op": "add", "value": 2}]'),
+          change('u', 'failing.short', '{"id": 1}', NULL, '[{"column": "tel", "op": "delete", "index": 1}]'));
+SELECT applied('short');
+SELECT * FROM left_out();
+SELECT haul.discard_unimported('q');
+
 -- Truncates are run together, but the one at fault is blamed.
 CREATE TABLE parent (id int PRIMARY KEY);
 CREATE TABLE child (id int PRIMARY KEY, parent int REFERENCES parent DEFERRABLE INITIALLY DEFERRED);
