@@ -8,7 +8,6 @@
 
 #include "common/compat.h"
 #include "feed/apply.h"
-#include "feed/truncate.h"
 
 typedef struct Route
 {
@@ -24,6 +23,11 @@ struct HaulApplier
 	HaulChange *change;
 	HaulChannel *current;
 	List *truncations;
+	bool has_fired; /* before the tables were last opened */
+
+	/* The elements of the change at hand that do not exist. */
+	int nmissing;
+	const char *first_missing;
 
 	/* These have the tables open, which must be closed for a TRUNCATE. */
 	MemoryContext open_memory;
@@ -36,9 +40,25 @@ struct HaulApplier
 static void
 skip_element(void *argument, const char *message)
 {
-	const HaulApplierConfig *config = argument;
+	HaulApplier *applier = argument;
 
-	config->report_ignored(config->argument, ERRCODE_ARRAY_SUBSCRIPT_ERROR, message);
+	if (applier->nmissing++ == 0)
+		applier->first_missing =
+			MemoryContextStrdup(haul_keyed_room(applier->keyed)->memory, message);
+}
+
+/* Once for the change, since each report keeps all of it. */
+static void
+report_missing(HaulApplier *applier)
+{
+	const HaulApplierConfig *config = &applier->config;
+
+	config->report_ignored(config->argument, ERRCODE_ARRAY_SUBSCRIPT_ERROR,
+						   applier->nmissing == 1 ?
+							   applier->first_missing :
+							   psprintf("%s (the first of %d such items)",
+										applier->first_missing, applier->nmissing));
+	applier->nmissing = 0;
 }
 
 static void
@@ -49,7 +69,7 @@ open_tables(HaulApplier *applier)
 	bool skips = config->setup->feed->skips_elements && config->report_ignored != NULL;
 
 	applier->keyed = haul_keyed_begin(
-		&(HaulKeyedConfig){config->holds, skips ? skip_element : NULL, config});
+		&(HaulKeyedConfig){config->holds, skips ? skip_element : NULL, applier});
 	applier->channels = NIL;
 	applier->nroutes = haul_shapes_count(config->shapes);
 	applier->routes = palloc0(sizeof(Route) * applier->nroutes);
@@ -72,6 +92,8 @@ haul_applier_begin(const HaulApplierConfig *config)
 	HaulApplier *applier = palloc0(sizeof(HaulApplier));
 
 	applier->config = *config;
+	if (config->blame == NULL)
+		applier->config.blame = palloc0(sizeof(HaulBlame));
 	applier->memory = memory;
 	applier->change = haul_change_create();
 	applier->open_memory =
@@ -86,8 +108,9 @@ haul_applier_end_truncates(HaulApplier *applier)
 {
 	if (likely(applier->truncations == NIL))
 		return;
+	applier->has_fired |= haul_keyed_has_fired(applier->keyed);
 	close_tables(applier);
-	haul_truncate_run(applier->truncations);
+	haul_truncate_run(applier->truncations, applier->config.blame);
 	applier->truncations = NIL;
 	open_tables(applier);
 }
@@ -98,6 +121,12 @@ haul_applier_end(HaulApplier *applier)
 	haul_applier_end_truncates(applier);
 	close_tables(applier);
 	MemoryContextDelete(applier->memory);
+}
+
+bool
+haul_applier_has_fired(const HaulApplier *applier)
+{
+	return applier->has_fired || haul_keyed_has_fired(applier->keyed);
 }
 
 HaulKeyed *
@@ -186,7 +215,8 @@ plan_truncate(HaulApplier *applier, HaulChannel *channel, const HaulChange *chan
 {
 	MemoryContext old_context = MemoryContextSwitchTo(applier->memory);
 	const HaulApplierConfig *config = &applier->config;
-	const char *refusal = haul_truncate_plan(channel, change, &applier->truncations);
+	const char *refusal =
+		haul_truncate_plan(channel, change, config->blame, &applier->truncations);
 
 	MemoryContextSwitchTo(old_context);
 	if (refusal != NULL && config->report_ignored != NULL &&
@@ -237,6 +267,8 @@ haul_applier_apply(HaulApplier *applier, const HaulChange *change)
 			is_taken |= send_through(applier, list_nth(route->channels, i), change);
 	}
 	error_context_stack = describer.previous;
+	if (unlikely(applier->nmissing > 0))
+		report_missing(applier);
 
 	MemoryContextSwitchTo(old_context);
 	haul_keyed_settle(applier->keyed);
