@@ -16,6 +16,14 @@ typedef struct Route
 	List *copies; /* a HaulFeedCopy, or NULL, for each */
 } Route;
 
+/* The elements of one change that do not exist. */
+typedef struct Missing
+{
+	int64 at;
+	char *first;
+	int count;
+} Missing;
+
 struct HaulApplier
 {
 	HaulApplierConfig config;
@@ -24,10 +32,7 @@ struct HaulApplier
 	HaulChannel *current;
 	List *truncations;
 	bool has_fired; /* before the tables were last opened */
-
-	/* The elements of the change at hand that do not exist. */
-	int nmissing;
-	const char *first_missing;
+	List *missing;	/* yet to be reported */
 
 	/* These have the tables open, which must be closed for a TRUNCATE. */
 	MemoryContext open_memory;
@@ -38,27 +43,60 @@ struct HaulApplier
 };
 
 static void
-skip_element(void *argument, const char *message)
+skip_element(void *argument, const HaulRowChange *change, const char *message)
 {
 	HaulApplier *applier = argument;
+	Missing *missing = applier->missing != NIL ? llast(applier->missing) : NULL;
 
-	if (applier->nmissing++ == 0)
-		applier->first_missing =
-			MemoryContextStrdup(haul_keyed_room(applier->keyed)->memory, message);
+	if (missing == NULL || missing->at != change->origin)
+	{
+		MemoryContext old_context = MemoryContextSwitchTo(applier->memory);
+
+		missing = palloc(sizeof(Missing));
+		*missing = (Missing){change->origin, pstrdup(message)};
+		applier->missing = lappend(applier->missing, missing);
+		MemoryContextSwitchTo(old_context);
+	}
+	missing->count++;
 }
 
-/* Once for the change, since each report keeps all of it. */
+static int
+compare_missing(const ListCell *a, const ListCell *b)
+{
+	int64 first = ((const Missing *) lfirst(a))->at;
+	int64 second = ((const Missing *) lfirst(b))->at;
+
+	return (first > second) - (first < second);
+}
+
+/* Once for each change and target, since a report keeps all of the change. */
 static void
 report_missing(HaulApplier *applier)
 {
 	const HaulApplierConfig *config = &applier->config;
+	MemoryContext scratch = AllocSetContextCreate(applier->memory, "pg_haul report",
+												  ALLOCSET_DEFAULT_SIZES);
+	MemoryContext old_context = MemoryContextSwitchTo(scratch);
+	ListCell *cell;
 
-	config->report_ignored(config->argument, ERRCODE_ARRAY_SUBSCRIPT_ERROR,
-						   applier->nmissing == 1 ?
-							   applier->first_missing :
-							   psprintf("%s (the first of %d such items)",
-										applier->first_missing, applier->nmissing));
-	applier->nmissing = 0;
+	list_sort(applier->missing, compare_missing);
+	foreach(cell, applier->missing)
+	{
+		const Missing *missing = lfirst(cell);
+
+		CHECK_FOR_INTERRUPTS();
+		config->report_ignored(
+			config->argument, missing->at, ERRCODE_ARRAY_SUBSCRIPT_ERROR,
+			missing->count == 1 ? missing->first :
+								  psprintf("%s (the first of %d such items)",
+										   missing->first, missing->count));
+		pfree(missing->first);
+		MemoryContextReset(scratch);
+	}
+	list_free_deep(applier->missing);
+	applier->missing = NIL;
+	MemoryContextSwitchTo(old_context);
+	MemoryContextDelete(scratch);
 }
 
 static void
@@ -120,6 +158,8 @@ haul_applier_end(HaulApplier *applier)
 {
 	haul_applier_end_truncates(applier);
 	close_tables(applier);
+	if (applier->missing != NIL)
+		report_missing(applier);
 	MemoryContextDelete(applier->memory);
 }
 
@@ -221,8 +261,8 @@ plan_truncate(HaulApplier *applier, HaulChannel *channel, const HaulChange *chan
 	MemoryContextSwitchTo(old_context);
 	if (refusal != NULL && config->report_ignored != NULL &&
 		channel->mapping->on_truncate != HAUL_ON_TRUNCATE_ERROR)
-		config->report_ignored(config->argument, ERRCODE_FEATURE_NOT_SUPPORTED,
-							   refusal);
+		config->report_ignored(config->argument, config->blame->at,
+							   ERRCODE_FEATURE_NOT_SUPPORTED, refusal);
 	else if (refusal != NULL)
 		ereport(
 			ERROR,
@@ -242,7 +282,12 @@ send_through(HaulApplier *applier, HaulChannel *channel, const HaulChange *chang
 		channel->mapping->kind != HAUL_MAP_HISTORY)
 		plan_truncate(applier, channel, change);
 	else if (change != NULL)
-		haul_keyed_apply(channel->table, haul_channel_translate(channel, change));
+	{
+		HaulRowChange *result = haul_channel_translate(channel, change);
+
+		result->origin = applier->config.blame->at;
+		haul_keyed_apply(channel->table, result);
+	}
 	applier->current = NULL;
 	haul_statement_revert(caller);
 	return change != NULL;
@@ -267,10 +312,10 @@ haul_applier_apply(HaulApplier *applier, const HaulChange *change)
 			is_taken |= send_through(applier, list_nth(route->channels, i), change);
 	}
 	error_context_stack = describer.previous;
-	if (unlikely(applier->nmissing > 0))
-		report_missing(applier);
 
 	MemoryContextSwitchTo(old_context);
 	haul_keyed_settle(applier->keyed);
+	if (unlikely(applier->missing != NIL))
+		report_missing(applier);
 	return is_taken;
 }

@@ -14,10 +14,11 @@ typedef struct HaulApplierConfig
 	bool holds; /* as for keyed.h */
 
 	/*
-	 * Told that part of the change at hand is left out.  If it is NULL that is an
-	 * error, and else the applier must not hold changes.
+	 * Told that part of a change is left out; if it is NULL, that is an error.  For a
+	 * change that was held this comes late, so "at" is what its blame had.
 	 */
-	void (*report_ignored)(void *argument, int sqlerrcode, const char *message);
+	void (*report_ignored)(void *argument, int64 at, int sqlerrcode,
+						   const char *message);
 	void *argument;
 
 	/* If the caller keeps one, it is put back when a truncate that has waited is run.

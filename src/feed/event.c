@@ -312,6 +312,10 @@ write_row(StringInfo out, const HaulChange *change, bool is_key)
 		appendStringInfoString(out, ": ");
 		haul_json_append_cell(out, natural_cell(column, cell));
 	}
+
+	/* A row of nothing but defaults must still be one when it is read again. */
+	if (count == 0 && !is_key && change->entry.kind == HAUL_ENTRY_INSERT)
+		begin_item(out, &count, "after", '{');
 	if (count > 0)
 		appendStringInfoChar(out, '}');
 }

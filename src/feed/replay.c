@@ -90,7 +90,6 @@ struct HaulReplay
 	/* What an error is blamed on. */
 	HaulBlame blame;
 	int64 current_transaction_at;
-	const HaulEntry *current;
 	bool blames_transaction;
 
 	/* With care. */
@@ -138,13 +137,13 @@ describe_change(void *argument)
 
 /* What is left out gets a row, a warning, both or neither. */
 static void
-report_left_out(HaulReplay *replay, const ErrorData *error, HaulUnimportedStatus status,
-				HaulSkipInfo info)
+report_left_out(HaulReplay *replay, const HaulEntry *entry, const ErrorData *error,
+				HaulUnimportedStatus status, HaulSkipInfo info)
 {
 	if (info == HAUL_SKIP_INFO_BOTH || info == HAUL_SKIP_INFO_ROW)
 		haul_status_store_unimported(
-			haul_status_describe_change(replay->feed, replay->source->backlog,
-										replay->current, error),
+			haul_status_describe_change(replay->feed, replay->source->backlog, entry,
+										error),
 			status);
 
 	if (info == HAUL_SKIP_INFO_BOTH || info == HAUL_SKIP_INFO_MESSAGE)
@@ -165,17 +164,21 @@ report_left_out(HaulReplay *replay, const ErrorData *error, HaulUnimportedStatus
 }
 
 static void
-report_ignored(void *argument, int sqlerrcode, const char *message)
+report_ignored(void *argument, int64 at, int sqlerrcode, const char *message)
 {
 	HaulReplay *replay = argument;
+	HaulSpoolReader reader;
+
+	haul_spool_begin_read(&reader, haul_spool_from(replay->source->backlog->spool, at));
 
 	/* A truncate that is left out must not pass in silence, whatever elements may. */
 	report_left_out(
-		replay,
+		replay, haul_entry_read(&reader),
 		&(ErrorData){.sqlerrcode = sqlerrcode, .message = unconstify(char *, message)},
 		HAUL_UNIMPORTED_IGNORED,
 		sqlerrcode == ERRCODE_ARRAY_SUBSCRIPT_ERROR ? replay->feed->skip_info :
 													  HAUL_SKIP_INFO_BOTH);
+	haul_spool_end_read(&reader);
 }
 
 static const Doom *
@@ -207,11 +210,11 @@ skips(HaulReplay *replay, const HaulEntry *entry)
 	if (is_asked)
 		return true;
 	if (doom != NULL)
-		report_left_out(replay, doom->error, HAUL_UNIMPORTED_SKIPPED,
+		report_left_out(replay, entry, doom->error, HAUL_UNIMPORTED_SKIPPED,
 						replay->feed->skip_info);
 	else if (cursor->skips_transaction)
 		report_left_out(
-			replay,
+			replay, entry,
 			&(ErrorData){.sqlerrcode = ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION,
 						 .message = "its transaction was skipped"},
 			HAUL_UNIMPORTED_SKIPPED, HAUL_SKIP_INFO_ROW);
@@ -234,7 +237,6 @@ take_change(HaulReplay *replay, HaulPass *pass, const HaulEntry *entry)
 	HaulFeedCounts *counts = &replay->cursor.progress.counts;
 	const HaulChange *change;
 
-	replay->current = entry;
 	replay->blame.at = replay->cursor.at;
 	replay->current_transaction_at = replay->cursor.transaction_at;
 	replay->blame.entry = *entry;
@@ -302,11 +304,11 @@ run_pass(void *argument)
 	bool has_met_doom = false;
 	bool is_done = false;
 
-	haul_pass_begin(&pass,
-					&(HaulApplierConfig){source->setup, source->backlog->shapes,
-										 !is_careful && source->setup->options.batches,
-										 is_careful ? report_ignored : NULL, replay,
-										 &replay->blame});
+	haul_pass_begin(&pass, &(HaulApplierConfig){
+							   source->setup, source->backlog->shapes,
+							   !is_careful && source->setup->options.batches,
+							   replay->method != METHOD_LANES ? report_ignored : NULL,
+							   replay, &replay->blame});
 	haul_spool_begin_read(
 		&reader, (HaulSpoolRange){source->backlog->spool, cursor->at, replay->end});
 

@@ -85,7 +85,7 @@ haul_skip_change(PG_FUNCTION_ARGS)
 }
 
 static void
-warn_of_ignored(void *unused, int sqlerrcode, const char *message)
+warn_of_ignored(void *unused, int64 at, int sqlerrcode, const char *message)
 {
 	ereport(WARNING,
 			(errcode(sqlerrcode), errmsg("ignored part of a change: %s", message)));

@@ -66,7 +66,8 @@ haul_fold_fill_defaults(HaulKeyedTable *table, const HaulRowChange *change, Haul
 }
 
 static void
-report_missing_element(const HaulKeyedTable *table, const HaulElementChange *change)
+report_missing_element(const HaulKeyedTable *table, const HaulRowChange *whole,
+					   const HaulElementChange *change)
 {
 	const HaulKeyedConfig *config = &table->keyed->config;
 	char *message =
@@ -80,7 +81,7 @@ report_missing_element(const HaulKeyedTable *table, const HaulElementChange *cha
 				(errcode(ERRCODE_ARRAY_SUBSCRIPT_ERROR), errmsg_internal("%s", message),
 				 errhint("To pass over such elements, set \"skip_mvcelmwarn\"."),
 				 errtablecol(table->rows->rel, change->column + 1)));
-	config->skip_element(config->argument, message);
+	config->skip_element(config->argument, whole, message);
 }
 
 static void
@@ -98,7 +99,7 @@ change_elements(HaulKeyedTable *table, const HaulRowChange *change, bool is_new)
 				table->version.values[column], table->version.isnull[column]);
 		table->any_edited = true;
 		if (!haul_elements_change(table->edited[column], element, is_new))
-			report_missing_element(table, element);
+			report_missing_element(table, change, element);
 	}
 }
 
@@ -221,7 +222,7 @@ find_row(HaulKeyedTable *table, const HaulRowChange *first, int count, HaulWalk 
 		leaf = haul_search_find(key->search, first->old, locks);
 
 	/* Another source of a merge may have changed the key already. */
-	if (leaf == NULL && key != NULL && first->merges &&
+	if (leaf == NULL && key != NULL && key->is_single && first->merges &&
 		first->old.values != first->new.values)
 		leaf = haul_search_find(key->search, first->new, locks);
 

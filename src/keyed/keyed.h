@@ -42,6 +42,7 @@ typedef struct HaulRowChange
 
 	int nelements;
 	HaulElementChange *elements;
+	int64 origin; /* the caller's, to tell it by when an element is skipped */
 } HaulRowChange;
 
 typedef struct HaulKeyed HaulKeyed;
@@ -52,7 +53,8 @@ typedef struct HaulKeyedConfig
 	bool holds; /* else each change is applied at once, and its row is locked first */
 
 	/* Told of an element that does not exist.  If it is NULL, that is an error. */
-	void (*skip_element)(void *argument, const char *message);
+	void (*skip_element)(void *argument, const HaulRowChange *change,
+						 const char *message);
 	void *argument;
 } HaulKeyedConfig;
 

@@ -56,7 +56,7 @@ struct HaulKeyedTable
 	int64 nchanges;
 
 	HaulFreedom freedom;
-	bool computes; /* has any leaf a CHECK constraint or a generated column? */
+	bool computes; /* does a CHECK constraint or a generated column take an array? */
 	HaulKey *free_key;
 
 	HaulHeldChange *held;

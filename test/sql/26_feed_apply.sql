@@ -127,6 +127,12 @@ SELECT applied('people', 'adults');
 SELECT change_kind, id, age, source_time <= apply_time FROM story ORDER BY change_number;
 SELECT filtered FROM haul.feed_status;
 
+-- A row that comes to pass a filter is one more, though a table with no key has its like.
+TRUNCATE bag;
+SELECT haul.map_table('q', 'sifted', 'bag', filter => 'source.a > 0');
+CALL send(ins('sifted', '{"a": 1}'), ins('sifted', '{"a": 0}'), upd('sifted', '{"a": 0}', '{"a": 1}'));
+SELECT applied('bag');
+
 -- A key other than the primary one.
 CREATE TABLE coded (id serial PRIMARY KEY, code text, v int);
 SELECT haul.map_table('q', 'codes', 'coded', key => '{code}');
@@ -203,6 +209,14 @@ FROM generate_series(1, 100000) i;
 SELECT applied();
 SELECT n = array(SELECT generate_series(-2, -100000, -2)) FROM cust WHERE id = 4;
 
+-- One that does not exist must not make each of the others rewrite the array.
+SELECT haul.alter_feed('q', skip_mvcelmwarn => true);
+SELECT count(haul.enqueue('q', format('{"op": "u", "table": "cust", "key": {"id": 4}, "elements": [{"column": "n", "op": "delete", "index": %s}]}',
+                                      CASE i WHEN 100 THEN 50000 ELSE 1 END)::jsonb))
+FROM generate_series(1, 50000) i;
+SELECT applied('cust');
+SELECT status, message, change -> 'elements' FROM haul.unimported;
+
 -- Editors.  A column's is called once for each element, and may make a string fit.
 CREATE TABLE edited (id int PRIMARY KEY, code varchar(3), name varchar(3), tel text[]);
 CREATE SEQUENCE calls;
@@ -217,6 +231,9 @@ CALL send(ins('e', '{"id": 1, "code": "abcdef", "name": "ghijkl", "tel": ["a", n
           ins('e', '{"id": 3, "tel": []}'), ins('e', '{"id": 4, "tel": null}'), del('e', '{"id": 3}'), change('t', 'e'),
           change('u', 'e', '{"id": 1}', NULL, '[{"column": "tel", "op": "add", "value": "d"}, {"column": "tel", "op": "delete", "index": 1}]'));
 SELECT applied('edited');
+SELECT haul.map_table('q', 'blank', 'made', row_editor => 'spare');
+CALL send(ins('blank', '{}'));
+SELECT applied('made');
 
 -- What to_jsonb() writes comes back as it was.
 CREATE TYPE mood AS ENUM ('ok', 'so "so"');
