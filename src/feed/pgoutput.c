@@ -288,13 +288,14 @@ abort_streamed(HaulPgoutput *decoder, StringInfo message)
 		return;
 	}
 
-	/* A subtransaction's ID is after those of all that ended before it began. */
+	/*
+	 * A subtransaction's ID is after those of all that ended before it began, and
+	 * before its children's, which may have made changes before it did.
+	 */
 	switches = (Switch *) streamed->switches.data;
 	for (int i = streamed->switches.len / (int) sizeof(Switch) - 1;
 		 i >= 0 && !TransactionIdPrecedes(switches[i].xid, aborted); i--)
 	{
-		if (switches[i].xid != aborted)
-			continue;
 		haul_spool_truncate(streamed->spool, switches[i].offset);
 		streamed->switches.len = i * (int) sizeof(Switch);
 	}
