@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "utils/json.h"
 #include "utils/timestamp.h"
 
@@ -147,6 +148,11 @@ haul_status_store_progress(const HaulFeedProgress *stored, HaulFeedProgress *pro
 		row->changes_read != stored->changes_read)
 		ereport(ERROR, (errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
 						errmsg("another process has moved the feed's position")));
+
+	/* The source is told of a position as soon as it is committed. */
+	if (synchronous_commit == SYNCHRONOUS_COMMIT_OFF)
+		set_config_option("synchronous_commit", "local", PGC_USERSET, PGC_S_SESSION,
+						  GUC_ACTION_LOCAL, true, 0, false);
 	progress->address = row->address;
 	haul_own_replace(&haul_feed_progresses, progress);
 }

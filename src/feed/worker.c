@@ -7,7 +7,6 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "pgstat.h"
 #include "postmaster/interrupt.h"
 #include "storage/ipc.h"
@@ -119,10 +118,6 @@ load_feed(const Worker *worker, HaulFeedSource *base)
 
 	haul_setup_apply_settings(base->setup, GUC_ACTION_SET);
 	pgstat_report_appname(psprintf(HAUL_WORKER_TYPE " %s", base->setup->feed->name));
-
-	/* The source is told of a position as soon as it is committed. */
-	if (synchronous_commit == SYNCHRONOUS_COMMIT_OFF)
-		SetConfigOption("synchronous_commit", "local", PGC_SUSET, PGC_S_SESSION);
 }
 
 static HaulFeedSource *
