@@ -73,7 +73,9 @@ haul_process_connect(void)
 	static const char *const settings[][2] = {
 		{"default_transaction_isolation", "read committed"},
 		{"default_transaction_read_only", "off"},
-		{"transaction_timeout", "0"}};
+		{"transaction_timeout", "0"},
+		{"array_nulls", "on"},
+		{"xmloption", "content"}};
 	ErrorContextCallback watcher = {.callback = note_refusal};
 
 	memcpy(&assignment, MyBgworkerEntry->bgw_extra, sizeof(assignment));
@@ -94,6 +96,10 @@ haul_process_connect(void)
 		if (GetConfigOption(settings[i][0], true, false) != NULL)
 			SetConfigOption(settings[i][0], settings[i][1], PGC_SUSET, PGC_S_SESSION);
 	}
+
+	/* The server's readers of messages and of binary values convert from it. */
+	SetConfigOption("client_encoding", GetDatabaseEncodingName(), PGC_SUSET,
+					PGC_S_SESSION);
 	MemoryContextSwitchTo(TopMemoryContext);
 	return assignment;
 }

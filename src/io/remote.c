@@ -284,7 +284,13 @@ haul_remote_connect(const HaulRemoteRequest *request, MemoryContext memory)
 					 PQconnectionUsedPassword(remote->connection) ||
 						 !parameters.needs_password,
 					 "That server must ask for one if the role here is no superuser.");
-	haul_remote_run(remote, SESSION_SETTINGS);
+	haul_remote_run(remote, psprintf(SESSION_SETTINGS "%s%s",
+									 haul_remote_version(remote) >= 140000 ?
+										 "; SET idle_session_timeout = 0" :
+										 "",
+									 haul_remote_version(remote) >= 170000 ?
+										 "; SET transaction_timeout = 0" :
+										 ""));
 	return remote;
 }
 
