@@ -52,6 +52,7 @@ typedef struct Follower
 	HaulRemote *remote;
 	HaulPgoutput *decoder;
 	Reading reading;
+	bool in_pieces; /* are large transactions sent before they commit? */
 	XLogRecPtr mark;
 	XLogRecPtr first_wal_end;
 
@@ -67,8 +68,12 @@ typedef struct Follower
 	StringInfoData status;
 } Follower;
 
-/* It is set while a query runs, and stays so if that fails: for want of room, say. */
+/*
+ * What has failed is avoided until the feed has caught up.  The first is set while a
+ * query runs, and stays so if that fails: for want of room, say.
+ */
 static bool avoids_query;
+static bool avoids_pieces;
 
 static const HaulFeed *
 feed_of(const Follower *follower)
@@ -173,7 +178,7 @@ quote_for_walsender(const char *text)
 }
 
 static void
-start_query(Follower *follower, HaulSlot slot, bool in_pieces)
+start_query(Follower *follower, HaulSlot slot)
 {
 	const HaulFeed *feed = feed_of(follower);
 	char *name = quote_literal_cstr(feed->slot);
@@ -190,25 +195,26 @@ start_query(Follower *follower, HaulSlot slot, bool in_pieces)
 			"TO STDOUT (FORMAT binary)",
 			name, LSN_FORMAT_ARGS(follower->stretch_end),
 			quote_literal_cstr(quote_identifier(feed->publication)),
-			in_pieces ? "'proto_version', '2', 'streaming', 'on'" :
-						"'proto_version', '1'"));
+			follower->in_pieces ? "'proto_version', '2', 'streaming', 'on'" :
+								  "'proto_version', '1'"));
 	avoids_query = false;
 	follower->expects_header = true;
 	follower->reading = READING_QUERY;
 }
 
 static void
-start_stream(Follower *follower, bool in_pieces)
+start_stream(Follower *follower)
 {
 	const HaulFeed *feed = feed_of(follower);
 
 	haul_remote_run(
 		follower->remote,
-		psprintf(
-			"START_REPLICATION SLOT %s LOGICAL %X/%X (publication_names %s, %s)",
-			quote_identifier(feed->slot), LSN_FORMAT_ARGS(stored_position(follower)),
-			quote_for_walsender(quote_identifier(feed->publication)),
-			in_pieces ? "proto_version '2', streaming 'on'" : "proto_version '1'"));
+		psprintf("START_REPLICATION SLOT %s LOGICAL %X/%X (publication_names %s, %s)",
+				 quote_identifier(feed->slot),
+				 LSN_FORMAT_ARGS(stored_position(follower)),
+				 quote_for_walsender(quote_identifier(feed->publication)),
+				 follower->in_pieces ? "proto_version '2', streaming 'on'" :
+									   "proto_version '1'"));
 	follower->reading = READING_STREAM;
 	follower->last_check = GetCurrentTimestamp();
 	send_status(follower);
@@ -218,15 +224,16 @@ static void
 start_reading(Follower *follower)
 {
 	HaulSlot slot = haul_publisher_idle_slot(follower->remote, feed_of(follower));
-	bool in_pieces = haul_remote_version(follower->remote) >= 140000;
 
 	check_slot(follower, slot);
+	follower->in_pieces =
+		!avoids_pieces && haul_remote_version(follower->remote) >= 140000;
 	haul_pgoutput_reset(follower->decoder);
 	follower->stretch_end = plan_stretch(follower, slot);
 	if (XLogRecPtrIsInvalid(follower->stretch_end))
-		start_stream(follower, in_pieces);
+		start_stream(follower);
 	else
-		start_query(follower, slot, in_pieces);
+		start_query(follower, slot);
 }
 
 /* A row of binary COPY, with one field. */
@@ -336,6 +343,40 @@ receive(Follower *follower)
 	return true;
 }
 
+/*
+ * PostgreSQL can fail to decode in pieces a transaction that has rolled back a change
+ * to a table's definition.  It would fail there each time, but it can send it whole.
+ */
+static bool
+read_messages(Follower *follower)
+{
+	MemoryContext context = CurrentMemoryContext;
+	volatile bool has_more = false;
+
+	PG_TRY();
+	{
+		if (follower->reading == READING_NONE)
+			start_reading(follower);
+		has_more = receive(follower);
+	}
+	PG_CATCH();
+	{
+		ErrorData *error;
+
+		if (!follower->in_pieces || geterrcode() != ERRCODE_INTERNAL_ERROR)
+			PG_RE_THROW();
+		MemoryContextSwitchTo(context);
+		error = CopyErrorData();
+		FlushErrorState();
+
+		avoids_pieces = true;
+		error->sqlerrcode = ERRCODE_CONNECTION_EXCEPTION;
+		ReThrowError(error);
+	}
+	PG_END_TRY();
+	return has_more;
+}
+
 static bool
 read_publication(HaulFeedSource *base)
 {
@@ -350,9 +391,7 @@ read_publication(HaulFeedSource *base)
 		return follower->reading != READING_STREAM;
 	}
 
-	if (follower->reading == READING_NONE)
-		start_reading(follower);
-	has_more = receive(follower);
+	has_more = read_messages(follower);
 	if (follower->reading == READING_STREAM)
 	{
 		note_idle_progress(follower);
@@ -367,6 +406,8 @@ read_publication(HaulFeedSource *base)
 	base->is_before_mark &= decoder->position < follower->mark;
 	base->is_starting &=
 		Max(follower->received, decoder->position) < follower->first_wal_end;
+	if (!has_more && !base->is_starting && !follower->is_late)
+		avoids_query = avoids_pieces = false;
 	return has_more;
 }
 
