@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "access/relation.h"
 #include "catalog/pg_type.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -170,6 +171,21 @@ apply_rows(const Copier *copier, HaulChannel *channel)
 	return count;
 }
 
+/* Raises the error that it would meet before its first row. */
+static void
+check_task(const Copier *copier)
+{
+	HaulKeyed *keyed = haul_keyed_begin(&(HaulKeyedConfig){0});
+	HaulChannel *channel =
+		haul_channel_open(copier->source->setup, copier->task->mapping, keyed);
+	HaulSavedRole caller = haul_keyed_become_owner(channel->table);
+
+	if (channel->editor == NULL)
+		haul_channel_bind(channel, copier->task->table->shape);
+	haul_statement_revert(caller);
+	haul_keyed_end(keyed);
+}
+
 /* Returns the number of rows. */
 static int64
 run_task(const Copier *copier)
@@ -223,6 +239,41 @@ note_copy(HaulSetup *setup, Oid source, Oid target, XLogRecPtr lsn)
 	setup->copies = lappend(setup->copies, copy);
 	MemoryContextSwitchTo(old_context);
 	haul_own_insert(&haul_feed_copies, copy);
+}
+
+/*
+ * So that a column that the last table lacks costs no slot, and no copy of the others.
+ * Returns false if there is nothing to copy.
+ */
+static bool
+check_tasks(HaulFeedSource *source, HaulRemote *remote)
+{
+	Copier copier = {source, remote};
+	ErrorContextCallback describer = {error_context_stack, describe_task, &copier};
+	bool found;
+	ListCell *cell;
+
+	if (!source->setup->feed->copy_data)
+		return false;
+
+	haul_process_begin_locked();
+	copier.shapes = haul_shapes_create();
+	if (remote == NULL)
+		copier.remote =
+			haul_publisher_connect(source->setup->feed, false, CurrentMemoryContext);
+
+	error_context_stack = &describer;
+	foreach(cell, list_tasks(&copier))
+	{
+		copier.task = lfirst(cell);
+		check_task(&copier);
+		haul_process_pulse();
+	}
+	error_context_stack = describer.previous;
+
+	found = copier.task != NULL;
+	haul_process_commit();
+	return found;
 }
 
 /* The remote transaction has the snapshot of that position. */
@@ -283,25 +334,14 @@ copy_as_of_slot(HaulFeedSource *source, HaulRemote *remote, bool is_first)
 void
 haul_first_copy_all(HaulFeedSource *source, HaulRemote *remote)
 {
+	check_tasks(source, remote);
 	copy_as_of_slot(source, remote, true);
 }
 
 void
 haul_first_copy_missing(HaulFeedSource *source, HaulRemote *remote)
 {
-	bool any_missing;
-
-	if (!source->setup->feed->copy_data)
-		return;
-
-	haul_process_begin();
-	if (remote == NULL)
-		remote =
-			haul_publisher_connect(source->setup->feed, false, CurrentMemoryContext);
-	any_missing = list_tasks(&(Copier){source, remote, haul_shapes_create()}) != NIL;
-	haul_process_commit();
-
-	if (any_missing)
+	if (check_tasks(source, remote))
 		copy_as_of_slot(source, NULL, false);
 }
 
