@@ -9,6 +9,7 @@
 #include "postgres.h"
 
 #include "access/relation.h"
+#include "catalog/partition.h"
 #include "catalog/pg_type.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -30,6 +31,7 @@ typedef struct Task
 {
 	const HaulPublished *table;
 	const HaulTableMap *mapping;
+	bool is_placed; /* in the order of copying */
 } Task;
 
 typedef struct Copier
@@ -63,6 +65,57 @@ list_tasks(Copier *copier)
 		}
 	}
 	return tasks;
+}
+
+static bool
+is_part_of(Oid relid, Oid other)
+{
+	return relid == other || (get_rel_relispartition(relid) &&
+							  list_member_oid(get_partition_ancestors(relid), other));
+}
+
+/* Appends it to "ordered", after those that fill the tables that its own refers to. */
+static List *
+place_task(List *ordered, Task *task, List *tasks)
+{
+	Relation target;
+	List *keys;
+	ListCell *key;
+	ListCell *other;
+
+	if (task->is_placed)
+		return ordered;
+	task->is_placed = true;
+	check_stack_depth();
+
+	target = relation_open(task->mapping->target, AccessShareLock);
+	keys = copyObjectImpl(RelationGetFKeyList(target));
+	relation_close(target, NoLock);
+
+	foreach(key, keys)
+	{
+		foreach(other, tasks)
+		{
+			if (is_part_of(((Task *) lfirst(other))->mapping->target,
+						   lfirst_node(ForeignKeyCacheInfo, key)->confrelid))
+				ordered = place_task(ordered, lfirst(other), tasks);
+		}
+	}
+	return lappend(ordered, task);
+}
+
+static List *
+order_tasks(const Copier *copier, List *tasks)
+{
+	List *ordered = NIL;
+	ListCell *cell;
+
+	/* Otherwise foreign keys are not checked. */
+	if (copier->source->setup->feed->triggers != HAUL_TRIGGERS_ORIGIN)
+		return tasks;
+	foreach(cell, tasks)
+		ordered = place_task(ordered, lfirst(cell), tasks);
+	return ordered;
 }
 
 /* Not a type that names things, nor one that could be of the user's. */
@@ -284,11 +337,18 @@ copy_tables(HaulFeedSource *source, HaulRemote *remote, XLogRecPtr lsn)
 	ErrorContextCallback describer = {error_context_stack, describe_task, &copier};
 	MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "pg_haul copy",
 												 ALLOCSET_DEFAULT_SIZES);
+	List *tasks = list_tasks(&copier);
 	int64 count = 0;
 	ListCell *cell;
 
 	error_context_stack = &describer;
-	foreach(cell, list_tasks(&copier))
+	foreach(cell, tasks)
+	{
+		copier.task = lfirst(cell);
+		haul_publisher_lock(remote, copier.task->table);
+	}
+
+	foreach(cell, order_tasks(&copier, tasks))
 	{
 		MemoryContext old_context = MemoryContextSwitchTo(memory);
 

@@ -239,6 +239,13 @@ haul_publisher_tables(HaulRemote *remote, const HaulFeed *feed, HaulShapes *shap
 	return tables;
 }
 
+/* Not with LOCK, for which rights on some columns are not enough. */
+void
+haul_publisher_lock(HaulRemote *remote, const HaulPublished *table)
+{
+	haul_remote_run(remote, psprintf("SELECT FROM %s LIMIT 0", table->rows));
+}
+
 void
 haul_publisher_begin_rows(HaulRemote *remote, const HaulPublished *table)
 {

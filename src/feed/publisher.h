@@ -53,6 +53,9 @@ typedef struct HaulPublished
 extern List *haul_publisher_tables(HaulRemote *remote, const HaulFeed *feed,
 								   HaulShapes *shapes);
 
+/* For the transaction.  A table that is rewritten looks empty to an older snapshot. */
+extern void haul_publisher_lock(HaulRemote *remote, const HaulPublished *table);
+
 /* Each row comes as an insert.  At the end it returns false. */
 extern void haul_publisher_begin_rows(HaulRemote *remote, const HaulPublished *table);
 extern bool haul_publisher_next_row(HaulRemote *remote, const HaulPublished *table,
