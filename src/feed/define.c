@@ -10,6 +10,7 @@
 #include "access/xlog.h"
 #include "commands/sequence.h"
 #include "utils/builtins.h"
+#include "utils/memutils.h"
 
 #include "common/arguments.h"
 #include "common/catalog.h"
@@ -52,6 +53,16 @@ typedef enum Setting
 	SETTING_SKIP_SQLSTATES,
 	SETTING_OPTIONS
 } Setting;
+
+typedef struct SlotDrop
+{
+	HaulFeed feed; /* only its server and its slot */
+	HaulRemote *remote;
+	SubTransactionId subtransaction;
+} SlotDrop;
+
+/* Of this transaction. */
+static List *slot_drops;
 
 PG_FUNCTION_INFO_V1(haul_create_feed);
 PG_FUNCTION_INFO_V1(haul_alter_feed);
@@ -257,16 +268,64 @@ describe_drop(void *slot)
 }
 
 static void
-drop_slot(const HaulFeed *feed)
+drop_slots(XactEvent event, void *unused)
 {
+	List *drops = slot_drops;
+	ListCell *cell;
+
+	slot_drops = NIL;
+	if (event == XACT_EVENT_PRE_PREPARE && drops != NIL)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			 errmsg(
+				 "cannot PREPARE a transaction that drops a feed's replication slot")));
+
+	foreach(cell, event == XACT_EVENT_PRE_COMMIT ? drops : NIL)
+	{
+		const SlotDrop *drop = lfirst(cell);
+		ErrorContextCallback describer = {error_context_stack, describe_drop,
+										  drop->feed.slot};
+
+		error_context_stack = &describer;
+		haul_publisher_drop_slot(drop->remote, &drop->feed);
+		error_context_stack = describer.previous;
+	}
+}
+
+static void
+keep_slots(SubXactEvent event, SubTransactionId id, SubTransactionId parent,
+		   void *unused)
+{
+	while (event == SUBXACT_EVENT_ABORT_SUB && slot_drops != NIL &&
+		   ((SlotDrop *) llast(slot_drops))->subtransaction >= id)
+		slot_drops = list_delete_last(slot_drops);
+}
+
+/* That cannot be undone, so it is left until the commit. */
+static void
+plan_slot_drop(const HaulFeed *feed)
+{
+	static bool has_callbacks;
 	ErrorContextCallback describer = {error_context_stack, describe_drop, feed->slot};
-	HaulRemote *remote;
+	MemoryContext old_context = MemoryContextSwitchTo(TopTransactionContext);
+	SlotDrop *drop = palloc(sizeof(SlotDrop));
+
+	if (!has_callbacks)
+	{
+		RegisterXactCallback(drop_slots, NULL);
+		RegisterSubXactCallback(keep_slots, NULL);
+		has_callbacks = true;
+	}
 
 	error_context_stack = &describer;
-	remote = haul_publisher_connect(feed, false, CurrentMemoryContext);
-	haul_publisher_drop_slot(remote, feed);
-	haul_remote_close(remote);
+	*drop = (SlotDrop){{.server = pstrdup(feed->server), .slot = pstrdup(feed->slot)},
+					   haul_publisher_connect(feed, false, TopTransactionContext),
+					   GetCurrentSubTransactionId()};
 	error_context_stack = describer.previous;
+
+	slot_drops = lappend(slot_drops, drop);
+	MemoryContextSwitchTo(old_context);
 }
 
 Datum
@@ -278,9 +337,7 @@ haul_drop_feed(PG_FUNCTION_ARGS)
 	haul_feed_lock(haul_feed_identity(feed->id), HAUL_LOCK_HELPERS, ExclusiveLock);
 	haul_enqueue_forget();
 	haul_feed_delete(feed);
-
-	/* Last, since it cannot be undone. */
 	if (feed->slot != NULL && (PG_ARGISNULL(1) || PG_GETARG_BOOL(1)))
-		drop_slot(feed);
+		plan_slot_drop(feed);
 	PG_RETURN_VOID();
 }
