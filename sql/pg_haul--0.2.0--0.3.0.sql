@@ -124,10 +124,11 @@ CREATE TABLE haul.unimported_log (
     change            json NOT NULL
 );
 
+-- Not unique, since that check would visit each version that an old snapshot keeps.
 CREATE INDEX feed_definition_index ON haul.feed_definition (feed_id);
 CREATE INDEX feed_mapping_index ON haul.feed_mapping (feed_id, source_schema, source_table, target);
-CREATE UNIQUE INDEX feed_progress_index ON haul.feed_progress (feed_id);
-CREATE UNIQUE INDEX feed_state_index ON haul.feed_state (feed_id);
+CREATE INDEX feed_progress_index ON haul.feed_progress (feed_id);
+CREATE INDEX feed_state_index ON haul.feed_state (feed_id);
 CREATE INDEX feed_copy_index ON haul.feed_copy (feed_id);
 CREATE INDEX feed_column_index ON haul.feed_column (feed_id);
 CREATE INDEX feed_file_index ON haul.feed_file (feed_id);

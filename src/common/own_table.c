@@ -31,6 +31,7 @@ struct HaulOwnScan
 	IndexScanDesc scan;
 	TupleTableSlot *slot;
 	int nkeys;
+	ScanDirection direction;
 };
 
 static Relation
@@ -186,6 +187,7 @@ haul_own_begin_scan(const HaulOwnTable *table, int nkeys)
 
 	scan->table = table;
 	scan->nkeys = nkeys;
+	scan->direction = ForwardScanDirection;
 	scan->rel = open_table(table, AccessShareLock);
 	scan->index = index_open(haul_catalog_find(psprintf("%s_index", table->name)),
 							 AccessShareLock);
@@ -213,7 +215,7 @@ haul_own_next(HaulOwnScan *scan, void *row, int ncolumns)
 	const HaulOwnColumn *columns = scan->table->columns;
 	TupleTableSlot *slot = scan->slot;
 	MemoryContext old_context = MemoryContextSwitchTo(GetMemoryChunkContext(scan));
-	bool found = index_getnext_slot(scan->scan, ForwardScanDirection, slot);
+	bool found = index_getnext_slot(scan->scan, scan->direction, slot);
 
 	MemoryContextSwitchTo(old_context);
 	CHECK_FOR_INTERRUPTS();
@@ -262,6 +264,21 @@ haul_own_list(const HaulOwnTable *table, int64 key)
 		rows = lappend(rows, row);
 	haul_own_end_scan(scan);
 	return rows;
+}
+
+/* From the end, since an old snapshot can keep any number of versions before it. */
+void *
+haul_own_find(const HaulOwnTable *table, int64 key)
+{
+	HaulOwnScan *scan = haul_own_begin_scan(table, 1);
+	void *row = palloc(table->row_size);
+	bool found;
+
+	scan->direction = BackwardScanDirection;
+	haul_own_seek(scan, &key);
+	found = haul_own_next(scan, row, table->ncolumns);
+	haul_own_end_scan(scan);
+	return found ? row : NULL;
 }
 
 void

@@ -52,6 +52,9 @@ extern bool haul_own_is_new(const HaulOwnTable *table, const void *row);
 extern List *haul_own_list(const HaulOwnTable *table, int64 key);
 extern void haul_own_delete_all(const HaulOwnTable *table, int64 key);
 
+/* The only row with that first key, or NULL. */
+extern void *haul_own_find(const HaulOwnTable *table, int64 key);
+
 typedef struct HaulOwnScan HaulOwnScan;
 
 extern HaulOwnScan *haul_own_begin_scan(const HaulOwnTable *table, int nkeys);

@@ -167,9 +167,7 @@ const HaulOwnTable haul_feed_unimported = TABLE(unimported_log, HaulUnimported);
 void *
 haul_feed_row(const HaulOwnTable *table, int64 feed)
 {
-	List *rows = haul_own_list(table, feed);
-
-	return rows != NIL ? linitial(rows) : NULL;
+	return haul_own_find(table, feed);
 }
 
 HaulFeedState *
