@@ -293,7 +293,7 @@ CREATE VIEW haul.feed_status WITH (security_barrier) AS
                WHERE database = (SELECT oid FROM pg_catalog.pg_database
                                  WHERE datname = pg_catalog.current_database())) own USING (feed_id),
     LATERAL (SELECT CASE WHEN own.state IS NULL THEN 'stopped'
-                         WHEN alive OR own.state IN ('starting', 'error') THEN own.state
+                         WHEN alive OR own.pid = 0 OR own.state = 'error' THEN own.state
                          ELSE 'down' END AS state) shown;
 
 CREATE VIEW haul.unimported WITH (security_barrier) AS

@@ -15,6 +15,7 @@
 #include "common/arguments.h"
 #include "common/compat.h"
 #include "common/guard.h"
+#include "feed/lanes.h"
 #include "feed/launch.h"
 #include "feed/publisher.h"
 
@@ -61,8 +62,10 @@ haul_start_feed(PG_FUNCTION_ARGS)
 Datum
 haul_stop_feed(PG_FUNCTION_ARGS)
 {
-	haul_own_delete_all(&haul_feed_states,
-						haul_launch_take_over(haul_argument_string(fcinfo, 0))->id);
+	const HaulFeed *feed = haul_launch_take_over(haul_argument_string(fcinfo, 0));
+
+	haul_lanes_await_helpers(feed->id);
+	haul_own_delete_all(&haul_feed_states, feed->id);
 	PG_RETURN_VOID();
 }
 
