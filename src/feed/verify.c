@@ -334,9 +334,34 @@ compare(Comparison *comparison, Datum *values, bool *isnull)
 	values[RESULT_KEYS] = haul_argument_array_of_strings(list_truncate(keys, MAX_KEYS));
 }
 
+/* Those that more than one of the tables feeds. */
+static List *
+list_shared_targets(const HaulSetup *setup, List *tables)
+{
+	List *seen = NIL;
+	List *shared = NIL;
+	ListCell *table;
+	ListCell *mapping;
+
+	foreach(table, tables)
+	{
+		foreach(mapping, haul_setup_targets(
+							 setup, ((HaulPublished *) lfirst(table))->shape, true))
+		{
+			Oid target = ((HaulTableMap *) lfirst(mapping))->target;
+
+			if (list_member_oid(seen, target))
+				shared = list_append_unique_oid(shared, target);
+			else
+				seen = lappend_oid(seen, target);
+		}
+	}
+	return shared;
+}
+
 static void
 verify_target(Comparison comparison, const HaulSetup *setup,
-			  const HaulTableMap *mapping, ReturnSetInfo *set)
+			  const HaulTableMap *mapping, const List *shared, ReturnSetInfo *set)
 {
 	Datum values[RESULT_COLUMNS] = {
 		CStringGetTextDatum(haul_shape_name(comparison.table->shape))};
@@ -347,6 +372,8 @@ verify_target(Comparison comparison, const HaulSetup *setup,
 						   "a history table is not compared" :
 					   mapping->kind == HAUL_MAP_MERGE ?
 						   "a merge table has other sources, and is not compared" :
+					   list_member_oid(shared, mapping->target) ?
+						   "the target has other sources, and is not compared" :
 						   NULL;
 
 	memset(isnull, true, sizeof(isnull));
@@ -383,6 +410,8 @@ haul_verify_feed(PG_FUNCTION_ARGS)
 															 "pg_haul verify",
 															 ALLOCSET_DEFAULT_SIZES)};
 	HaulSavedRole caller;
+	List *tables;
+	List *shared;
 	ListCell *cell;
 	ListCell *target;
 
@@ -400,7 +429,9 @@ haul_verify_feed(PG_FUNCTION_ARGS)
 	comparison.snapshot = RegisterSnapshot(GetTransactionSnapshot());
 	caller = haul_statement_become_if_other(setup->owner);
 
-	foreach(cell, haul_publisher_tables(comparison.remote, setup->feed, shapes))
+	tables = haul_publisher_tables(comparison.remote, setup->feed, shapes);
+	shared = list_shared_targets(setup, tables);
+	foreach(cell, tables)
 	{
 		List *mappings;
 
@@ -413,7 +444,7 @@ haul_verify_feed(PG_FUNCTION_ARGS)
 		{
 			MemoryContext old_context = MemoryContextSwitchTo(comparison.memory);
 
-			verify_target(comparison, setup, lfirst(target),
+			verify_target(comparison, setup, lfirst(target), shared,
 						  (ReturnSetInfo *) fcinfo->resultinfo);
 			MemoryContextSwitchTo(old_context);
 			MemoryContextReset(comparison.memory);
