@@ -54,15 +54,18 @@ typedef enum Setting
 	SETTING_OPTIONS
 } Setting;
 
-typedef struct SlotDrop
-{
-	HaulFeed feed; /* only its server and its slot */
-	HaulRemote *remote;
-	SubTransactionId subtransaction;
-} SlotDrop;
+typedef void (*SlotAction)(HaulRemote *remote, const HaulFeed *feed);
 
-/* Of this transaction. */
-static List *slot_drops;
+/* What is done to a slot cannot be rolled back, and so is left until the commit. */
+typedef struct Deferred
+{
+	SlotAction action;
+	HaulRemote *remote;
+	HaulFeed feed; /* only its server and its slot */
+	SubTransactionId subtransaction;
+} Deferred;
+
+static List *deferred;
 
 PG_FUNCTION_INFO_V1(haul_create_feed);
 PG_FUNCTION_INFO_V1(haul_alter_feed);
@@ -127,13 +130,13 @@ check_directory(const HaulFeed *feed)
 						errmsg("\"%s\" is not a directory", feed->directory)));
 }
 
-static HaulRemote *
+static void
 check_publication(const HaulFeed *feed)
 {
 	HaulRemote *remote = haul_publisher_connect(feed, true, CurrentMemoryContext);
 
 	haul_publisher_check(remote, feed);
-	return remote;
+	haul_remote_close(remote);
 }
 
 static void
@@ -168,16 +171,72 @@ choose_slot_name(const char *feed_name)
 	return psprintf("pg_haul_%s_%016llx", name, (unsigned long long) random);
 }
 
+static void
+run_deferred(XactEvent event, void *unused)
+{
+	List *items = deferred;
+	ListCell *cell;
+
+	deferred = NIL;
+	if (event == XACT_EVENT_PRE_PREPARE && items != NIL)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			 errmsg(
+				 "cannot PREPARE a transaction that creates or drops a feed's replication slot")));
+
+	foreach(cell, event == XACT_EVENT_PRE_COMMIT ? items : NIL)
+	{
+		const Deferred *item = lfirst(cell);
+
+		item->action(item->remote, &item->feed);
+		haul_remote_close(item->remote);
+	}
+}
+
+static void
+forget_deferred(SubXactEvent event, SubTransactionId id, SubTransactionId parent,
+				void *unused)
+{
+	while (event == SUBXACT_EVENT_ABORT_SUB && deferred != NIL &&
+		   ((Deferred *) llast(deferred))->subtransaction >= id)
+		deferred = list_delete_last(deferred);
+}
+
+/* Returns the connection that it will use. */
+static HaulRemote *
+defer(SlotAction action, const HaulFeed *feed, bool replicates)
+{
+	static bool has_callbacks;
+	HaulRemote *remote =
+		haul_publisher_connect(feed, replicates, TopTransactionContext);
+	MemoryContext old_context = MemoryContextSwitchTo(TopTransactionContext);
+	Deferred *item = palloc(sizeof(Deferred));
+
+	if (!has_callbacks)
+	{
+		RegisterXactCallback(run_deferred, NULL);
+		RegisterSubXactCallback(forget_deferred, NULL);
+		has_callbacks = true;
+	}
+
+	*item = (Deferred){action,
+					   remote,
+					   {.server = pstrdup(feed->server), .slot = pstrdup(feed->slot)},
+					   GetCurrentSubTransactionId()};
+	deferred = lappend(deferred, item);
+	MemoryContextSwitchTo(old_context);
+	return remote;
+}
+
 /*
- * With nothing to copy, the feed should have all changes from now on.  But a slot
- * cannot be rolled back, and waits for transactions that have written, which ours could
- * be.
+ * With nothing to copy, the feed should have all changes from now on.  But a new slot
+ * waits for transactions that have written, and it may be in this cluster.
  */
 static bool
 creates_slot_now(const HaulFeed *feed)
 {
-	return !feed->copy_data && !IsInTransactionBlock(true) &&
-		   !TransactionIdIsValid(GetTopTransactionIdIfAny());
+	return !feed->copy_data && !TransactionIdIsValid(GetTopTransactionIdIfAny());
 }
 
 Datum
@@ -204,15 +263,13 @@ haul_create_feed(PG_FUNCTION_ARGS)
 		check_directory(&feed);
 	if (feed.publication != NULL)
 	{
-		HaulRemote *remote = check_publication(&feed);
-
+		check_publication(&feed);
 		feed.copy_data =
 			PG_ARGISNULL(CREATE_COPY_DATA) || PG_GETARG_BOOL(CREATE_COPY_DATA);
 		feed.slot = choose_slot_name(feed.name);
 		if (creates_slot_now(&feed))
-			progress.place =
-				(int64) haul_publisher_create_slot(remote, &feed, false, false);
-		haul_remote_close(remote);
+			progress.place = (int64) haul_publisher_create_slot(
+				defer(haul_publisher_keep_slot, &feed, true), &feed, false, true);
 	}
 
 	progress.feed = feed.id = nextval_internal(haul_catalog_find("feed_id_seq"), false);
@@ -252,7 +309,7 @@ haul_alter_feed(PG_FUNCTION_ARGS)
 	if (!PG_ARGISNULL(ALTER_DIRECTORY))
 		check_directory(feed);
 	if (!PG_ARGISNULL(ALTER_SERVER))
-		haul_remote_close(check_publication(feed));
+		check_publication(feed);
 
 	haul_own_replace(&haul_feed_definitions, feed);
 	haul_launch_resume(feed);
@@ -268,64 +325,13 @@ describe_drop(void *slot)
 }
 
 static void
-drop_slots(XactEvent event, void *unused)
+drop_slot(const HaulFeed *feed)
 {
-	List *drops = slot_drops;
-	ListCell *cell;
-
-	slot_drops = NIL;
-	if (event == XACT_EVENT_PRE_PREPARE && drops != NIL)
-		ereport(
-			ERROR,
-			(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			 errmsg(
-				 "cannot PREPARE a transaction that drops a feed's replication slot")));
-
-	foreach(cell, event == XACT_EVENT_PRE_COMMIT ? drops : NIL)
-	{
-		const SlotDrop *drop = lfirst(cell);
-		ErrorContextCallback describer = {error_context_stack, describe_drop,
-										  drop->feed.slot};
-
-		error_context_stack = &describer;
-		haul_publisher_drop_slot(drop->remote, &drop->feed);
-		error_context_stack = describer.previous;
-	}
-}
-
-static void
-keep_slots(SubXactEvent event, SubTransactionId id, SubTransactionId parent,
-		   void *unused)
-{
-	while (event == SUBXACT_EVENT_ABORT_SUB && slot_drops != NIL &&
-		   ((SlotDrop *) llast(slot_drops))->subtransaction >= id)
-		slot_drops = list_delete_last(slot_drops);
-}
-
-/* That cannot be undone, so it is left until the commit. */
-static void
-plan_slot_drop(const HaulFeed *feed)
-{
-	static bool has_callbacks;
 	ErrorContextCallback describer = {error_context_stack, describe_drop, feed->slot};
-	MemoryContext old_context = MemoryContextSwitchTo(TopTransactionContext);
-	SlotDrop *drop = palloc(sizeof(SlotDrop));
-
-	if (!has_callbacks)
-	{
-		RegisterXactCallback(drop_slots, NULL);
-		RegisterSubXactCallback(keep_slots, NULL);
-		has_callbacks = true;
-	}
 
 	error_context_stack = &describer;
-	*drop = (SlotDrop){{.server = pstrdup(feed->server), .slot = pstrdup(feed->slot)},
-					   haul_publisher_connect(feed, false, TopTransactionContext),
-					   GetCurrentSubTransactionId()};
+	defer(haul_publisher_drop_slot, feed, false);
 	error_context_stack = describer.previous;
-
-	slot_drops = lappend(slot_drops, drop);
-	MemoryContextSwitchTo(old_context);
 }
 
 Datum
@@ -338,6 +344,6 @@ haul_drop_feed(PG_FUNCTION_ARGS)
 	haul_enqueue_forget();
 	haul_feed_delete(feed);
 	if (feed->slot != NULL && (PG_ARGISNULL(1) || PG_GETARG_BOOL(1)))
-		plan_slot_drop(feed);
+		drop_slot(feed);
 	PG_RETURN_VOID();
 }

@@ -135,14 +135,18 @@ haul_publisher_drop_slot(HaulRemote *remote, const HaulFeed *feed)
 										 quote_literal_cstr(feed->slot)));
 }
 
+static char *
+name_temporary_slot(HaulRemote *remote)
+{
+	return psprintf("pg_haul_temp_%s",
+					haul_remote_value(remote, "SELECT pg_backend_pid()"));
+}
+
 XLogRecPtr
 haul_publisher_create_slot(HaulRemote *remote, const HaulFeed *feed, bool for_copy,
 						   bool is_temporary)
 {
-	char *name = is_temporary ?
-					 psprintf("pg_haul_copy_%s",
-							  haul_remote_value(remote, "SELECT pg_backend_pid()")) :
-					 feed->slot;
+	char *name = is_temporary ? name_temporary_slot(remote) : feed->slot;
 
 	if (for_copy)
 		haul_remote_run(remote, "BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ");
@@ -152,6 +156,14 @@ haul_publisher_create_slot(HaulRemote *remote, const HaulFeed *feed, bool for_co
 							 quote_identifier(name), is_temporary ? "TEMPORARY" : "",
 							 for_copy ? "USE_SNAPSHOT" : "NOEXPORT_SNAPSHOT")),
 		1);
+}
+
+void
+haul_publisher_keep_slot(HaulRemote *remote, const HaulFeed *feed)
+{
+	haul_remote_run(
+		remote, psprintf("SELECT pg_copy_logical_replication_slot('%s', %s, false)",
+						 name_temporary_slot(remote), quote_literal_cstr(feed->slot)));
 }
 
 /* What is not flushed may be a commit.  Committing an ID of our own gets it flushed. */

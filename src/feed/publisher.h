@@ -35,10 +35,13 @@ extern void haul_publisher_drop_slot(HaulRemote *remote, const HaulFeed *feed);
 
 /*
  * Returns where its changes begin.  With "for_copy", a transaction is left open whose
- * snapshot has just those before.  A temporary slot is only for that.
+ * snapshot has just those before.  A temporary slot goes with the connection.
  */
 extern XLogRecPtr haul_publisher_create_slot(HaulRemote *remote, const HaulFeed *feed,
 											 bool for_copy, bool is_temporary);
+
+/* Makes the feed's slot from the connection's temporary one. */
+extern void haul_publisher_keep_slot(HaulRemote *remote, const HaulFeed *feed);
 
 /* A position after all that has committed, which decoding will soon get to. */
 extern XLogRecPtr haul_publisher_mark(HaulRemote *remote);
