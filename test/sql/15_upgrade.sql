@@ -15,5 +15,17 @@ ALTER EXTENSION pg_haul UPDATE;
 SELECT run_id, indexes_pending FROM haul.load('t', program => 'seq 3', index_mode => 'suppress');
 SELECT run_id, file, line, message FROM haul.rejects;
 SELECT * FROM haul.build_indexes('t');
+
+-- So is what 0.2.0 stored, and the update adds feeds.
+DROP EXTENSION pg_haul;
+CREATE EXTENSION pg_haul VERSION '0.2.0';
+SELECT indexes_pending FROM haul.load('t', program => 'echo 4', index_mode => 'suppress');
+ALTER EXTENSION pg_haul UPDATE;
+SELECT * FROM haul.build_indexes('t');
+SELECT haul.create_feed('f', queue => true), haul.start_feed('f'),
+       haul.enqueue('f', '{"op": "c", "table": "t", "after": {"n": 5}}');
+SELECT haul.wait_feed('f');
+SELECT n FROM t WHERE n > 3 ORDER BY n;
+SELECT haul.drop_feed('f');
 \c :home
 DROP DATABASE regression_haul_upgrade;

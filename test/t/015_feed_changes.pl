@@ -250,9 +250,14 @@ drop_feed('types');
 
 on_both('CREATE TABLE uncopied (id int PRIMARY KEY)');
 sql($source, 'INSERT INTO uncopied VALUES (1); CREATE PUBLICATION uncopied FOR TABLE uncopied');
-sql($target, q{SELECT haul.create_feed('uncopied', 'uncopied', 'source', copy_data => false)});
+my $create = q{haul.create_feed('uncopied', 'uncopied', 'source', copy_data => false)};
+$target->psql('postgres', "DO \$\$ BEGIN PERFORM $create; RAISE division_by_zero; END \$\$");
+is(sql($source, 'SELECT count(*) FROM pg_replication_slots WHERE NOT temporary'),
+	0, 'a feed that is rolled back leaves no slot');
+
+my $creator = open_session($target, "BEGIN; SELECT $create");
 sql($source, 'INSERT INTO uncopied VALUES (2)');
-sql($target, q{SELECT haul.start_feed('uncopied')});
+close_session($creator, q{SELECT haul.start_feed('uncopied'); COMMIT});
 is_level('uncopied', [ [ '(SELECT 2)', 'uncopied' ] ],
 	'with no copy, a feed has the changes since it was created');
 
