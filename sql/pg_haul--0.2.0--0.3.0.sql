@@ -277,7 +277,11 @@ COMMENT ON FUNCTION haul.feed_position IS 'internal: how the views spell a place
 CREATE VIEW haul.feed_status WITH (security_barrier) AS
     SELECT name, shown.state, CASE WHEN alive THEN pid END AS pid,
            haul.feed_position(publication, file, place) AS position,
-           CASE WHEN shown.state = 'running' AND NOT is_behind THEN interval '0'
+           -- A worker cannot say that it has fallen behind until it commits.
+           CASE WHEN shown.state = 'running' AND NOT is_behind THEN
+                COALESCE((SELECT busy FROM pg_catalog.pg_stat_get_activity(own.pid),
+                                           LATERAL (SELECT pg_catalog.statement_timestamp() - xact_start) t (busy)
+                          WHERE busy > interval '1 s'), interval '0')
                 ELSE pg_catalog.statement_timestamp() - source_time END AS lag,
            source_time, apply_time,
            transactions, inserts, updates, deletes, truncates, filtered, skipped, rows_copied,
