@@ -402,9 +402,8 @@ haul_remote_receive(HaulRemote *remote, StringInfo message)
 void
 haul_remote_send(HaulRemote *remote, const StringInfoData *message)
 {
-	check_connection(
-		remote, PQputCopyData(remote->connection, message->data, message->len) > 0 &&
-					PQflush(remote->connection) == 0);
+	if (PQputCopyData(remote->connection, message->data, message->len) > 0)
+		(void) PQflush(remote->connection);
 }
 
 int

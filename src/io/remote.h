@@ -52,6 +52,8 @@ typedef enum HaulReceipt
 
 /* It does not wait.  The message is good until the next. */
 extern HaulReceipt haul_remote_receive(HaulRemote *remote, StringInfo message);
+
+/* If the connection is lost, that is reported by the next haul_remote_receive(). */
 extern void haul_remote_send(HaulRemote *remote, const StringInfoData *message);
 
 /* Until there may be something to receive, the latch is set, or a second has passed. */

@@ -46,7 +46,7 @@ is(status_of('one', 'state, lag, pid IS NOT NULL, position::pg_lsn > \'0/0\''),
 # The copy waits for its first table, while the source tries to rewrite the second.
 sql($target, q{
 	CREATE FUNCTION hold() RETURNS trigger LANGUAGE plpgsql
-	AS 'BEGIN PERFORM pg_advisory_xact_lock(1); RETURN NEW; END';
+	AS 'BEGIN PERFORM pg_advisory_xact_lock(1), pg_sleep((NEW.id % 100 = 0)::int); RETURN NEW; END';
 	CREATE TRIGGER hold BEFORE INSERT ON u FOR EACH ROW EXECUTE FUNCTION hold();
 	ALTER TABLE u ENABLE ALWAYS TRIGGER hold});
 my $session = open_session($target, 'SELECT pg_advisory_lock(1); ALTER TABLE lacking ADD v text');
@@ -56,10 +56,21 @@ error_of($source, 'SET lock_timeout = 50; ALTER TABLE lacking ALTER id TYPE bigi
 close_session($session, 'SELECT');
 is_level('two', [qw(u lacking)], 'and misses no table that is being rewritten');
 
+# The sequence counts tries.  The trigger's pauses give libpq time to notice the loss.
+sql($target, q{CREATE SEQUENCE tries; ALTER TABLE u ADD try int DEFAULT nextval('tries')});
+$session = open_session($target, q{SELECT pg_advisory_lock(1), setval('tries', 1, false)});
+sql($source, 'INSERT INTO u SELECT generate_series(101, 399)');
+wait_until($target, "lag > '1 s' FROM haul.feed_status WHERE name = 'two'");
+pass('a worker that is held up has a lag');
+sql($source, q{SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_replication WHERE application_name ~ 'two'});
+close_session($session, 'SELECT');
+is(catch_up('two') . sql($target, 'SELECT last_value FROM tries; ALTER TABLE u DROP try'),
+	299, 'and keeps its work if the source gives it up meanwhile');
+
 # Errors
 
-sql($target, 'DELETE FROM u');
-sql($source, q{UPDATE u SET v = 'x'; INSERT INTO t VALUES (2)});
+sql($target, 'DELETE FROM u WHERE id = 1');
+sql($source, q{UPDATE u SET v = 'x' WHERE id = 1; INSERT INTO t VALUES (2)});
 like(catch_up('two'), qr/feed "two" has stopped: there is no row/, 'wait_feed raises the error');
 is_level('one', ['t'], 'which stops that feed alone');
 is(status_of('two', 'state, pid, last_sqlstate, retained_wal > 0'), 'error||P0002|t', 'as its status shows');
