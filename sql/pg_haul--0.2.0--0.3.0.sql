@@ -124,10 +124,11 @@ CREATE TABLE haul.unimported_log (
     change            json NOT NULL
 );
 
+-- Not unique, since that check would visit each version that an old snapshot keeps.
 CREATE INDEX feed_definition_index ON haul.feed_definition (feed_id);
 CREATE INDEX feed_mapping_index ON haul.feed_mapping (feed_id, source_schema, source_table, target);
-CREATE UNIQUE INDEX feed_progress_index ON haul.feed_progress (feed_id);
-CREATE UNIQUE INDEX feed_state_index ON haul.feed_state (feed_id);
+CREATE INDEX feed_progress_index ON haul.feed_progress (feed_id);
+CREATE INDEX feed_state_index ON haul.feed_state (feed_id);
 CREATE INDEX feed_copy_index ON haul.feed_copy (feed_id);
 CREATE INDEX feed_column_index ON haul.feed_column (feed_id);
 CREATE INDEX feed_file_index ON haul.feed_file (feed_id);
@@ -276,7 +277,11 @@ COMMENT ON FUNCTION haul.feed_position IS 'internal: how the views spell a place
 CREATE VIEW haul.feed_status WITH (security_barrier) AS
     SELECT name, shown.state, CASE WHEN alive THEN pid END AS pid,
            haul.feed_position(publication, file, place) AS position,
-           CASE WHEN shown.state = 'running' AND NOT is_behind THEN interval '0'
+           -- A worker cannot say that it has fallen behind until it commits.
+           CASE WHEN shown.state = 'running' AND NOT is_behind THEN
+                COALESCE((SELECT busy FROM pg_catalog.pg_stat_get_activity(own.pid),
+                                           LATERAL (SELECT pg_catalog.statement_timestamp() - xact_start) t (busy)
+                          WHERE busy > interval '1 s'), interval '0')
                 ELSE pg_catalog.statement_timestamp() - source_time END AS lag,
            source_time, apply_time,
            transactions, inserts, updates, deletes, truncates, filtered, skipped, rows_copied,
@@ -292,7 +297,7 @@ CREATE VIEW haul.feed_status WITH (security_barrier) AS
                WHERE database = (SELECT oid FROM pg_catalog.pg_database
                                  WHERE datname = pg_catalog.current_database())) own USING (feed_id),
     LATERAL (SELECT CASE WHEN own.state IS NULL THEN 'stopped'
-                         WHEN alive OR own.state IN ('starting', 'error') THEN own.state
+                         WHEN alive OR own.pid = 0 OR own.state = 'error' THEN own.state
                          ELSE 'down' END AS state) shown;
 
 CREATE VIEW haul.unimported WITH (security_barrier) AS

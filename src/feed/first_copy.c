@@ -8,6 +8,8 @@
  */
 #include "postgres.h"
 
+#include "access/relation.h"
+#include "catalog/partition.h"
 #include "catalog/pg_type.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -29,6 +31,7 @@ typedef struct Task
 {
 	const HaulPublished *table;
 	const HaulTableMap *mapping;
+	bool is_placed; /* in the order of copying */
 } Task;
 
 typedef struct Copier
@@ -62,6 +65,57 @@ list_tasks(Copier *copier)
 		}
 	}
 	return tasks;
+}
+
+static bool
+is_part_of(Oid relid, Oid other)
+{
+	return relid == other || (get_rel_relispartition(relid) &&
+							  list_member_oid(get_partition_ancestors(relid), other));
+}
+
+/* Appends it to "ordered", after those that fill the tables that its own refers to. */
+static List *
+place_task(List *ordered, Task *task, List *tasks)
+{
+	Relation target;
+	List *keys;
+	ListCell *key;
+	ListCell *other;
+
+	if (task->is_placed)
+		return ordered;
+	task->is_placed = true;
+	check_stack_depth();
+
+	target = relation_open(task->mapping->target, AccessShareLock);
+	keys = copyObjectImpl(RelationGetFKeyList(target));
+	relation_close(target, NoLock);
+
+	foreach(key, keys)
+	{
+		foreach(other, tasks)
+		{
+			if (is_part_of(((Task *) lfirst(other))->mapping->target,
+						   lfirst_node(ForeignKeyCacheInfo, key)->confrelid))
+				ordered = place_task(ordered, lfirst(other), tasks);
+		}
+	}
+	return lappend(ordered, task);
+}
+
+static List *
+order_tasks(const Copier *copier, List *tasks)
+{
+	List *ordered = NIL;
+	ListCell *cell;
+
+	/* Otherwise foreign keys are not checked. */
+	if (copier->source->setup->feed->triggers != HAUL_TRIGGERS_ORIGIN)
+		return tasks;
+	foreach(cell, tasks)
+		ordered = place_task(ordered, lfirst(cell), tasks);
+	return ordered;
 }
 
 /* Not a type that names things, nor one that could be of the user's. */
@@ -170,6 +224,21 @@ apply_rows(const Copier *copier, HaulChannel *channel)
 	return count;
 }
 
+/* Raises the error that it would meet before its first row. */
+static void
+check_task(const Copier *copier)
+{
+	HaulKeyed *keyed = haul_keyed_begin(&(HaulKeyedConfig){0});
+	HaulChannel *channel =
+		haul_channel_open(copier->source->setup, copier->task->mapping, keyed);
+	HaulSavedRole caller = haul_keyed_become_owner(channel->table);
+
+	if (channel->editor == NULL)
+		haul_channel_bind(channel, copier->task->table->shape);
+	haul_statement_revert(caller);
+	haul_keyed_end(keyed);
+}
+
 /* Returns the number of rows. */
 static int64
 run_task(const Copier *copier)
@@ -225,6 +294,41 @@ note_copy(HaulSetup *setup, Oid source, Oid target, XLogRecPtr lsn)
 	haul_own_insert(&haul_feed_copies, copy);
 }
 
+/*
+ * So that a column that the last table lacks costs no slot, and no copy of the others.
+ * Returns false if there is nothing to copy.
+ */
+static bool
+check_tasks(HaulFeedSource *source, HaulRemote *remote)
+{
+	Copier copier = {source, remote};
+	ErrorContextCallback describer = {error_context_stack, describe_task, &copier};
+	bool found;
+	ListCell *cell;
+
+	if (!source->setup->feed->copy_data)
+		return false;
+
+	haul_process_begin_locked();
+	copier.shapes = haul_shapes_create();
+	if (remote == NULL)
+		copier.remote =
+			haul_publisher_connect(source->setup->feed, false, CurrentMemoryContext);
+
+	error_context_stack = &describer;
+	foreach(cell, list_tasks(&copier))
+	{
+		copier.task = lfirst(cell);
+		check_task(&copier);
+		haul_process_pulse();
+	}
+	error_context_stack = describer.previous;
+
+	found = copier.task != NULL;
+	haul_process_commit();
+	return found;
+}
+
 /* The remote transaction has the snapshot of that position. */
 static int64
 copy_tables(HaulFeedSource *source, HaulRemote *remote, XLogRecPtr lsn)
@@ -233,11 +337,18 @@ copy_tables(HaulFeedSource *source, HaulRemote *remote, XLogRecPtr lsn)
 	ErrorContextCallback describer = {error_context_stack, describe_task, &copier};
 	MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "pg_haul copy",
 												 ALLOCSET_DEFAULT_SIZES);
+	List *tasks = list_tasks(&copier);
 	int64 count = 0;
 	ListCell *cell;
 
 	error_context_stack = &describer;
-	foreach(cell, list_tasks(&copier))
+	foreach(cell, tasks)
+	{
+		copier.task = lfirst(cell);
+		haul_publisher_lock(remote, copier.task->table);
+	}
+
+	foreach(cell, order_tasks(&copier, tasks))
 	{
 		MemoryContext old_context = MemoryContextSwitchTo(memory);
 
@@ -283,25 +394,14 @@ copy_as_of_slot(HaulFeedSource *source, HaulRemote *remote, bool is_first)
 void
 haul_first_copy_all(HaulFeedSource *source, HaulRemote *remote)
 {
+	check_tasks(source, remote);
 	copy_as_of_slot(source, remote, true);
 }
 
 void
 haul_first_copy_missing(HaulFeedSource *source, HaulRemote *remote)
 {
-	bool any_missing;
-
-	if (!source->setup->feed->copy_data)
-		return;
-
-	haul_process_begin();
-	if (remote == NULL)
-		remote =
-			haul_publisher_connect(source->setup->feed, false, CurrentMemoryContext);
-	any_missing = list_tasks(&(Copier){source, remote, haul_shapes_create()}) != NIL;
-	haul_process_commit();
-
-	if (any_missing)
+	if (check_tasks(source, remote))
 		copy_as_of_slot(source, NULL, false);
 }
 

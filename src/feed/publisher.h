@@ -35,10 +35,13 @@ extern void haul_publisher_drop_slot(HaulRemote *remote, const HaulFeed *feed);
 
 /*
  * Returns where its changes begin.  With "for_copy", a transaction is left open whose
- * snapshot has just those before.  A temporary slot is only for that.
+ * snapshot has just those before.  A temporary slot goes with the connection.
  */
 extern XLogRecPtr haul_publisher_create_slot(HaulRemote *remote, const HaulFeed *feed,
 											 bool for_copy, bool is_temporary);
+
+/* Makes the feed's slot from the connection's temporary one. */
+extern void haul_publisher_keep_slot(HaulRemote *remote, const HaulFeed *feed);
 
 /* A position after all that has committed, which decoding will soon get to. */
 extern XLogRecPtr haul_publisher_mark(HaulRemote *remote);
@@ -52,6 +55,9 @@ typedef struct HaulPublished
 
 extern List *haul_publisher_tables(HaulRemote *remote, const HaulFeed *feed,
 								   HaulShapes *shapes);
+
+/* For the transaction.  A table that is rewritten looks empty to an older snapshot. */
+extern void haul_publisher_lock(HaulRemote *remote, const HaulPublished *table);
 
 /* Each row comes as an insert.  At the end it returns false. */
 extern void haul_publisher_begin_rows(HaulRemote *remote, const HaulPublished *table);

@@ -7,7 +7,6 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "pgstat.h"
 #include "postmaster/interrupt.h"
 #include "storage/ipc.h"
@@ -119,10 +118,6 @@ load_feed(const Worker *worker, HaulFeedSource *base)
 
 	haul_setup_apply_settings(base->setup, GUC_ACTION_SET);
 	pgstat_report_appname(psprintf(HAUL_WORKER_TYPE " %s", base->setup->feed->name));
-
-	/* The source is told of a position as soon as it is committed. */
-	if (synchronous_commit == SYNCHRONOUS_COMMIT_OFF)
-		SetConfigOption("synchronous_commit", "local", PGC_SUSET, PGC_S_SESSION);
 }
 
 static HaulFeedSource *
@@ -133,6 +128,10 @@ open_source(Worker *worker)
 
 	MemoryContextSwitchTo(worker->memory);
 	haul_status_forget_phase();
+
+	/* Or else an error here would be taken as a reason to try again at once.  A session
+	 * that waits asks again. */
+	is_awaited = catalog_has_changed = false;
 	haul_process_begin_locked();
 	worker->is_unwanted = !claim_feed(worker);
 	haul_process_commit();
