@@ -468,11 +468,16 @@ run_transaction(void *argument)
 	{
 		replay->cursor.progress.counts.filtered += haul_lanes_await(replay->lanes);
 		replay->has_told_lanes = true;
+
+		/* A feed that is stopped must not be left with only the helpers' shares. */
+		HOLD_CANCEL_INTERRUPTS();
 		haul_lanes_commit(replay->lanes);
 	}
 	store_progress(replay);
 	log_warnings(replay);
 	haul_process_commit();
+	if (replay->method == METHOD_LANES)
+		RESUME_CANCEL_INTERRUPTS();
 
 	replay->cursor.nwarnings = 0;
 	replay->committed = replay->cursor;
