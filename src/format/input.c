@@ -14,6 +14,7 @@
 #include "utils/lsyscache.h"
 
 #include "common/compat.h"
+#include "common/settings.h"
 #include "format/input.h"
 #include "io/file.h"
 
@@ -44,6 +45,7 @@ haul_input_init(HaulInput *input, const HaulFieldFormat *format, Oid type, int32
 	*input = (HaulInput){.format = format,
 						 .type = type,
 						 .is_domain = get_typtype(type) == TYPTYPE_DOMAIN,
+						 .max_lob_size = haul_max_record_size * 1024,
 						 .typmod = OidIsValid(format->file_type) ? format->file_typmod :
 																   typmod,
 						 .encoding = HAUL_FOREIGN_ENCODING};
@@ -151,8 +153,8 @@ receive(HaulInput *input, const HaulField *field)
 static Datum
 read_lob(HaulInput *input, const HaulField *name)
 {
-	bytea *contents =
-		haul_file_read_lob(input->format->lob_dir, pnstrdup(name->data, name->len));
+	bytea *contents = haul_file_read_lob(
+		input->format->lob_dir, pnstrdup(name->data, name->len), input->max_lob_size);
 	StringInfoData text;
 
 	if (!input->format->lob_is_text)

@@ -16,6 +16,7 @@ typedef struct HaulInput
 	bool is_domain;
 	void *domain_cache;
 	HaulCharset *lob_charset;
+	int max_lob_size; /* of a file, in bytes */
 
 	FmgrInfo function; /* for input, or for receiving */
 	Oid parameter;

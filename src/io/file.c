@@ -8,7 +8,6 @@
 #include <sys/stat.h>
 
 #include "common/compat.h"
-#include "common/settings.h"
 #include "io/file.h"
 
 /*
@@ -117,7 +116,7 @@ open_within(const char *directory, const char *name, const char *path)
 }
 
 bytea *
-haul_file_read_lob(const char *directory, const char *name)
+haul_file_read_lob(const char *directory, const char *name, int limit)
 {
 	const char *slash = strrchr(directory, '/');
 	char *path = psprintf("%s%s%s", directory,
@@ -129,6 +128,5 @@ haul_file_read_lob(const char *directory, const char *name)
 		descriptor = open_file(path, O_NOFOLLOW);
 	if (descriptor < 0)
 		descriptor = open_within(directory, name, path);
-	return read_and_close(descriptor, path, "LOB file", haul_max_record_size * 1024,
-						  true);
+	return read_and_close(descriptor, path, "LOB file", limit, true);
 }

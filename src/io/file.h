@@ -9,6 +9,6 @@
 extern bytea *haul_file_read(const char *path, const char *what, int limit);
 
 /* The same for a LOB file, whose name must not lead out of the directory. */
-extern bytea *haul_file_read_lob(const char *directory, const char *name);
+extern bytea *haul_file_read_lob(const char *directory, const char *name, int limit);
 
 #endif /* HAUL_FILE_H */

@@ -252,6 +252,7 @@ prepare(Load *load, int64 run_id)
 	const HaulLoadRequest *request = load->request;
 	const HaulSources *sources = request->sources;
 	const HaulReaderConfig *reading;
+	HaulLobs *lobs;
 	List *order_by = NIL;
 
 	load->target = haul_target_open(request->target, request->index_mode,
@@ -260,6 +261,7 @@ prepare(Load *load, int64 run_id)
 		order_by = haul_order_by_parse(load->target, request->order_by);
 	load->description = describe_input(request, load->target->rel);
 	reading = &load->description->reading;
+	lobs = haul_lobs_create(load->target, load->description->formats);
 
 	load->position = (HaulPosition){
 		.sources = sources,
@@ -274,7 +276,7 @@ prepare(Load *load, int64 run_id)
 	load->rejects = haul_rejects_begin(run_id, load->target->name, request->max_rejects,
 									   request->reject_file, sources, reading);
 	load->pipeline =
-		haul_pipeline_create(reading, request->sources, request->workers - 1);
+		haul_pipeline_create(reading, request->sources, lobs, request->workers - 1);
 	load->writing = (HaulWriterConfig){.target = load->target,
 									   .position = &load->position,
 									   .rejects = &load->rejects->handler,
@@ -282,7 +284,9 @@ prepare(Load *load, int64 run_id)
 									   .batch_pages = request->batch_pages,
 									   .workers = request->workers,
 									   .in_order = order_by != NIL};
-	load->store = haul_store_create(load->target, load->description->formats,
+	if (lobs != NULL)
+		load->writing.compressed = haul_lobs_compressed_columns(lobs);
+	load->store = haul_store_create(load->target, load->description->formats, lobs,
 									create_writer(load, order_by), &load->position,
 									&load->rejects->handler);
 }

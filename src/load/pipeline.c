@@ -19,6 +19,9 @@
 
 #define SLOTS_PER_PROCESS 4
 
+/* What a byte of input stands for if it names LOB files, whose sizes are not known. */
+#define LOB_INPUT_WEIGHT 4096
+
 typedef struct Chunk
 {
 	HaulSpan span;		 /* its text.data means nothing here */
@@ -29,12 +32,13 @@ typedef struct Chunk
 	HaulBatch batch;
 } Chunk;
 
-/* The ring follows. */
+/* The ring follows, and then any for LOB files. */
 typedef struct Shared
 {
 	slock_t lock;
 	uint32 plan_version;
 	dsm_handle plan_segment; /* holds the version again, and the archived plan */
+	Size lob_ring_offset;
 } Shared;
 
 #define RING_OFFSET CACHELINEALIGN(sizeof(Shared))
@@ -50,6 +54,7 @@ typedef struct Worker
 
 	HaulBuilder *builder;
 	uint32 plan_version;
+	HaulLobs *lobs; /* or NULL */
 } Worker;
 
 struct HaulPipeline
@@ -123,11 +128,19 @@ build_chunk(Worker *worker)
 }
 
 static void
-archive_arguments(HaulArchive *archive, HaulReaderConfig *config, HaulSources *sources)
+archive_arguments(HaulArchive *archive, HaulReaderConfig *config, HaulSources *sources,
+				  HaulLobs **lobs)
 {
 	haul_archive_bytes(archive, config, sizeof(HaulReaderConfig));
 	haul_dialect_archive(archive, &config->dialect);
 	haul_sources_archive(archive, sources);
+	haul_lobs_archive(archive, lobs);
+}
+
+static void *
+lob_ring(Shared *shared)
+{
+	return (char *) shared + shared->lob_ring_offset;
 }
 
 /* A helper's side */
@@ -176,7 +189,7 @@ help(void *shared, HaulArchive *arguments, int number)
 	HaulReaderConfig config;
 	HaulSources sources;
 
-	archive_arguments(arguments, &config, &sources);
+	archive_arguments(arguments, &config, &sources, &worker.lobs);
 	if (number == 0 && sources.all_files)
 		worker.reader = haul_reader_create(&config, &sources);
 
@@ -184,7 +197,8 @@ help(void *shared, HaulArchive *arguments, int number)
 	{
 		CHECK_FOR_INTERRUPTS();
 		fetch_plan_if_new(&worker, plan_memory);
-		if (!read_chunk(&worker) && (worker.builder == NULL || !build_chunk(&worker)))
+		if (!read_chunk(&worker) && (worker.builder == NULL || !build_chunk(&worker)) &&
+			(worker.lobs == NULL || !haul_lobs_work(worker.lobs, lob_ring(shared))))
 			haul_ring_wait(worker.ring);
 	}
 	haul_ring_wake(worker.ring);
@@ -236,10 +250,12 @@ close_ring(dsm_segment *segment, Datum ring)
 static bool
 helpers_would_pay(const HaulPipeline *pipeline)
 {
+	int64 size = pipeline->sources->all_files ? pipeline->sources->total_size :
+												pipeline->bytes_delivered;
+	int weight = pipeline->self.lobs != NULL ? LOB_INPUT_WEIGHT : 1;
+
 	return !pipeline->tried_helpers && pipeline->max_helpers > 0 &&
-		   (pipeline->sources->all_files ?
-				pipeline->sources->total_size :
-				pipeline->bytes_delivered) >= (int64) haul_min_parallel_input * 1024;
+		   size >= (int64) haul_min_parallel_input * 1024 / weight;
 }
 
 static void
@@ -249,22 +265,26 @@ start_helpers(HaulPipeline *pipeline)
 	int nslots =
 		Min(SLOTS_PER_PROCESS * (pipeline->max_helpers + 1), HAUL_RING_MAX_SLOTS);
 	Worker *self = &pipeline->self;
+	int lob_slots = self->lobs != NULL ? nslots : 0;
+	int text_slots = nslots - lob_slots / 2;
+	Size lob_ring_offset = RING_OFFSET + haul_ring_size(text_slots, sizeof(Chunk));
 	HaulArchive arguments;
 	HaulHelpers *helpers;
 
 	pipeline->tried_helpers = true;
 	haul_archive_begin_write(&arguments);
-	archive_arguments(&arguments, &pipeline->config, pipeline->sources);
-	helpers = haul_helpers_create(RING_OFFSET + haul_ring_size(nslots, sizeof(Chunk)),
-								  &arguments);
+	archive_arguments(&arguments, &pipeline->config, pipeline->sources, &self->lobs);
+	helpers = haul_helpers_create(
+		lob_ring_offset + haul_ring_size(lob_slots, haul_lobs_slot_size()), &arguments);
 
 	if (helpers != NULL)
 	{
 		self->shared = helpers->shared;
-		*self->shared = (Shared){0};
+		*self->shared = (Shared){.lob_ring_offset = lob_ring_offset};
 		SpinLockInit(&self->shared->lock);
-		self->ring = haul_ring_init((char *) helpers->shared + RING_OFFSET, nslots,
+		self->ring = haul_ring_init((char *) helpers->shared + RING_OFFSET, text_slots,
 									sizeof(Chunk));
+		haul_ring_init(lob_ring(self->shared), lob_slots, haul_lobs_slot_size());
 		on_dsm_detach(helpers->segment, close_ring, PointerGetDatum(self->ring));
 
 		if (haul_helpers_launch(helpers, "haul_load_helper_main",
@@ -274,6 +294,8 @@ start_helpers(HaulPipeline *pipeline)
 			haul_helpers_finish(helpers);
 	}
 
+	if (pipeline->helpers != NULL && self->lobs != NULL)
+		haul_lobs_set_ring(self->lobs, lob_ring(self->shared), self->ring, helpers);
 	if (pipeline->helpers != NULL && pipeline->plan != NULL)
 		publish_plan(pipeline);
 	MemoryContextSwitchTo(old_context);
@@ -281,13 +303,14 @@ start_helpers(HaulPipeline *pipeline)
 
 HaulPipeline *
 haul_pipeline_create(const HaulReaderConfig *config, HaulSources *sources,
-					 int max_helpers)
+					 HaulLobs *lobs, int max_helpers)
 {
 	HaulPipeline *pipeline = palloc0(sizeof(HaulPipeline));
 
 	pipeline->config = *config;
 	pipeline->sources = sources;
 	pipeline->memory = CurrentMemoryContext;
+	pipeline->self.lobs = lobs;
 	pipeline->max_helpers = max_helpers;
 	initStringInfo(&pipeline->joined);
 
@@ -358,14 +381,14 @@ haul_pipeline_next(HaulPipeline *pipeline, HaulSpan *span, HaulBatch **batch)
 	Chunk *chunk;
 
 	*batch = NULL;
-	if (helpers_would_pay(pipeline))
-		start_helpers(pipeline);
-
 	if (pipeline->helpers == NULL)
 	{
 		bool found = haul_reader_next(pipeline->self.reader, span);
 
+		/* At once, since this span may name all the LOB files that there are. */
 		pipeline->bytes_delivered += span->text.len;
+		if (found && helpers_would_pay(pipeline))
+			start_helpers(pipeline);
 		return found;
 	}
 

@@ -48,6 +48,8 @@ haul_leaf_init(HaulLeaf *leaf, HaulLeafCommon *common, const HaulPartition *part
 					   .method = !haul_pages_suit(rel) || sparing ? HAUL_LEAF_SERVER :
 								 common->in_order ? HAUL_LEAF_NEW_PAGES :
 													HAUL_LEAF_FREE_SPACE};
+	if (partition->like_target && partition->map == NULL)
+		leaf->compressed = common->indexing->config->compressed;
 	if (info->ri_NumIndices > 0)
 		leaf->indexes = haul_indexing_open(common->indexing, info, partition->btrees);
 	if (!common->indexing->is_watched &&
@@ -382,7 +384,7 @@ store_long_values(HaulLeaf *leaf)
 {
 	StringInfoData shortened = haul_out_of_line_move(
 		leaf->info->ri_RelationDesc, leaf->common->estate->es_output_cid,
-		leaf->common->strategy, &leaf->common->long_room,
+		leaf->common->strategy, &leaf->common->long_room, leaf->compressed,
 		leaf->rows.data + leaf->shortened_len, leaf->rows.data + leaf->rows.len);
 
 	leaf->rows.len = leaf->shortened_len;

@@ -56,7 +56,8 @@ typedef struct HaulLeaf
 
 	HaulLeafIndexes *indexes; /* NULL if it has none */
 	List *foreign_keys;
-	bool per_row_work; /* must the server see each row once it is stored? */
+	bool per_row_work;			 /* must the server see each row once it is stored? */
+	const Bitmapset *compressed; /* as in HaulWriterConfig */
 } HaulLeaf;
 
 /* With "sparing", the leaf never needs to hold a page's worth of rows. */

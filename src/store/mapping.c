@@ -78,13 +78,15 @@ prepare_column(HaulMapping *mapping, HaulMappedColumn *column, const HaulTarget 
 
 HaulMapping *
 haul_mapping_create(const HaulTarget *target, const HaulLayout *layout,
-					const HaulFieldFormat *formats, HaulPosition *position)
+					const HaulFieldFormat *formats, HaulLobs *lobs,
+					HaulPosition *position)
 {
 	HaulMapping *mapping = palloc0(sizeof(HaulMapping));
 	TupleDesc desc = CreateTupleDescCopyConstr(RelationGetDescr(target->rel));
 
 	mapping->rel = target->rel;
 	mapping->layout = haul_header_copy_layout(layout);
+	mapping->lobs = lobs;
 	mapping->position = position;
 	mapping->record.fields = palloc(sizeof(HaulField) * layout->nfields);
 	mapping->record.max_fields = layout->nfields;
@@ -164,7 +166,10 @@ call_input_function(HaulMapping *mapping, int index)
 	HaulInput *input = &mapping->columns[index].input;
 
 	mapping->row->tts_isnull[index] = text->data == NULL;
-	mapping->row->tts_values[index] = haul_input_call(input, text);
+	mapping->row->tts_values[index] =
+		text->data != NULL && haul_lobs_has_column(mapping->lobs, index) ?
+			haul_lobs_value(mapping->lobs, index, text) :
+			haul_input_call(input, text);
 	if (input->format->makes_large_object && text->data != NULL &&
 		position->objects != NULL)
 		haul_objects_note(position->objects, position->source, position->line,

@@ -9,6 +9,7 @@
 #define HAUL_MAPPING_H
 
 #include "format/input.h"
+#include "store/lobs.h"
 #include "store/packed.h"
 #include "store/position.h"
 #include "store/sequence.h"
@@ -34,6 +35,7 @@ typedef struct HaulMapping
 	Relation rel;
 	HaulLayout layout;
 	HaulMappedColumn *columns;
+	HaulLobs *lobs; /* or NULL */
 
 	/* A default that can read or write tables must see each earlier row stored. */
 	bool row_at_a_time;
@@ -47,7 +49,7 @@ typedef struct HaulMapping
 
 extern HaulMapping *haul_mapping_create(const HaulTarget *target,
 										const HaulLayout *layout,
-										const HaulFieldFormat *formats,
+										const HaulFieldFormat *formats, HaulLobs *lobs,
 										HaulPosition *position);
 
 /*

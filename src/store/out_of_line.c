@@ -49,6 +49,7 @@ typedef struct Mover
 	List *sorters; /* one for each index that takes keys */
 	CommandId command;
 	BufferAccessStrategy strategy;
+	const Bitmapset *compressed;
 	StringInfo tuple;
 	char *chunks; /* packed */
 	char *chunks_end;
@@ -194,7 +195,8 @@ shorten(Mover *mover, HeapTuple tuple)
 
 		if (isnull[i] || !haul_toast_comes_first(column) || !is_long(mover, values[i]))
 			continue;
-		values[i] = haul_toast_try_compression(column, values[i]);
+		if (!bms_is_member(i, mover->compressed))
+			values[i] = haul_toast_try_compression(column, values[i]);
 		if (is_long(mover, values[i]))
 			values[i] = move_value(mover, DatumGetPointer(values[i]));
 	}
@@ -257,12 +259,14 @@ close_indexes(const Mover *mover)
 
 StringInfoData
 haul_out_of_line_move(Relation rel, CommandId command, BufferAccessStrategy strategy,
-					  HaulLongRoom *room, char *rows, const char *end)
+					  HaulLongRoom *room, const Bitmapset *compressed, char *rows,
+					  const char *end)
 {
 	Mover mover = {.rel = rel,
 				   .toast = table_open(rel->rd_rel->reltoastrelid, RowExclusiveLock),
 				   .command = command,
 				   .strategy = strategy,
+				   .compressed = compressed,
 				   .tuple = &room->tuple};
 	MemoryContext per_row = AllocSetContextCreate(
 		CurrentMemoryContext, "pg_haul long row", ALLOCSET_DEFAULT_SIZES);

@@ -28,10 +28,12 @@ extern void haul_out_of_line_init_room(HaulLongRoom *room);
 /*
  * Returns the packed rows as TOAST would leave them, with all that it moves stored and
  * indexed.  They must then go on new pages, or the server would store that again.
+ * Compression is not tried again in the columns "compressed", which count from 0.
  */
 extern StringInfoData haul_out_of_line_move(Relation rel, CommandId command,
 											BufferAccessStrategy strategy,
-											HaulLongRoom *room, char *rows,
+											HaulLongRoom *room,
+											const Bitmapset *compressed, char *rows,
 											const char *end);
 
 #endif /* HAUL_OUT_OF_LINE_H */

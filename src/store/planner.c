@@ -237,6 +237,7 @@ haul_planner_make_plan(const HaulTarget *target, HaulMapping *mapping,
 	HaulPlan *draft = palloc0(sizeof(HaulPlan));
 	HaulPlan *finished = palloc(sizeof(HaulPlan));
 	int natts = RelationGetNumberOfAttributes(target->rel);
+	bool reads_ahead = false;
 	const char *obstacle;
 
 	draft->dialect = *mapping->position->dialect;
@@ -247,12 +248,15 @@ haul_planner_make_plan(const HaulTarget *target, HaulMapping *mapping,
 	{
 		HaulMappedColumn *mapped = &mapping->columns[i];
 
-		if (mapped->field >= 0)
-			mapped->drafted_as_text = !plan_field(draft, i, mapped);
+		if (mapped->field < 0)
+			continue;
+		mapped->drafted_as_text = !plan_field(draft, i, mapped);
+		reads_ahead |= haul_lobs_has_column(mapping->lobs, i);
 	}
 
+	/* Helpers that read LOB files do more than parse, so that needs no note. */
 	*reason = NULL;
-	if (target->sql_reason != NULL)
+	if (target->sql_reason != NULL || reads_ahead)
 		return draft;
 
 	*finished = *draft;

@@ -31,17 +31,19 @@ typedef struct Cursor
 	const HaulRun *run;
 	int rows_left;		  /* in the batch */
 	int rows_left_in_run; /* when a run goes a row at a time */
+	int pause_at;		  /* rows left when more LOB files must be awaited, or -1 */
 } Cursor;
 
 HaulStore *
 haul_store_create(const HaulTarget *target, const HaulFieldFormat *formats,
-				  HaulWriter *writer, HaulPosition *position,
+				  HaulLobs *lobs, HaulWriter *writer, HaulPosition *position,
 				  HaulRejectHandler *rejects)
 {
 	HaulStore *store = palloc0(sizeof(HaulStore));
 
 	store->target = target;
 	store->formats = formats;
+	store->lobs = lobs;
 	store->position = position;
 	store->rejects = rejects;
 	store->layout_memory = AllocSetContextCreate(CurrentMemoryContext, "pg_haul layout",
@@ -67,8 +69,8 @@ haul_store_set_layout(HaulStore *store, const HaulLayout *layout)
 
 	MemoryContextReset(store->layout_memory);
 	old_context = MemoryContextSwitchTo(store->layout_memory);
-	store->mapping =
-		haul_mapping_create(store->target, layout, store->formats, store->position);
+	store->mapping = haul_mapping_create(store->target, layout, store->formats,
+										 store->lobs, store->position);
 	store->plan = haul_planner_make_plan(store->target, store->mapping, &reason);
 	store->builder = haul_builder_create(store->plan);
 	MemoryContextSwitchTo(old_context);
@@ -241,6 +243,7 @@ advance(void *arg)
 			store_next_row(cursor);
 		}
 	} while (!is_at_end(cursor) && !mapping->row_at_a_time && !writer->flush_due &&
+			 cursor->rows_left > cursor->pause_at &&
 			 !TransactionIdIsValid(GetCurrentTransactionIdIfAny()));
 }
 
@@ -290,15 +293,21 @@ store_batch(HaulStore *store, int source, int64 line, const HaulText *text,
 					 .first_line = line,
 					 .next_row = batch->rows,
 					 .next_key = batch->rows + batch->keys_offset,
-					 .rows_left = batch->nrows};
+					 .rows_left = batch->nrows,
+					 .pause_at = -1};
 
 	haul_position_set_line(store->position, source, 0);
 	store->position->text = *text;
+	if (store->lobs != NULL)
+		haul_lobs_begin_batch(store->lobs, store->plan, batch);
 
 	while (!is_at_end(&cursor))
 	{
-		ErrorData *error = haul_guard_run(advance, &cursor);
+		ErrorData *error;
 
+		if (store->lobs != NULL)
+			cursor.pause_at = haul_lobs_await(store->lobs, cursor.rows_left);
+		error = haul_guard_run(advance, &cursor);
 		if (error != NULL)
 			reject_record(store, error);
 		flush_in_place(store, store->mapping->row_at_a_time);

@@ -13,6 +13,7 @@ typedef struct HaulStore
 {
 	const HaulTarget *target;
 	const HaulFieldFormat *formats;
+	HaulLobs *lobs; /* or NULL */
 	HaulPosition *position;
 	HaulRejectHandler *rejects;
 	HaulWriter *writer;
@@ -33,8 +34,9 @@ typedef struct HaulStore
 } HaulStore;
 
 extern HaulStore *haul_store_create(const HaulTarget *target,
-									const HaulFieldFormat *formats, HaulWriter *writer,
-									HaulPosition *position, HaulRejectHandler *rejects);
+									const HaulFieldFormat *formats, HaulLobs *lobs,
+									HaulWriter *writer, HaulPosition *position,
+									HaulRejectHandler *rejects);
 
 /* Returns true if that made a new plan and builder. */
 extern bool haul_store_set_layout(HaulStore *store, const HaulLayout *layout);

@@ -5,6 +5,8 @@
 #ifndef HAUL_TARGET_H
 #define HAUL_TARGET_H
 
+#include "storage/lockdefs.h"
+
 #include "index/key.h"
 #include "index/mode.h"
 #include "store/router.h"

@@ -60,6 +60,10 @@ typedef struct HaulWriterConfig
 	bool in_order;	  /* must rows be stored just as they come? */
 	bool never_locks; /* must others have the table throughout, even if it is empty? */
 	bool screened;	  /* have their keys been checked already? */
+
+	/* The target's columns, from 0, whose long values come compressed if they can be.
+	 */
+	const Bitmapset *compressed;
 } HaulWriterConfig;
 
 extern HaulWriter *haul_bulk_writer_create(const HaulWriterConfig *config);
