@@ -153,6 +153,87 @@ SELECT count(*), count(DISTINCT v) FROM objects WHERE lo_get(v) = pg_read_binary
 SELECT left_behind FROM object_state;
 CALL clear_objects();
 
+-- Helpers read files ahead, which changes no row, place or reject.  Among the files are
+-- some that compress, some that do not, and some too long to be read ahead.
+CREATE TABLE noise AS SELECT string_agg(sha512(int4send(i)), '') AS bytes FROM generate_series(1, 20000) i;
+SELECT count(put_bytes('lobs/n' || i, substr(bytes, i, CASE i WHEN 9 THEN 1200000 ELSE i * i * i * 900 END)))
+FROM noise, generate_series(0, 9) i;
+SELECT put_query($$SELECT i, CASE WHEN i % 97 = 0 THEN (ARRAY['missing', '../secret', 'out', 'pipe'])[i / 97]
+                                  WHEN i % 50 = 0 THEN 'long' WHEN i % 3 = 0 THEN 'n' || i % 10
+                                  WHEN i % 7 > 0 THEN (i % 20)::text END,
+                             CASE WHEN i = 150 THEN 'a' WHEN i % 5 > 0 THEN (i % 19)::text END
+                   FROM generate_series(1, 400) i$$, 'pairs');
+CREATE FOREIGN TABLE pairs (n int, v bytea, t text OPTIONS (lob_mode 'file'))
+SERVER haul_files OPTIONS (filename 'haul/pairs', lob_dir 'haul/lobs', on_error 'ignore');
+
+CREATE FUNCTION stored_as(t regclass, place text DEFAULT 'NULL') RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    result text;
+BEGIN
+    EXECUTE format('SELECT md5(string_agg(concat_ws('' '', %s, n, md5(v), pg_column_size(v), pg_column_compression(v),
+                                                    md5(t), pg_column_size(t), pg_column_compression(t)), '','' ORDER BY n))
+                    FROM %s', place, t) INTO result;
+    RETURN result;
+END $$;
+
+-- Compares a load by one process with one by three, and with an INSERT.
+CREATE FUNCTION compare_workers(arguments text DEFAULT '') RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    r haul.load_result;
+    outcomes text[];
+    loaded text;
+BEGIN
+    FOR workers IN 1..3 BY 2 LOOP
+        TRUNCATE ahead;
+        EXECUTE format('SELECT * FROM haul.load(''ahead'', ''haul/pairs'', workers => %s, layout => ''pairs'',
+                                                max_rejects => 99 %s)', workers, arguments) INTO r;
+        outcomes := outcomes || concat(counts(r), stored_as('ahead', 'ctid'), (SELECT array_agg(l) FROM last_rejects l));
+    END LOOP;
+    loaded := stored_as('ahead');
+    TRUNCATE ahead;
+    INSERT INTO ahead (n, v, t) SELECT * FROM pairs WHERE n NOT IN (SELECT line FROM last_rejects);
+    RETURN format('%s; %s workers, same as 1: %s, as INSERT: %s', counts(r), r.workers, outcomes[1] = outcomes[2],
+                  loaded = stored_as('ahead'));
+END $$;
+
+SET client_min_messages = warning;
+CREATE TABLE ahead (n int, v bytea, t text);
+SELECT compare_workers();
+SELECT line, column_name, sqlstate FROM last_rejects;
+SELECT compare_workers(', order_by => ''n''');
+SELECT failure(format($$SELECT haul.load('ahead', 'haul/pairs', workers => %s, layout => 'pairs')$$, workers))
+FROM unnest('{1,3}'::int[]) workers;
+
+-- The caller's limit holds for helpers too.
+SET pg_haul.max_record_size = '256kB';
+SELECT compare_workers();
+RESET pg_haul.max_record_size;
+
+-- Rules see the values uncompressed, and each column's storage is kept to.
+TRUNCATE ahead;
+ALTER TABLE ahead ADD CONSTRAINT plain CHECK (pg_column_compression(v) IS NULL), ALTER t SET STORAGE EXTERNAL;
+SELECT compare_workers();
+ALTER TABLE ahead DROP CONSTRAINT plain, ALTER t SET STORAGE MAIN;
+CREATE TRIGGER keep BEFORE INSERT ON ahead FOR EACH ROW EXECUTE FUNCTION keep_row();
+SELECT compare_workers();
+DROP TABLE ahead;
+CREATE TABLE ahead (n int, v bytea, t text) PARTITION BY RANGE (n);
+CREATE TABLE ahead_low PARTITION OF ahead FOR VALUES FROM (1) TO (200);
+CREATE TABLE ahead_high PARTITION OF ahead FOR VALUES FROM (200) TO (399);
+ALTER TABLE ahead_high ALTER v SET STORAGE EXTERNAL;
+SELECT compare_workers();
+RESET client_min_messages;
+
+-- A short list of files is enough for helpers, even from a program.
+RESET pg_haul.min_parallel_input;
+RESET pg_haul.chunk_size;
+SELECT workers FROM haul.load('ahead', 'haul/pairs', workers => 3, layout => 'pairs', max_rejects => 99);
+SELECT workers FROM haul.load('ahead', program => 'cat haul/pairs', workers => 3, layout => 'pairs', max_rejects => 99);
+SELECT workers FROM haul.load('ahead', put('1,a,b'), workers => 3, layout => 'pairs');
+
+DROP FUNCTION compare_workers, stored_as;
+DROP FOREIGN TABLE pairs;
+DROP TABLE ahead, noise;
 DROP PROCEDURE clear_objects;
 DROP VIEW object_state;
 DROP FOREIGN TABLE listed;
