@@ -204,6 +204,13 @@ SELECT compare_workers(', order_by => ''n''');
 SELECT failure(format($$SELECT haul.load('ahead', 'haul/pairs', workers => %s, layout => 'pairs')$$, workers))
 FROM unnest('{1,3}'::int[]) workers;
 
+-- A file that fails the whole load does so only in its turn.
+SELECT put('x', 'lobs/locked');
+CALL shell('chmod 0 lobs/locked');
+SELECT failure(format($$SELECT haul.load('ahead', %L, workers => 3, layout => 'pairs', max_rejects => %s)$$,
+                      put(E'1,a,b\n2,a,b\n3,missing,b\n4,locked,b\n'), max_rejects))
+FROM generate_series(0, 1) max_rejects;
+
 -- The caller's limit holds for helpers too.
 SET pg_haul.max_record_size = '256kB';
 SELECT compare_workers();
