@@ -3,11 +3,9 @@
  *		Changes in files of JSON lines, taken in the order of their names.
  *
  * The position is a file and a line.  That stays right when a faulty line is mended,
- *and tells apart events that have the same LSN.
+ * and tells apart events that have the same LSN.
  */
 #include "postgres.h"
-
-#include <sys/stat.h>
 
 #include "utils/memutils.h"
 
@@ -17,6 +15,7 @@
 #include "feed/event.h"
 #include "feed/listing.h"
 #include "feed/process.h"
+#include "io/rights.h"
 #include "io/stream.h"
 
 #define READ_SIZE (64 * 1024)
@@ -34,10 +33,11 @@ typedef struct Directory
 
 	/* The file that is being read, or was last. */
 	const char *name;
-	int number; /* for entries */
-	int64 line; /* the last that has been taken */
-	int64 size; /* when it was found to have no more, or -1 */
-	bool is_unfinished;
+	int number;			/* for entries */
+	int64 line;			/* the last that has been taken */
+	struct stat status; /* as it was before it was last opened */
+	bool is_unfinished; /* is it to be tried again, though it may not change? */
+	bool has_moved;		/* since the last commit? */
 
 	/* These are set while it is open. */
 	MemoryContext file_memory;
@@ -50,10 +50,12 @@ typedef struct Directory
 	/* The line at hand. */
 	const char *text;
 	int len;
+	int64 dropped; /* bytes at its start, if it is too long */
 
 	/* A transaction that is not whole yet. */
 	bool has_begun; /* by an event, so that only another can end it */
 	bool is_open;
+	bool has_bad_line;
 	StringInfoData transaction;
 	HaulEntry last;
 
@@ -63,14 +65,17 @@ typedef struct Directory
 static struct stat
 look_at_file(const Directory *directory)
 {
-	char path[MAXPGPATH];
-	struct stat status = {0};
+	struct stat status;
 
-	/* One that is gone has no more to give. */
-	snprintf(path, sizeof(path), "%s/%s", directory->base.setup->feed->directory,
-			 directory->name);
-	stat(path, &status);
+	haul_listing_locate(directory->listing, directory->name, &status);
 	return status;
+}
+
+static bool
+has_changed(const Directory *directory, const struct stat *status)
+{
+	return status->st_size != directory->status.st_size ||
+		   status->st_ino != directory->status.st_ino;
 }
 
 static void
@@ -85,9 +90,10 @@ open_file(Directory *directory)
 {
 	MemoryContext old_context = MemoryContextSwitchTo(directory->file_memory);
 	HaulSource *file = palloc0(sizeof(HaulSource));
+	struct stat status;
 
 	file->name = file->label =
-		psprintf("%s/%s", directory->base.setup->feed->directory, directory->name);
+		haul_listing_locate(directory->listing, directory->name, &status);
 	directory->stream = haul_stream_open(file, HAUL_COMPRESSION_AUTO);
 	initStringInfo(&directory->unread);
 	directory->has_ended = false;
@@ -111,7 +117,8 @@ move_to_file(Directory *directory, const char *name, int64 line)
 	directory->number = list_length(backlog->files);
 	directory->line = line;
 	directory->offset = 0;
-	directory->size = -1;
+	memset(&directory->status, 0, sizeof(directory->status));
+	directory->has_moved = true;
 	directory->is_unfinished = false;
 	haul_listing_note_read(directory->listing, name);
 	MemoryContextSwitchTo(old_context);
@@ -119,15 +126,15 @@ move_to_file(Directory *directory, const char *name, int64 line)
 
 /* Sets text and len, or text to NULL at the end.  The last line may lack its end. */
 static void
-find_line(void *argument)
+find_line(Directory *directory)
 {
-	Directory *directory = argument;
 	StringInfo unread = &directory->unread;
 	const char *end;
 	int searched = 0;
 
 	if (directory->stream == NULL)
 		open_file(directory);
+	directory->dropped = 0;
 
 	while ((end = memchr(unread->data + unread->cursor + searched, '\n',
 						 unread->len - unread->cursor - searched)) == NULL &&
@@ -140,10 +147,12 @@ find_line(void *argument)
 				unread->cursor > 0 ? unread->len : 0);
 		unread->cursor = 0;
 		if (unread->len / 1024 >= haul_max_record_size)
-			ereport(ERROR,
-					(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-					 errmsg("the line is longer than pg_haul.max_record_size (%d kB)",
-							haul_max_record_size)));
+		{
+			/* Its end must still be found, so that it can be skipped. */
+			directory->dropped += unread->len - 1;
+			unread->data[0] = unread->data[unread->len - 1];
+			searched = unread->len = 1;
+		}
 
 		enlargeStringInfo(unread, READ_SIZE);
 		count =
@@ -159,18 +168,51 @@ find_line(void *argument)
 		end != NULL ? (int) (end - directory->text) : unread->len - unread->cursor;
 }
 
+static bool
+lacks_line_end(const Directory *directory)
+{
+	return directory->unread.cursor + directory->len == directory->unread.len;
+}
+
 /* A line with no end stays where it is, and is passed over once it has one. */
 static bool
 pass_line(Directory *directory)
 {
-	StringInfo unread = &directory->unread;
-
-	if (unread->cursor + directory->len == unread->len)
+	if (lacks_line_end(directory))
 		return false;
-	unread->cursor += directory->len + 1;
-	directory->offset += directory->len + 1;
+	directory->unread.cursor += directory->len + 1;
+	directory->offset += directory->dropped + directory->len + 1;
 	directory->lines_passed++;
 	return true;
+}
+
+/* As when its name has been used again.  Its first lines would be lost. */
+static void
+report_shrunk(const Directory *directory)
+{
+	ereport(ERROR, (errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+					errmsg("file \"%s\" has fewer lines than the " INT64_FORMAT
+						   " that have been read from it",
+						   directory->name, directory->line),
+					errhint("If its changes are new, give it a later name.")));
+}
+
+/* Finds the first line that has not been taken, or sets text to NULL. */
+static void
+find_new_line(void *argument)
+{
+	Directory *directory = argument;
+
+	for (find_line(directory); directory->lines_passed < directory->line;
+		 find_line(directory))
+	{
+		if (directory->text != NULL && pass_line(directory))
+			continue;
+		if (directory->text == NULL || directory->lines_passed + 1 < directory->line)
+			report_shrunk(directory);
+		directory->text = NULL;
+		break;
+	}
 }
 
 static void
@@ -181,6 +223,14 @@ parse_line(void *argument)
 	int len = directory->len;
 	const char *converted;
 
+	directory->event->kind = HAUL_EVENT_NOTHING;
+	directory->event->transaction = NULL;
+	if ((directory->dropped + len) / 1024 >= haul_max_record_size)
+		ereport(ERROR,
+				(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				 errmsg("the line is longer than pg_haul.max_record_size (%d kB)",
+						haul_max_record_size)));
+
 	if (len >= (int) strlen(UTF8_BOM) && memcmp(text, UTF8_BOM, strlen(UTF8_BOM)) == 0)
 	{
 		text += strlen(UTF8_BOM);
@@ -189,12 +239,17 @@ parse_line(void *argument)
 	while (len > 0 && isspace((unsigned char) text[len - 1]))
 		len--;
 
-	directory->event->kind = HAUL_EVENT_NOTHING;
-	directory->event->transaction = NULL;
+	/* With no end, it may be the start of a line that is yet to be written. */
+	if (len == 0)
+	{
+		if (lacks_line_end(directory))
+			directory->text = NULL;
+		return;
+	}
+
 	converted = pg_any_to_server(text, len, PG_UTF8);
-	if (len > 0)
-		haul_event_read_line(directory->event, converted,
-							 converted != text ? (int) strlen(converted) : len);
+	haul_event_read_line(directory->event, converted,
+						 converted != text ? (int) strlen(converted) : len);
 }
 
 static void
@@ -202,7 +257,9 @@ end_transaction(Directory *directory)
 {
 	haul_backlog_commit(directory->base.backlog, directory->last.file,
 						directory->last.place, directory->last.time);
-	directory->has_begun = directory->is_open = false;
+	directory->has_begun = directory->is_open = directory->has_bad_line = false;
+	directory->has_moved = directory->last.file != directory->number ||
+						   directory->last.place != directory->line;
 }
 
 /* A line that cannot be read may be part of the transaction before it. */
@@ -214,6 +271,43 @@ continues_transaction(const Directory *directory, const HaulEvent *event)
 	return strcmp(event->transaction, directory->transaction.data) == 0;
 }
 
+/*
+ * A transaction begins, though the last has not ended.  If it is that one over again,
+ * as pg_recvlogical sends it after being cut off, the first attempt is void.  If not,
+ * lines are missing.
+ */
+static void
+cut_off_transaction(Directory *directory, HaulEvent *event)
+{
+	HaulBacklog *backlog = directory->base.backlog;
+
+	if (event->transaction != NULL ?
+			strcmp(event->transaction, directory->transaction.data) == 0 :
+			!directory->has_bad_line)
+	{
+		haul_backlog_roll_back(backlog);
+		directory->is_open = directory->has_bad_line = false;
+	}
+	else if (!directory->has_bad_line)
+	{
+		HaulEntry begin = event->entry;
+
+		haul_event_fail(
+			event,
+			&(ErrorData){
+				.sqlerrcode = ERRCODE_BAD_COPY_FILE_FORMAT,
+				.message = psprintf(
+					"transaction %s begins, but the one before it has no commit",
+					event->transaction)},
+			directory->text, directory->len);
+		event->entry.file = begin.file;
+		event->entry.place = begin.place;
+		haul_backlog_add(backlog, event->entry, event->body.data);
+		event->kind = HAUL_EVENT_BEGIN;
+		event->entry = begin;
+	}
+}
+
 static void
 take_event(Directory *directory)
 {
@@ -221,14 +315,15 @@ take_event(Directory *directory)
 
 	event->entry.file = directory->number;
 	event->entry.place = directory->line = directory->lines_passed + 1;
+	directory->has_moved = true;
 	if (event->kind == HAUL_EVENT_NOTHING)
 		return;
 
-	/* pg_recvlogical starts a transaction over if it was cut off. */
-	if (event->kind == HAUL_EVENT_BEGIN && directory->has_begun)
-		haul_backlog_roll_back(directory->base.backlog);
-	else if (directory->is_open && (event->kind == HAUL_EVENT_BEGIN ||
-									!continues_transaction(directory, event)))
+	if (event->kind == HAUL_EVENT_BEGIN && directory->has_begun &&
+		event->may_start_over)
+		cut_off_transaction(directory, event);
+	if (directory->is_open &&
+		(event->kind == HAUL_EVENT_BEGIN || !continues_transaction(directory, event)))
 		end_transaction(directory);
 
 	if (event->kind == HAUL_EVENT_CHANGE)
@@ -239,9 +334,12 @@ take_event(Directory *directory)
 		appendStringInfoString(&directory->transaction,
 							   event->transaction != NULL ? event->transaction : "");
 	}
+	else if (event->entry.time == 0)
+		event->entry.time = directory->last.time;
 	directory->last = event->entry;
 	directory->is_open = true;
 	directory->has_begun |= event->kind == HAUL_EVENT_BEGIN;
+	directory->has_bad_line |= event->entry.kind == HAUL_ENTRY_UNREADABLE;
 
 	if (event->kind == HAUL_EVENT_COMMIT ||
 		(!directory->has_begun && directory->transaction.len == 0))
@@ -255,52 +353,72 @@ may_be_unfinished(const Directory *directory)
 		   labs(time(NULL) - look_at_file(directory).st_mtime) < UNFINISHED_SECONDS;
 }
 
+/*
+ * Damage to a file is no change that could be skipped, since there is no
+ * telling how much would go with it.  What came before it is applied first.
+ */
+static void
+fail_file(Directory *directory, ErrorData *error)
+{
+	directory->is_unfinished = true;
+	if (directory->base.backlog->whole > 0 || may_be_unfinished(directory))
+		return;
+	error->context = psprintf("pg_haul feed \"%s\", file \"%s\", line " INT64_FORMAT,
+							  directory->base.setup->feed->name, directory->name,
+							  directory->lines_passed + 1);
+	ReThrowError(error);
+}
+
 /* Returns false if the file has no more for now. */
 static bool
 take_line(Directory *directory)
 {
-	ErrorData *error = haul_guard_run_pure(find_line, directory);
-	bool is_damaged = error != NULL;
-	bool is_last;
+	ErrorData *error = haul_guard_run_pure(find_new_line, directory);
 
-	if (!is_damaged && directory->text == NULL)
-		return false;
-	is_last = is_damaged ||
-			  directory->unread.cursor + directory->len == directory->unread.len;
-
-	if (directory->lines_passed >= directory->line)
+	if (error != NULL)
 	{
-		if (!is_damaged)
-			error = haul_guard_run_pure(parse_line, directory);
+		fail_file(directory, error);
+		return false;
+	}
+	if (directory->text != NULL)
+		error = haul_guard_run_pure(parse_line, directory);
+	if (directory->text == NULL)
+		return false;
+
+	if (error != NULL)
+	{
 		directory->is_unfinished =
-			is_last &&
-			(error != NULL || directory->event->kind == HAUL_EVENT_NOTHING) &&
-			may_be_unfinished(directory);
+			lacks_line_end(directory) && may_be_unfinished(directory);
 		if (directory->is_unfinished)
 			return false;
-
-		if (is_damaged)
-			directory->event->transaction = NULL;
-		if (error != NULL)
-			haul_event_fail(directory->event, error, is_damaged ? "" : directory->text,
-							is_damaged ? 0 : directory->len);
-		take_event(directory);
+		haul_event_fail(directory->event, error, directory->text,
+						directory->dropped > 0 ? 0 : directory->len);
 	}
-	return !is_damaged && pass_line(directory);
+	take_event(directory);
+	return pass_line(directory);
+}
+
+/* Returns false if a file that is closed has nothing new. */
+static bool
+prepare_file(Directory *directory)
+{
+	struct stat status = look_at_file(directory);
+	bool is_due = directory->is_unfinished || has_changed(directory, &status);
+
+	/* If it has not merely grown, its lines are counted anew. */
+	if (status.st_ino != directory->status.st_ino ||
+		status.st_size < directory->status.st_size)
+		directory->offset = 0;
+	directory->status = status;
+	directory->is_unfinished = false;
+	return is_due && status.st_size > 0;
 }
 
 /* Returns false if it has no more for now. */
 static bool
 read_file(Directory *directory)
 {
-	int64 size =
-		directory->stream == NULL ? look_at_file(directory).st_size : directory->size;
-	bool has_more = true;
-
-	if (directory->stream == NULL &&
-		((size == directory->size && !directory->is_unfinished) || size == 0))
-		return false;
-	directory->size = size;
+	bool has_more = directory->stream != NULL || prepare_file(directory);
 
 	while (has_more && !haul_backlog_is_full(directory->base.backlog))
 	{
@@ -319,11 +437,34 @@ read_file(Directory *directory)
 static bool
 has_news(Directory *directory)
 {
-	return directory->needs_listing || directory->stream != NULL ||
-		   directory->is_unfinished || haul_listing_is_stale(directory->listing) ||
-		   haul_listing_next(directory->listing, directory->name) != NULL ||
-		   (directory->name != NULL &&
-			look_at_file(directory).st_size > Max(directory->size, 0));
+	struct stat status;
+
+	if (directory->needs_listing || directory->stream != NULL ||
+		directory->is_unfinished || haul_listing_is_stale(directory->listing) ||
+		haul_listing_next(directory->listing, directory->name) != NULL)
+		return true;
+	if (directory->name == NULL)
+		return false;
+	status = look_at_file(directory);
+	return has_changed(directory, &status);
+}
+
+/* All that there is has been read. */
+static void
+catch_up(Directory *directory)
+{
+	/* A bad line may have been the commit, and must not wait for one. */
+	if (directory->is_open && (!directory->has_begun || directory->has_bad_line))
+		end_transaction(directory);
+
+	/* The position passes heartbeats too, so that their files can be removed. */
+	if (!directory->is_open && directory->has_moved)
+	{
+		directory->last =
+			(HaulEntry){.file = directory->number, .place = directory->line};
+		end_transaction(directory);
+	}
+	directory->base.is_before_mark &= directory->needs_listing;
 }
 
 static bool
@@ -336,10 +477,13 @@ read_directory(HaulFeedSource *base)
 	if (!has_news(directory))
 		return false;
 
-	/* First, so that a file is read to its end after a later one has been seen. */
 	haul_process_begin();
+	haul_rights_check_read(base->setup->owner);
+
+	/* First, so that a file is read to its end after a later one has been seen. */
 	if (directory->stream == NULL &&
-		haul_listing_next(directory->listing, directory->name) == NULL)
+		haul_listing_next(directory->listing, directory->name) == NULL &&
+		(directory->needs_listing || haul_listing_is_stale(directory->listing)))
 	{
 		haul_listing_refresh(directory->listing, directory->name);
 		directory->needs_listing = false;
@@ -350,16 +494,12 @@ read_directory(HaulFeedSource *base)
 		if (next != NULL)
 			move_to_file(directory, next, 0);
 		has_more = directory->name != NULL && read_file(directory);
-	} while (!has_more &&
+	} while (!has_more && !directory->is_unfinished &&
 			 (next = haul_listing_next(directory->listing, directory->name)) != NULL);
 	haul_process_commit();
 
 	if (!has_more && !directory->is_unfinished)
-	{
-		if (directory->is_open && !directory->has_begun)
-			end_transaction(directory);
-		base->is_before_mark &= directory->needs_listing;
-	}
+		catch_up(directory);
 	return has_more;
 }
 
@@ -407,9 +547,11 @@ haul_directory_open(const HaulFeedSource *base)
 	initStringInfo(&directory->transaction);
 
 	haul_process_begin();
+	haul_rights_check_read(base->setup->owner);
 	directory->listing = haul_listing_create(&directory->base);
 	haul_process_commit();
 	if (base->progress->file != NULL)
 		move_to_file(directory, base->progress->file, base->progress->place);
+	directory->has_moved = false;
 	return &directory->base;
 }

@@ -34,6 +34,7 @@ haul_event_create(const HaulFeedOptions *options, HaulShapes *shapes)
 	event->debezium = options != NULL ? haul_debezium_create(options) : NULL;
 	initStringInfo(&event->body);
 	initStringInfo(&event->description);
+	initStringInfo(&event->time_text);
 	return event;
 }
 
@@ -42,6 +43,7 @@ begin(HaulEvent *event)
 {
 	event->kind = HAUL_EVENT_NOTHING;
 	event->transaction = event->schema = event->table = NULL;
+	event->may_start_over = false;
 	event->entry = (HaulEntry){0};
 	event->traits = (HaulShapeTraits){0};
 	event->nfields = event->next_field = 0;
@@ -425,6 +427,20 @@ read_wal2json_row(HaulEvent *event, const HaulJson *object, const char *member,
 	}
 }
 
+static TimestampTz
+read_time(HaulEvent *event, const char *text)
+{
+	if (event->time_text.len == 0 || strcmp(text, event->time_text.data) != 0)
+	{
+		event->time = DatumGetTimestampTz(
+			DirectFunctionCall3(timestamptz_in, CStringGetDatum(text),
+								ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1)));
+		resetStringInfo(&event->time_text);
+		appendStringInfoString(&event->time_text, text);
+	}
+	return event->time;
+}
+
 static void
 read_wal2json(HaulEvent *event, const HaulJson *object)
 {
@@ -435,9 +451,8 @@ read_wal2json(HaulEvent *event, const HaulJson *object)
 	if (xid != NULL)
 		event->transaction = pnstrdup(xid->text, xid->len);
 	if (time != NULL)
-		event->entry.time = DatumGetTimestampTz(
-			DirectFunctionCall3(timestamptz_in, CStringGetDatum(time),
-								ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1)));
+		event->entry.time = read_time(event, time);
+	event->may_start_over = true;
 
 	haul_event_set_kind(event, "action", action, "iudtbcm", "cudtbCm");
 	if (event->entry.kind == 'b' || event->entry.kind == 'C' ||

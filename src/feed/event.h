@@ -29,6 +29,7 @@ typedef struct HaulEvent
 
 	HaulEventKind kind;
 	const char *transaction; /* what its events have in common, or NULL */
+	bool may_start_over;	 /* is a transaction that was cut off sent again whole? */
 	HaulEntry entry;
 	StringInfoData body; /* with room after it, as a change's cells need */
 
@@ -41,6 +42,10 @@ typedef struct HaulEvent
 	HaulEventField fields[HAUL_MAX_SOURCE_COLUMNS];
 	StringInfoData description;
 	struct HaulDebezium *debezium;
+
+	/* wal2json's last timestamp, which all events of a transaction repeat. */
+	StringInfoData time_text;
+	TimestampTz time;
 } HaulEvent;
 
 /* Only lines need options.  With no shapes, events are only checked. */

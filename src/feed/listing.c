@@ -3,28 +3,28 @@
  *		The change files of a directory, in order, and which of them have been read.
  *
  * The feed's position alone would let a file pass unnoticed that arrives late with an
- *early name.  So the names that have been read are stored too, for as long as the files
- *exist.
+ * early name.  So the names that have been read are stored too, for as long as the
+ * files exist.
  */
 #include "postgres.h"
 
-#include <sys/stat.h>
 #ifdef __linux__
 #include <sys/inotify.h>
 #endif
 
+#include "lib/qunique.h"
 #include "utils/memutils.h"
 
 #include "common/compat.h"
 #include "feed/listing.h"
 #include "feed/process.h"
-#include "io/rights.h"
 #include "value/charset.h"
 
 /* A change within so long of a listing may leave the directory's time as it was. */
 #define COARSEST_TIME_SECONDS 2
 
 #define DIGITS "0123456789"
+#define GZIP_SUFFIX ".gz"
 
 static const char *const unfinished_suffixes[] = {".tmp", ".part", ".partial",
 												  ".filepart", "~"};
@@ -34,6 +34,7 @@ typedef struct Known
 	char name[NAME_MAX + 1];
 	bool is_stored;
 	bool is_present;
+	bool was_spent; /* when last saved */
 } Known;
 
 struct HaulListing
@@ -126,7 +127,6 @@ haul_listing_create(const HaulFeedSource *source)
 		.keysize = NAME_MAX + 1, .entrysize = sizeof(Known), .hcxt = source->memory};
 	ListCell *cell;
 
-	haul_rights_check_read(source->setup->owner);
 	*listing =
 		(HaulListing){.source = source,
 					  .path = source->setup->feed->directory,
@@ -174,34 +174,94 @@ haul_listing_wait(HaulListing *listing)
 }
 
 static bool
-is_change_file(const HaulListing *listing, const struct dirent *entry)
+has_suffix(const char *name, const char *suffix)
 {
-	const char *name = entry->d_name;
 	Size len = strlen(name);
+
+	return len >= strlen(suffix) &&
+		   pg_strcasecmp(name + len - strlen(suffix), suffix) == 0;
+}
+
+/* The name that gzip or gunzip would give the file. */
+static char *
+other_name(const char *name)
+{
+	return has_suffix(name, GZIP_SUFFIX) ?
+			   pnstrdup(name, strlen(name) - strlen(GZIP_SUFFIX)) :
+			   psprintf("%s" GZIP_SUFFIX, name);
+}
+
+/* Returns its path, or NULL if there is no such regular file. */
+static char *
+find_file(const HaulListing *listing, const char *name, struct stat *status)
+{
+	char *path = psprintf("%s/%s", listing->path, name);
+
+	if (stat(path, status) == 0)
+		return S_ISREG(status->st_mode) ? path : NULL;
+	if (errno != ENOENT && errno != ENAMETOOLONG)
+		ereport(ERROR, (errcode_for_file_access(),
+						errmsg("could not stat file \"%s\": %m", path)));
+	return NULL;
+}
+
+char *
+haul_listing_locate(const HaulListing *listing, const char *name, struct stat *status)
+{
+	char *path = find_file(listing, name, status);
+
+	if (path == NULL && (path = find_file(listing, other_name(name), status)) == NULL)
+	{
+		memset(status, 0, sizeof(*status));
+		path = psprintf("%s/%s", listing->path, name);
+	}
+	return path;
+}
+
+static bool
+is_known(const HaulListing *listing, const char *name)
+{
+	return strlen(name) <= NAME_MAX &&
+		   hash_search(listing->known, name, HASH_FIND, NULL) != NULL;
+}
+
+/*
+ * NULL if it is no change file.  One that is compressed or expanded where it lies keeps
+ * its first name, or it would be applied again.
+ */
+static char *
+listed_name(const HaulListing *listing, const char *name)
+{
+	int len = (int) strlen(name);
 	struct stat status;
+	char *other;
 
 	for (size_t i = 0; i < lengthof(unfinished_suffixes); i++)
 	{
-		Size suffix_len = strlen(unfinished_suffixes[i]);
-
-		if (len >= suffix_len &&
-			pg_strcasecmp(name + len - suffix_len, unfinished_suffixes[i]) == 0)
-			return false;
+		if (has_suffix(name, unfinished_suffixes[i]))
+			return NULL;
 	}
 	if (name[0] == '.' || name[0] == '_')
-		return false;
-	if (hash_search(listing->known, name, HASH_FIND, NULL) != NULL)
-		return true;
+		return NULL;
+	if (is_known(listing, name))
+		return pstrdup(name);
 
 	/* It would be stored as text. */
-	if (!pg_verifymbstr(name, (int) len, true))
+	if (!pg_verifymbstr(name, len, true))
 		ereport(ERROR,
 				(errcode(ERRCODE_CHARACTER_NOT_IN_REPERTOIRE),
 				 errmsg("the name of file \"%s\" is not in the database's encoding",
-						haul_charset_printable(name, (int) len, NAME_MAX)),
+						haul_charset_printable(name, len, NAME_MAX)),
 				 errhint("Rename it.")));
-	return stat(psprintf("%s/%s", listing->path, name), &status) == 0 &&
-		   S_ISREG(status.st_mode);
+
+	other = other_name(name);
+	if (is_known(listing, other) ||
+		(has_suffix(name, GZIP_SUFFIX) && find_file(listing, other, &status) != NULL))
+		return other;
+	return find_file(listing, name, &status) != NULL ||
+				   find_file(listing, other, &status) != NULL ?
+			   pstrdup(name) :
+			   NULL;
 }
 
 static void
@@ -209,6 +269,7 @@ read_names(HaulListing *listing)
 {
 	MemoryContext old_context = MemoryContextSwitchTo(listing->memory);
 	DIR *directory = AllocateDir(listing->path);
+	bool *by_number = &listing->source->setup->options.orders_by_number;
 	const struct dirent *entry;
 	StringInfoData names;
 
@@ -216,10 +277,10 @@ read_names(HaulListing *listing)
 	initStringInfo(&names);
 	while ((entry = ReadDir(directory, listing->path)) != NULL)
 	{
-		char *name = pstrdup(entry->d_name);
+		char *name = listed_name(listing, entry->d_name);
 
 		CHECK_FOR_INTERRUPTS();
-		if (is_change_file(listing, entry))
+		if (name != NULL)
 			appendBinaryStringInfo(&names, (char *) &name, sizeof(name));
 	}
 	FreeDir(directory);
@@ -227,8 +288,9 @@ read_names(HaulListing *listing)
 
 	listing->names = (char **) names.data;
 	listing->count = names.len / (int) sizeof(char *);
-	qsort_arg(listing->names, listing->count, sizeof(char *), compare_names,
-			  &listing->source->setup->options.orders_by_number);
+	qsort_arg(listing->names, listing->count, sizeof(char *), compare_names, by_number);
+	listing->count = (int) qunique_arg(listing->names, listing->count, sizeof(char *),
+									   compare_names, by_number);
 }
 
 /*
@@ -241,9 +303,7 @@ read_names_soundly(HaulListing *listing)
 	char *last;
 
 	read_names(listing);
-	if (listing->count == 0 ||
-		hash_search(listing->known, listing->names[listing->count - 1], HASH_FIND,
-					NULL) != NULL)
+	if (listing->count == 0 || is_known(listing, listing->names[listing->count - 1]))
 		return;
 
 	last = pstrdup(listing->names[listing->count - 1]);
@@ -279,9 +339,7 @@ check_names(HaulListing *listing, const char *current)
 
 		if (known != NULL)
 			known->is_present = true;
-		if (i > 0 &&
-			(known == NULL || hash_search(listing->known, listing->names[i - 1],
-										  HASH_FIND, NULL) == NULL))
+		if (i > 0 && (known == NULL || !is_known(listing, listing->names[i - 1])))
 			check_order(listing, listing->names[i - 1], name);
 		if (known == NULL && current != NULL && compare(listing, name, current) < 0)
 			ereport(
@@ -301,7 +359,6 @@ haul_listing_refresh(HaulListing *listing, const char *current)
 	Known *known;
 	char *lost = NULL;
 
-	haul_rights_check_read(listing->source->setup->owner);
 	listing->modified = time_of_directory(listing);
 	listing->is_stale = time(NULL) <= listing->modified + COARSEST_TIME_SECONDS;
 
@@ -389,14 +446,15 @@ haul_listing_save(HaulListing *listing)
 		row.name = known->name;
 		if (!known->is_stored)
 			haul_own_insert(&haul_feed_files, &row);
-		any_spent |= is_spent(listing, known);
+		known->was_spent = is_spent(listing, known);
+		any_spent |= known->was_spent;
 	}
 
 	foreach(cell, any_spent ? haul_own_list(&haul_feed_files, row.feed) : NIL)
 	{
 		known = hash_search(listing->known, ((HaulFeedFile *) lfirst(cell))->name,
 							HASH_FIND, NULL);
-		if (known == NULL || is_spent(listing, known))
+		if (known == NULL || known->was_spent)
 			haul_own_delete(&haul_feed_files, lfirst(cell));
 	}
 }
@@ -413,7 +471,7 @@ haul_listing_confirm(HaulListing *listing)
 		 (known = hash_seq_search(&scan)) != NULL;)
 	{
 		known->is_stored = true;
-		if (is_spent(listing, known))
+		if (known->was_spent)
 			hash_search(listing->known, known->name, HASH_REMOVE, NULL);
 	}
 	listing->is_dirty = false;

@@ -5,6 +5,8 @@
 #ifndef HAUL_LISTING_H
 #define HAUL_LISTING_H
 
+#include <sys/stat.h>
+
 #include "feed/source.h"
 
 typedef struct HaulListing HaulListing;
@@ -24,6 +26,13 @@ extern void haul_listing_wait(HaulListing *listing);
 
 /* The name that follows that one, or with NULL the first; or NULL. */
 extern const char *haul_listing_next(const HaulListing *listing, const char *name);
+
+/*
+ * The path of a file, which may have been compressed or expanded since it was listed.
+ * The status is all zeros if it is gone.
+ */
+extern char *haul_listing_locate(const HaulListing *listing, const char *name,
+								 struct stat *status);
 
 /* It is remembered once a transaction that has saved it is confirmed. */
 extern void haul_listing_note_read(HaulListing *listing, const char *name);
