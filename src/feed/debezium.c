@@ -3,8 +3,8 @@
  *		Read Debezium's change events, with or without their schema.
  *
  * Dates and times come as counts since 1970, and decimals and bytes in base 64.  A
- *schema says which is which.  Without one the column's type does, and an option settles
- * whatever that leaves open.
+ * schema says which is which.  Without one the column's type does, and an option
+ * settles whatever that leaves open.
  */
 #include "postgres.h"
 
@@ -29,6 +29,10 @@
 /* What the JDBC driver has for infinite timestamps, which Debezium passes on. */
 #define JDBC_INFINITY INT64CONST(9223372036825200000)
 #define JDBC_MINUS_INFINITY INT64CONST(-9223372036832400000)
+
+/* Infinite dates, whose count of days has wrapped around. */
+#define WRAPPED_INFINITY ((int64) PG_INT32_MIN - UNIX_EPOCH_DAYS - 1)
+#define WRAPPED_MINUS_INFINITY ((int64) PG_INT32_MIN - UNIX_EPOCH_DAYS)
 
 /* Enough for the most digits that a numeric column can be declared with. */
 #define MAX_DECIMAL_BYTES 1024
@@ -76,8 +80,7 @@ typedef struct Meaning
 {
 	Oid type;
 	HaulTimeUnit unit;
-	int size;		 /* a decimal's scale, or the number of bits */
-	bool is_encoded; /* is a decimal that is a string in base 64? */
+	int size; /* a decimal's scale, or the number of bits */
 } Meaning;
 
 typedef struct SchemaField
@@ -141,6 +144,12 @@ spell_decimal(const HaulJson *string, int scale)
 						 ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1))));
 }
 
+static bool
+has_bit(const bytea *bytes, int64 bit)
+{
+	return (uint8) VARDATA_ANY(bytes)[bit / BITS_PER_BYTE] >> bit % BITS_PER_BYTE & 1;
+}
+
 /* The last bit is the lowest of the first byte. */
 static char *
 spell_bits(const HaulJson *string, int count)
@@ -152,14 +161,16 @@ spell_bits(const HaulJson *string, int count)
 	if (count <= 0 || count > MaxAttrSize * BITS_PER_BYTE)
 		haul_argument_refuse(
 			"Debezium does not say how many bits a value of bit varying has");
+	for (int64 bit = count; bit < available; bit++)
+	{
+		if (has_bit(bytes, bit))
+			ereport(ERROR, (errcode(ERRCODE_STRING_DATA_LENGTH_MISMATCH),
+							errmsg("the value has more than %d bits", count)));
+	}
+
 	text = palloc0(count + 1);
 	for (int bit = 0; bit < count; bit++)
-		text[count - 1 - bit] =
-			bit < available &&
-					(VARDATA_ANY(bytes)[bit / BITS_PER_BYTE] >> bit % BITS_PER_BYTE &
-					 1) ?
-				'1' :
-				'0';
+		text[count - 1 - bit] = bit < available && has_bit(bytes, bit) ? '1' : '0';
 	return text;
 }
 
@@ -204,6 +215,9 @@ spell_count(int64 count, Meaning meaning)
 {
 	Datum date = DateADTGetDatum(UNIX_EPOCH_DAYS);
 
+	if (meaning.type == DATEOID &&
+		(count == WRAPPED_INFINITY || count == WRAPPED_MINUS_INFINITY))
+		return count == WRAPPED_INFINITY ? "infinity" : "-infinity";
 	if (meaning.type == DATEOID)
 		return JsonEncodeDateTime(
 			NULL,
@@ -234,7 +248,7 @@ spell_object(const HaulJson *value, Oid type)
 	const HaulJson *y = haul_json_member(value, "y");
 
 	if (type == NUMERICOID && scale != NULL && bytes != NULL)
-		return spell_decimal(bytes, (int) haul_json_integer(scale));
+		return spell_decimal(bytes, pg_strtoint32(pnstrdup(scale->text, scale->len)));
 	if (type == POINTOID && x != NULL && y != NULL)
 		return psprintf("(%s,%s)", pnstrdup(x->text, x->len),
 						pnstrdup(y->text, y->len));
@@ -262,9 +276,40 @@ spell(const HaulJson *value, Meaning meaning)
 			DirectFunctionCall1(byteaout, PointerGetDatum(decode_base64(value))));
 	if (type == VARBITOID)
 		return spell_bits(value, meaning.size);
-	return type == NUMERICOID && meaning.is_encoded ?
-			   spell_decimal(value, meaning.size) :
-			   NULL;
+	return type == NUMERICOID ? spell_decimal(value, meaning.size) : NULL;
+}
+
+/* Even "1234" may be, and then stands for -2658824 units. */
+static bool
+may_be_base64(const HaulJson *string)
+{
+	return string->len % 4 == 0 && memchr(string->text, '.', string->len) == NULL &&
+		   memchr(string->text, '-', string->len) == NULL;
+}
+
+static char *
+spell_bare_decimal(const HaulJson *string, HaulDecimals decimals, int32 typmod)
+{
+	if (decimals == HAUL_DECIMALS_UNKNOWN && may_be_base64(string))
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_INVALID_TEXT_REPRESENTATION),
+			 errmsg(
+				 "the event has no schema to say whether the decimal \"%s\" is text or base 64",
+				 pnstrdup(string->text,
+						  pg_mbcliplen(string->text, string->len, NAMEDATALEN))),
+			 errhint("Set the feed's option \"decimals\".")));
+	if (decimals != HAUL_DECIMALS_BYTES)
+		return NULL;
+
+	if (typmod < 0)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_TEXT_REPRESENTATION),
+				 errmsg("the event has no schema to say what scale a decimal has"),
+				 errhint("Declare the column with the source's scale.")));
+
+	/* The scale is the low 11 bits, signed. */
+	return spell_decimal(string, (((typmod - VARHDRSZ) & 0x7ff) ^ 1024) - 1024);
 }
 
 char *
@@ -272,30 +317,13 @@ haul_debezium_spell(const HaulFeedOptions *options, const HaulJson *value, Oid t
 					int32 typmod)
 {
 	Meaning meaning = {type == BITOID ? VARBITOID : type, options->time_unit,
-					   type == BITOID ? typmod : 0, options->decimals_are_bytes};
+					   type == BITOID ? typmod : 0};
 
+	if (type == NUMERICOID && value->type == HAUL_JSON_STRING)
+		return spell_bare_decimal(value, options->decimals, typmod);
 	if (meaning.unit == HAUL_TIME_ADAPTIVE)
 		meaning.unit = typmod >= 0 && typmod <= 3 ? HAUL_TIME_MILLISECONDS :
 													HAUL_TIME_MICROSECONDS;
-
-	if (type == NUMERICOID && value->type == HAUL_JSON_STRING)
-	{
-		bool is_decimal = IsValidJsonNumber(value->text, value->len);
-
-		/* The scale is the low 11 bits, signed. */
-		meaning.size = (((typmod - VARHDRSZ) & 0x7ff) ^ 1024) - 1024;
-		if (meaning.is_encoded ?
-				typmod < 0 :
-				!is_decimal && value->len % 4 == 0 && !haul_json_is(value, "Infinity"))
-			ereport(
-				ERROR,
-				(errcode(ERRCODE_INVALID_TEXT_REPRESENTATION),
-				 errmsg(
-					 "the event has no schema to say what scale the decimal \"%s\" has",
-					 pnstrdup(value->text, Min(value->len, NAMEDATALEN))),
-				 errhint(
-					 "If the column is declared with the source's scale, set the feed's option \"decimals\" to \"bytes\".")));
-	}
 	return spell(value, meaning);
 }
 
@@ -314,7 +342,7 @@ read_meaning(const HaulJson *field)
 		if (haul_json_is(haul_json_member(field, "name"), logicals[i].name) ||
 			haul_json_is(haul_json_member(field, "type"), logicals[i].name))
 			return (Meaning){logicals[i].type, logicals[i].unit,
-							 size != NULL ? (int) haul_json_integer(size) : 0, true};
+							 size != NULL ? (int) haul_json_integer(size) : 0};
 	}
 	return (Meaning){InvalidOid};
 }
@@ -561,6 +589,7 @@ bool
 haul_debezium_read(HaulDebezium *debezium, HaulEvent *event, const HaulJson *payload)
 {
 	const char *operation = haul_json_string_member(payload, "op");
+	const HaulJson *status = haul_json_member(payload, "status");
 	const HaulJson *source = haul_json_member(payload, "source");
 	const HaulJson *time = haul_json_typed_member(source, "ts_ms", HAUL_JSON_NUMBER);
 	const HaulJson *transaction = either(
@@ -568,11 +597,17 @@ haul_debezium_read(HaulDebezium *debezium, HaulEvent *event, const HaulJson *pay
 		either(haul_json_member(source, "commit_lsn"),
 			   haul_json_member(haul_json_member(payload, "transaction"), "id")));
 
-	/* A tombstone, a heartbeat, a transaction's bounds, or a change of schema. */
+	if (operation == NULL &&
+		(haul_json_is(status, "BEGIN") || haul_json_is(status, "END")))
+	{
+		event->kind =
+			haul_json_is(status, "BEGIN") ? HAUL_EVENT_BEGIN : HAUL_EVENT_COMMIT;
+		return true;
+	}
+
+	/* A tombstone, a change of schema, or a heartbeat. */
 	if (operation == NULL)
 		return payload->type == HAUL_JSON_NULL ||
-			   haul_json_member(payload, "event_count") != NULL ||
-			   haul_json_is(haul_json_member(payload, "status"), "BEGIN") ||
 			   haul_json_member(payload, "ddl") != NULL ||
 			   haul_json_member(payload, "tableChanges") != NULL ||
 			   (is_named(payload->first, "ts_ms") && payload->first->next == NULL);

@@ -8,8 +8,7 @@
 #include "common/names.h"
 #include "feed/options.h"
 
-/* The source starts to decode anew in about the time that it takes to stream so much.
- */
+/* The source starts to decode anew in about the time it takes to stream so much. */
 #define DEFAULT_CATCH_UP_SIZE ((int64) 4 * 1024 * 1024)
 
 static const char *const option_names[] = {
@@ -97,7 +96,7 @@ haul_feed_options_read(Jsonb *object)
 		.catch_up_size = size != NULL ? haul_json_integer(size) : DEFAULT_CATCH_UP_SIZE,
 		.orders_by_number = choose(options, "order", orders) == 1,
 		.time_unit = HAUL_TIME_ADAPTIVE + choose(options, "time_unit", time_units),
-		.decimals_are_bytes = choose(options, "decimals", decimals) == 1,
+		.decimals = HAUL_DECIMALS_TEXT + choose(options, "decimals", decimals),
 		.unavailable_value =
 			unavailable != NULL ? unavailable : "__debezium_unavailable_value"};
 }

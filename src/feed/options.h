@@ -19,13 +19,20 @@ typedef enum HaulTimeUnit
 	HAUL_TIME_NANOSECONDS
 } HaulTimeUnit;
 
+typedef enum HaulDecimals
+{
+	HAUL_DECIMALS_UNKNOWN,
+	HAUL_DECIMALS_TEXT,
+	HAUL_DECIMALS_BYTES
+} HaulDecimals;
+
 typedef struct HaulFeedOptions
 {
 	bool batches;
 	int64 catch_up_size; /* -1 for never */
 	bool orders_by_number;
 	HaulTimeUnit time_unit;
-	bool decimals_are_bytes;
+	HaulDecimals decimals;
 	const char *unavailable_value;
 } HaulFeedOptions;
 
