@@ -268,7 +268,7 @@ CREATE VIEW haul.feed_tables WITH (security_barrier) AS
 
 CREATE FUNCTION haul.feed_position(publication text, file text, place bigint) RETURNS text
 LANGUAGE sql IMMUTABLE
-RETURN CASE WHEN place = 0 THEN NULL
+RETURN CASE WHEN place = 0 AND file IS NULL THEN NULL
             WHEN publication IS NOT NULL THEN ('0/0'::pg_lsn + place::numeric)::text
             ELSE COALESCE(file || ':', '') || place::text END;
 

@@ -37,6 +37,11 @@ haul_converter_create(const HaulFeedOptions *options, HaulSpelling spelling, Oid
 	else if (spelling != HAUL_SPELLING_TEXT)
 		converter->respells_strings = base == BYTEAOID || base == NUMERICOID ||
 									  base == BITOID || base == VARBITOID;
+	if (spelling == HAUL_SPELLING_DEBEZIUM)
+		converter->respells_scalars = base == DATEOID || base == TIMEOID ||
+									  base == TIMESTAMPOID || base == TIMESTAMPTZOID ||
+									  base == INTERVALOID || base == BITOID ||
+									  base == VARBITOID;
 
 	get_typlenbyvalalign(base, &column.attlen, &column.attbyval, &column.attalign);
 	haul_codec_init(&converter->codec, &column, base, typmod, NIL);
@@ -159,8 +164,7 @@ needs_spelling(const HaulConverter *converter, HaulCell cell)
 	if (cell.kind == HAUL_CELL_STRING)
 		return converter->respells_strings;
 	return converter->base_type != JSONOID && converter->base_type != JSONBOID &&
-		   (converter->spelling == HAUL_SPELLING_DEBEZIUM || cell.data[0] == '[' ||
-			cell.data[0] == '{');
+		   (converter->respells_scalars || cell.data[0] == '[' || cell.data[0] == '{');
 }
 
 static Datum

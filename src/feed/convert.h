@@ -16,6 +16,7 @@ typedef struct HaulConverter
 	Oid type;
 	Oid base_type;
 	bool respells_strings;
+	bool respells_scalars; /* numbers and booleans */
 	HaulCodec codec;
 	void *domain_cache;
 	MemoryContext memory;
