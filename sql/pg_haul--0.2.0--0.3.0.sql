@@ -73,10 +73,11 @@ CREATE TABLE haul.feed_state (
 );
 
 CREATE TABLE haul.feed_copy (
-    feed_id bigint NOT NULL,
-    source  oid NOT NULL,
-    target  regclass NOT NULL,
-    lsn     bigint NOT NULL
+    feed_id    bigint NOT NULL,
+    source     oid NOT NULL,
+    target     regclass NOT NULL,
+    lsn        bigint NOT NULL,
+    has_lapsed boolean NOT NULL
 );
 
 CREATE TABLE haul.feed_column (

@@ -215,10 +215,9 @@ make_route(HaulApplier *applier, const HaulShape *shape)
 		const HaulTableMap *mapping = lfirst(cell);
 
 		route.channels = lappend(route.channels, find_channel(applier, mapping));
-		route.copies = lappend(
-			route.copies,
-			unconstify(HaulFeedCopy *, haul_setup_find_copy(setup, shape->traits.source,
-															mapping->target)));
+		route.copies =
+			lappend(route.copies,
+					haul_setup_find_copy(setup, shape->traits.source, mapping->target));
 	}
 
 	if (shape->number >= applier->nroutes)

@@ -111,6 +111,7 @@ static const HaulOwnColumn feed_copy_columns[] = {
 	{OIDOID, offsetof(HaulFeedCopy, source)},
 	{REGCLASSOID, offsetof(HaulFeedCopy, target)},
 	{INT8OID, offsetof(HaulFeedCopy, lsn)},
+	{BOOLOID, offsetof(HaulFeedCopy, has_lapsed)},
 };
 const HaulOwnTable haul_feed_copies = TABLE(feed_copy, HaulFeedCopy);
 

@@ -154,6 +154,7 @@ typedef struct HaulFeedCopy
 	Oid source;
 	Oid target;
 	int64 lsn;
+	bool has_lapsed; /* has it since been left out for a while? */
 } HaulFeedCopy;
 
 /* A column of a merge table that a source has written, and so may clear. */

@@ -9,6 +9,8 @@
 #include "postgres.h"
 
 #include "access/relation.h"
+#include "access/table.h"
+#include "access/tableam.h"
 #include "catalog/partition.h"
 #include "catalog/pg_type.h"
 #include "utils/builtins.h"
@@ -40,7 +42,17 @@ typedef struct Copier
 	HaulRemote *remote;
 	HaulShapes *shapes;
 	Task *task;
+	List *followed; /* the HaulFeedCopy of each target that still gets its changes */
 } Copier;
+
+/* If a target has missed changes, it needs a copy as much as a new one. */
+static bool
+needs_copy(const HaulSetup *setup, Oid source, Oid target)
+{
+	const HaulFeedCopy *copy = haul_setup_find_copy(setup, source, target);
+
+	return copy == NULL || copy->has_lapsed;
+}
 
 static List *
 list_tasks(Copier *copier)
@@ -53,15 +65,19 @@ list_tasks(Copier *copier)
 	foreach(cell, haul_publisher_tables(copier->remote, setup->feed, copier->shapes))
 	{
 		const HaulPublished *table = lfirst(cell);
+		Oid source = table->shape->traits.source;
 
 		foreach(target, haul_setup_targets(setup, table->shape, false))
 		{
 			Task *task = palloc(sizeof(Task));
 
 			*task = (Task){table, lfirst(target)};
-			if (haul_setup_find_copy(setup, table->shape->traits.source,
-									 task->mapping->target) == NULL)
+			if (needs_copy(setup, source, task->mapping->target))
 				tasks = lappend(tasks, task);
+			else
+				copier->followed =
+					lappend(copier->followed,
+							haul_setup_find_copy(setup, source, task->mapping->target));
 		}
 	}
 	return tasks;
@@ -280,18 +296,98 @@ describe_task(void *argument)
 }
 
 static void
+delete_stored(const HaulFeedCopy *copy)
+{
+	ListCell *cell;
+
+	foreach(cell, haul_own_list(&haul_feed_copies, copy->feed))
+	{
+		HaulFeedCopy *stored = lfirst(cell);
+
+		if (stored->source == copy->source && stored->target == copy->target)
+			haul_own_delete(&haul_feed_copies, stored);
+	}
+}
+
+static void
 note_copy(HaulSetup *setup, Oid source, Oid target, XLogRecPtr lsn)
 {
-	MemoryContext old_context = MemoryContextSwitchTo(GetMemoryChunkContext(setup));
-	HaulFeedCopy *copy = palloc(sizeof(HaulFeedCopy));
+	HaulFeedCopy *copy = haul_setup_find_copy(setup, source, target);
 
+	if (copy != NULL)
+		delete_stored(copy);
+	else
+	{
+		MemoryContext old_context = MemoryContextSwitchTo(GetMemoryChunkContext(setup));
+
+		setup->copies = lappend(setup->copies, copy = palloc(sizeof(HaulFeedCopy)));
+		MemoryContextSwitchTo(old_context);
+	}
 	*copy = (HaulFeedCopy){.feed = setup->feed->id,
 						   .source = source,
 						   .target = target,
 						   .lsn = (int64) lsn};
-	setup->copies = lappend(setup->copies, copy);
-	MemoryContextSwitchTo(old_context);
 	haul_own_insert(&haul_feed_copies, copy);
+}
+
+/* Of the tables that are no longer published, or no longer mapped to that target. */
+static void
+note_lapses(const Copier *copier)
+{
+	ListCell *cell;
+
+	foreach(cell, copier->source->setup->copies)
+	{
+		HaulFeedCopy *copy = lfirst(cell);
+
+		if (copy->has_lapsed || list_member_ptr(copier->followed, copy))
+			continue;
+		delete_stored(copy);
+		copy->has_lapsed = true;
+		haul_own_insert(&haul_feed_copies, copy);
+
+		/* So that its next change is looked into like its first. */
+		copier->source->wants_reopening = true;
+	}
+}
+
+static bool
+has_rows(Oid relid)
+{
+	bool found = false;
+	ListCell *cell;
+
+	foreach(cell, haul_catalog_leaves(relid, AccessShareLock))
+	{
+		Relation rel = table_open(lfirst_oid(cell), AccessShareLock);
+		TableScanDesc scan = table_beginscan(rel, GetActiveSnapshot(), 0, NULL);
+		TupleTableSlot *row = table_slot_create(rel, NULL);
+
+		found |= table_scan_getnextslot(scan, ForwardScanDirection, row);
+		ExecDropSingleTupleTableSlot(row);
+		table_endscan(scan);
+		table_close(rel, NoLock);
+	}
+	return found;
+}
+
+/* A copy cannot tell which of the rows from before have been deleted since. */
+static void
+check_not_stale(const HaulSetup *setup, const Task *task)
+{
+	Oid target = task->mapping->target;
+
+	if (task->mapping->kind == HAUL_MAP_MIRROR &&
+		haul_setup_find_copy(setup, task->table->shape->traits.source, target) !=
+			NULL &&
+		has_rows(target))
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			 errmsg(
+				 "table \"%s\" has missed changes while its source was not published or not mapped",
+				 get_rel_name(target)),
+			 errhint("Empty it and start the feed, which then copies it again.")));
 }
 
 /*
@@ -320,10 +416,12 @@ check_tasks(HaulFeedSource *source, HaulRemote *remote)
 	{
 		copier.task = lfirst(cell);
 		check_task(&copier);
+		check_not_stale(source->setup, copier.task);
 		haul_process_pulse();
 	}
 	error_context_stack = describer.previous;
 
+	note_lapses(&copier);
 	found = copier.task != NULL;
 	haul_process_commit();
 	return found;
@@ -422,10 +520,9 @@ find_uncopied(HaulSetup *setup, List *shapes, bool notes)
 		{
 			Oid relid = ((HaulTableMap *) lfirst(target))->target;
 
-			if (haul_setup_find_copy(setup, shape->traits.source, relid) != NULL)
-				continue;
-			found = true;
-			if (notes)
+			found |= needs_copy(setup, shape->traits.source, relid);
+			if (notes &&
+				haul_setup_find_copy(setup, shape->traits.source, relid) == NULL)
 				note_copy(setup, shape->traits.source, relid, InvalidXLogRecPtr);
 		}
 	}

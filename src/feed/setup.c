@@ -137,14 +137,14 @@ haul_setup_targets(const HaulSetup *setup, const HaulShape *shape, bool missing_
 			 "Create it, or give the source a target with haul.map_table.  A null target leaves it out.")));
 }
 
-const HaulFeedCopy *
+HaulFeedCopy *
 haul_setup_find_copy(const HaulSetup *setup, Oid source, Oid target)
 {
 	ListCell *cell;
 
 	foreach(cell, setup->copies)
 	{
-		const HaulFeedCopy *copy = lfirst(cell);
+		HaulFeedCopy *copy = lfirst(cell);
 
 		if (copy->source == source && copy->target == target)
 			return copy;

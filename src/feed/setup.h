@@ -40,8 +40,8 @@ extern List *haul_setup_targets(const HaulSetup *setup, const HaulShape *shape,
 								bool missing_ok);
 
 /* NULL if the target has had no copy of that source. */
-extern const HaulFeedCopy *haul_setup_find_copy(const HaulSetup *setup, Oid source,
-												Oid target);
+extern HaulFeedCopy *haul_setup_find_copy(const HaulSetup *setup, Oid source,
+										  Oid target);
 
 /* Raises the error unless the feed may write to the table and its partitions. */
 extern void haul_setup_check_target(const HaulSetup *setup, Oid target);

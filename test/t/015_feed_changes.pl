@@ -260,5 +260,25 @@ sql($source, 'INSERT INTO uncopied VALUES (2)');
 close_session($creator, q{SELECT haul.start_feed('uncopied'); COMMIT});
 is_level('uncopied', [ [ '(SELECT 2)', 'uncopied' ] ],
 	'with no copy, a feed has the changes since it was created');
+drop_feed('uncopied');
+
+on_both('CREATE TABLE lapsed (id int PRIMARY KEY); CREATE TABLE steady (id int PRIMARY KEY)');
+sql($source, 'INSERT INTO lapsed VALUES (1), (2)');
+follow('lapses', 'lapsed, steady');
+for my $way (
+	[ 'published', $source, 'ALTER PUBLICATION lapses DROP TABLE lapsed', 'ALTER PUBLICATION lapses ADD TABLE lapsed' ],
+	[ 'mapped', $target, q{SELECT haul.map_table('lapses', 'lapsed', NULL)}, q{SELECT haul.unmap_table('lapses', 'lapsed')} ])
+{
+	my ($name, $node, $leave, $return) = @$way;
+
+	catch_up('lapses');
+	sql($node, $leave);
+	sql($source, 'UPDATE lapsed SET id = id + 10');
+	catch_up('lapses');
+	sql($node, $return);
+	like(catch_up('lapses'), qr/"lapsed" has missed changes/, "a table that was not $name for a while stops the feed");
+	sql($target, q{DELETE FROM lapsed; SELECT haul.start_feed('lapses')});
+	is_level('lapses', ['lapsed'], 'and is copied again once it is empty');
+}
 
 done_testing();
