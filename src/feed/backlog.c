@@ -9,13 +9,16 @@
 /* Enough for many changes to one row to fold, and applied within a second or so. */
 #define FULL_SIZE ((int64) 32 * 1024 * 1024)
 
+/* With the transaction that fills it, unless that is a long one. */
+#define IN_MEMORY_SIZE ((Size) FULL_SIZE + 1024 * 1024)
+
 HaulBacklog *
 haul_backlog_create(int64 changes_read)
 {
 	HaulBacklog *backlog = palloc(sizeof(HaulBacklog));
 
-	*backlog = (HaulBacklog){.spool = haul_spool_create_lasting(),
-							 .spare = haul_spool_create_lasting(),
+	*backlog = (HaulBacklog){.spool = haul_spool_create_lasting(IN_MEMORY_SIZE),
+							 .spare = haul_spool_create_lasting(0),
 							 .shapes = haul_shapes_create(),
 							 .changes_read = changes_read,
 							 .whole_changes = changes_read};
@@ -69,24 +72,29 @@ haul_backlog_is_full(const HaulBacklog *backlog)
 	return backlog->whole >= FULL_SIZE;
 }
 
-void
-haul_backlog_drop_whole(HaulBacklog *backlog)
+static void
+move_entries(HaulSpool *from, int64 start, HaulSpool *to, bool *has_truncate)
 {
-	HaulSpool *old = backlog->spool;
 	HaulSpoolReader reader;
 	const HaulEntry *entry;
 
-	backlog->spool = backlog->spare;
-	backlog->spare = old;
-	backlog->has_truncate = false;
-	backlog->changes_read = backlog->whole_changes;
-
-	haul_spool_begin_read(&reader, haul_spool_from(old, backlog->whole));
+	*has_truncate = false;
+	haul_spool_begin_read(&reader, haul_spool_from(from, start));
 	while ((entry = haul_entry_read(&reader)) != NULL)
-		haul_backlog_add(backlog, *entry, haul_entry_body(entry));
+	{
+		*has_truncate |= entry->kind == HAUL_ENTRY_TRUNCATE;
+		haul_entry_write(to, entry, haul_entry_body(entry));
+	}
 	haul_spool_end_read(&reader);
+	haul_spool_truncate(from, 0);
+}
 
-	haul_spool_truncate(old, 0);
+void
+haul_backlog_drop_whole(HaulBacklog *backlog)
+{
+	move_entries(backlog->spool, backlog->whole, backlog->spare,
+				 &backlog->has_truncate);
+	move_entries(backlog->spare, 0, backlog->spool, &backlog->has_truncate);
 	backlog->whole = 0;
 }
 

@@ -245,7 +245,7 @@ start_piece(HaulPgoutput *decoder, StringInfo message)
 	old_context = MemoryContextSwitchTo(AllocSetContextCreate(
 		decoder->memory, "pg_haul transaction", ALLOCSET_DEFAULT_SIZES));
 	decoder->streaming = streamed = palloc(sizeof(Streamed));
-	*streamed = (Streamed){xid, CurrentMemoryContext, haul_spool_create_lasting(),
+	*streamed = (Streamed){xid, CurrentMemoryContext, haul_spool_create_lasting(0),
 						   create_relations(CurrentMemoryContext)};
 	initStringInfo(&streamed->switches);
 

@@ -29,7 +29,7 @@
 #define CATALOG_PAUSE_MILLISECONDS 1000
 
 /* The shapes and file names of the past add up.  Starting over is rid of them. */
-#define MAX_SOURCE_MEMORY ((Size) 64 * 1024 * 1024)
+#define MAX_SOURCE_MEMORY ((Size) 96 * 1024 * 1024)
 
 typedef struct Worker
 {

@@ -20,7 +20,7 @@ struct HaulBtree
 	IndexInfo *info;
 	HaulOrder *order;
 	HaulKeyShape shape; /* with no columns if it has none */
-	bool gets_versions; /* are the keys of updated rows, whose old ones may be dead? */
+	bool gets_versions; /* may keys be those of dead versions of their rows too? */
 
 	/* For a unique index: raises the error for two rows that have the same key. */
 	void (*report_duplicate)(const HaulBtree *btree, IndexTuple key, ItemPointerData a,

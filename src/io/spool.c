@@ -24,7 +24,8 @@ haul_spool_create(void)
 	*spool = (HaulSpool){.owner = CurrentResourceOwner,
 						 .file = -1,
 						 .tail = palloc(FIRST_TAIL_SIZE),
-						 .tail_capacity = FIRST_TAIL_SIZE};
+						 .tail_capacity = FIRST_TAIL_SIZE,
+						 .tail_limit = WRITE_SIZE};
 	return spool;
 }
 
@@ -39,11 +40,12 @@ close_file(void *argument)
 }
 
 HaulSpool *
-haul_spool_create_lasting(void)
+haul_spool_create_lasting(Size in_memory)
 {
 	HaulSpool *spool = haul_spool_create();
 
 	spool->owner = NULL;
+	spool->tail_limit = Max(in_memory, WRITE_SIZE);
 	spool->closer = (MemoryContextCallback){.func = close_file, .arg = spool};
 	MemoryContextRegisterResetCallback(CurrentMemoryContext, &spool->closer);
 	return spool;
@@ -103,12 +105,12 @@ haul_spool_flush(HaulSpool *spool)
 void
 haul_spool_make_room(HaulSpool *spool, Size size)
 {
-	if (spool->tail_capacity >= WRITE_SIZE && spool->tail_len > 0)
+	if (spool->tail_capacity >= spool->tail_limit && spool->tail_len > 0)
 		haul_spool_flush(spool);
 	if (spool->tail_len + size > spool->tail_capacity)
 	{
-		spool->tail_capacity =
-			Max(Min(4 * spool->tail_capacity, WRITE_SIZE), spool->tail_len + size);
+		spool->tail_capacity = Max(Min(4 * spool->tail_capacity, spool->tail_limit),
+								   spool->tail_len + size);
 		spool->tail = repalloc_huge(spool->tail, spool->tail_capacity);
 	}
 }

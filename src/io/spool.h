@@ -21,13 +21,17 @@ typedef struct HaulSpool
 	char *tail; /* what follows the file's contents */
 	Size tail_len;
 	Size tail_capacity;
+	Size tail_limit;
 } HaulSpool;
 
 /* Its temporary file will belong to the current resource owner. */
 extern HaulSpool *haul_spool_create(void);
 
-/* This one lasts as long as the current memory context, and is not to be closed. */
-extern HaulSpool *haul_spool_create_lasting(void);
+/*
+ * This one lasts as long as the current memory context, and is not to be closed.
+ * It keeps so many bytes in memory, if that is more than the usual.
+ */
+extern HaulSpool *haul_spool_create_lasting(Size in_memory);
 
 /* On a file that outlives the statement.  Opening returns NULL if there is none. */
 extern HaulSpool *haul_spool_create_named(const char *path);

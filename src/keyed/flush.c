@@ -149,23 +149,66 @@ end_bulk(Bulk *bulk)
 }
 
 static void
-apply_held(HaulKeyedTable *table)
+apply_run(HaulKeyedTable *table, const HaulHeldChange *run, int count,
+		  const HaulBulkMeans *means, Bulk *bulk)
 {
-	bool folds = table->held_inserts < table->nheld;
+	bulk->position.line++;
+	haul_fold_apply(table, run, count, means);
+	if (bulk->writer != NULL && bulk->writer->flush_due)
+		bulk->writer->flush(bulk->writer, false);
+}
+
+static void
+apply_in_order(HaulKeyedTable *table, const HaulHeldChange *changes, int count)
+{
+	for (int first = 0, end; first < count; first = end)
+	{
+		Bulk bulk = {0};
+
+		for (end = first + 1; end < count && changes[first].change->key == NULL &&
+							  changes[end].change->key == NULL;)
+			end++;
+		if (end - first >= MIN_BULK_ROWS)
+			begin_bulk(table, &bulk);
+		for (int i = first; i < end; i++)
+			apply_run(table, &changes[i], 1, &(HaulBulkMeans){.writer = bulk.writer},
+					  &bulk);
+		end_bulk(&bulk);
+	}
+}
+
+/* They go back among the changes that the sort has done with, to be sorted by number.
+ */
+static void
+put_off(HaulKeyedTable *table, const HaulHeldChange *run, int count, int *nput_off)
+{
+	/* The caller would have ended the transaction before so many versions piled up. */
+	if (count > HAUL_MAX_REWRITES)
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("too many changes to one row cannot be folded")));
+	for (int i = 0; i < count; i++)
+		table->held[(*nput_off)++] = (HaulHeldChange){0, run[i].number, run[i].change};
+}
+
+/* Returns how many must keep their order, and are now the first that are held. */
+static int
+apply_by_key(HaulKeyedTable *table)
+{
 	KeyOrder order = {0};
 	Bulk bulk = {0};
 	HaulBulkMeans means = {0};
+	int nput_off = 0;
 	int count;
 
-	if (folds)
-		sort_by_key(table, &order);
+	sort_by_key(table, &order);
 	if (table->nheld - table->held_inserts >= MIN_BULK_ROWS)
 	{
 		haul_rows_advance();
 		means.walk = haul_walk_begin(table->rows, table->free_key->columns);
 		means.versions = haul_versions_begin(table->rows);
 	}
-	if (table->held_inserts + table->held_merges >= MIN_BULK_ROWS)
+	if (table->tied == NULL &&
+		table->held_inserts + table->held_merges >= MIN_BULK_ROWS)
 		begin_bulk(table, &bulk);
 	means.writer = bulk.writer;
 
@@ -173,14 +216,14 @@ apply_held(HaulKeyedTable *table)
 	{
 		const HaulHeldChange *run = &table->held[first];
 
-		for (count = 1; folds && first + count < table->nheld &&
+		for (count = 1; first + count < table->nheld &&
 						compare_keys(run, run + count, &order) == 0;)
 			count++;
 
-		bulk.position.line = first + 1;
-		haul_fold_apply(table, run, count, &means);
-		if (bulk.writer != NULL && bulk.writer->flush_due)
-			bulk.writer->flush(bulk.writer, false);
+		if (table->tied == NULL)
+			apply_run(table, run, count, &means, &bulk);
+		else if (!haul_fold_apply_untied(table, run, count, &means))
+			put_off(table, run, count, &nput_off);
 	}
 
 	if (means.walk != NULL)
@@ -189,6 +232,8 @@ apply_held(HaulKeyedTable *table)
 		haul_versions_end(means.versions);
 	}
 	end_bulk(&bulk);
+	sort_changes(table->held, nput_off, &(KeyOrder){0});
+	return nput_off;
 }
 
 void
@@ -205,7 +250,9 @@ haul_flush_table(HaulKeyedTable *table)
 								   ALLOCSET_DEFAULT_SIZES);
 	old_context = MemoryContextSwitchTo(memory);
 	caller = haul_keyed_become_owner(table);
-	apply_held(table);
+	apply_in_order(table, table->held,
+				   table->held_inserts < table->nheld ? apply_by_key(table) :
+														table->nheld);
 	haul_statement_revert(caller);
 	MemoryContextSwitchTo(old_context);
 	MemoryContextDelete(memory);

@@ -17,6 +17,10 @@
 #include "keyed/state.h"
 #include "store/rules.h"
 
+#define PREFETCH_DISTANCE 8
+#define PREFETCH_LINE 64
+#define PREFETCH_SIZE 192
+
 const HaulDefault *
 haul_fold_default(HaulKeyedTable *table, int column)
 {
@@ -252,17 +256,27 @@ insert_version(HaulKeyedTable *table, HaulWriter *writer)
 	writer->add_row(writer, ExecStoreVirtualTuple(slot));
 }
 
-void
-haul_fold_apply(HaulKeyedTable *table, const HaulHeldChange *run, int count,
-				const HaulBulkMeans *means)
+/* Sorting has scattered them. */
+static inline void
+prefetch_ahead(const HaulKeyedTable *table, const HaulHeldChange *held)
 {
-	MemoryContext old_context = MemoryContextSwitchTo(table->keyed->run_memory);
-	HaulRowLeaf *leaf = find_row(table, run->change, count, means->walk);
+	if (table->nheld > 0 && held + PREFETCH_DISTANCE < table->held + table->nheld)
+	{
+		for (Size offset = 0; offset < PREFETCH_SIZE; offset += PREFETCH_LINE)
+			__builtin_prefetch((const char *) held[PREFETCH_DISTANCE].change + offset);
+	}
+}
+
+static void
+apply_to_found(HaulKeyedTable *table, HaulRowLeaf *leaf, const HaulHeldChange *run,
+			   int count, const HaulBulkMeans *means)
+{
 	bool exists = leaf != NULL;
 
 	for (int i = 0; i < count; i++)
 	{
 		CHECK_FOR_INTERRUPTS();
+		prefetch_ahead(table, &run[i]);
 		exists = make_change(table, run[i].change, exists);
 		make_arrays(table, i == count - 1);
 		if (exists && i < count - 1)
@@ -278,9 +292,58 @@ haul_fold_apply(HaulKeyedTable *table, const HaulHeldChange *run, int count,
 		haul_rows_delete(leaf);
 	else if (exists)
 		insert_version(table, means->writer);
+}
 
+static void
+end_run(const HaulKeyedTable *table, HaulRowLeaf *leaf, MemoryContext old_context)
+{
 	if (leaf != NULL)
 		ExecClearTuple(leaf->found);
 	MemoryContextSwitchTo(old_context);
 	MemoryContextReset(table->keyed->run_memory);
+}
+
+void
+haul_fold_apply(HaulKeyedTable *table, const HaulHeldChange *run, int count,
+				const HaulBulkMeans *means)
+{
+	MemoryContext old_context = MemoryContextSwitchTo(table->keyed->run_memory);
+	HaulRowLeaf *leaf = find_row(table, run->change, count, means->walk);
+
+	apply_to_found(table, leaf, run, count, means);
+	end_run(table, leaf, old_context);
+}
+
+static bool
+keeps_tied_columns(const HaulKeyedTable *table, const HaulRowChange *change)
+{
+	for (int i = -1; (i = bms_next_member(table->tied, i)) >= 0;)
+	{
+		if (has_element_change(change, i) ||
+			(change->given[i] &&
+			 !haul_rows_is_same(table->rows, i, change->new, table->version)))
+			return false;
+	}
+	return true;
+}
+
+bool
+haul_fold_apply_untied(HaulKeyedTable *table, const HaulHeldChange *run, int count,
+					   const HaulBulkMeans *means)
+{
+	MemoryContext old_context = MemoryContextSwitchTo(table->keyed->run_memory);
+	HaulRowLeaf *leaf = NULL;
+	bool is_untied = true;
+
+	for (int i = 0; is_untied && i < count; i++)
+		is_untied = run[i].change->action == HAUL_ROW_UPDATE || run[i].change->merges;
+	is_untied =
+		is_untied && (leaf = find_row(table, run->change, count, means->walk)) != NULL;
+	for (int i = 0; is_untied && i < count; i++)
+		is_untied = keeps_tied_columns(table, run[i].change);
+
+	if (is_untied)
+		apply_to_found(table, leaf, run, count, means);
+	end_run(table, leaf, old_context);
+	return is_untied;
 }

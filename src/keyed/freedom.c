@@ -3,7 +3,8 @@
  *		Work out how far a table's changes may be put off and reordered.
  *
  * Changes to different keys commute if one unique index is all that ties rows together.
- * A second could refuse a row that comes before the one that makes way for it.
+ * A second could refuse a row that comes before the one that makes way for it, so then
+ *only updates commute, and only those that leave its columns as they are.
  */
 #include "postgres.h"
 
@@ -50,22 +51,61 @@ plain_columns(const HaulRowTable *table, const HaulRowLeaf *leaf, Relation index
 	return columns;
 }
 
+/* Adds those of the table that a further unique index reads.  False if it cannot tell.
+ */
+static bool
+add_tied_columns(HaulKeyedTable *table, const HaulRowLeaf *leaf, Relation index,
+				 const IndexInfo *info)
+{
+	Bitmapset *read = NULL;
+
+	pull_varattnos((Node *) info->ii_Expressions, 1, &read);
+	pull_varattnos((Node *) info->ii_Predicate, 1, &read);
+	for (int place = 0; place < info->ii_NumIndexKeyAttrs; place++)
+	{
+		if (info->ii_IndexAttrNumbers[place] != InvalidAttrNumber)
+			read = bms_add_member(read, info->ii_IndexAttrNumbers[place] -
+											FirstLowInvalidHeapAttributeNumber);
+	}
+
+	for (int i = 0; i < table->ncolumns; i++)
+	{
+		int member = leaf->columns[i] + 1 - FirstLowInvalidHeapAttributeNumber;
+
+		if (leaf->columns[i] < 0 || !bms_is_member(member, read) ||
+			TupleDescAttr(RelationGetDescr(leaf->rel), leaf->columns[i])->attgenerated)
+			continue;
+		table->tied = bms_add_member(table->tied, i);
+		read = bms_del_member(read, member);
+	}
+	return bms_is_empty(read) && table->tied != NULL && info->ii_ExclusionOps == NULL &&
+		   index->rd_index->indimmediate && index->rd_index->indisvalid;
+}
+
+/* The primary key, or else the only unique one. */
 static Bitmapset *
-only_unique_key(const HaulRowTable *table, const HaulRowLeaf *leaf)
+find_key(HaulKeyedTable *table, const HaulRowLeaf *leaf)
 {
 	const ResultRelInfo *info = leaf->info;
 	Bitmapset *columns = NULL;
 	int count = 0;
 
 	for (int i = 0; i < info->ri_NumIndices; i++)
+		count += haul_btree_enforces(info->ri_IndexRelationDescs[i]);
+
+	for (int i = 0; i < info->ri_NumIndices; i++)
 	{
-		if (!haul_btree_enforces(info->ri_IndexRelationDescs[i]))
+		Relation index = info->ri_IndexRelationDescs[i];
+
+		if (!haul_btree_enforces(index))
 			continue;
-		columns = plain_columns(table, leaf, info->ri_IndexRelationDescs[i],
-								info->ri_IndexRelationInfo[i]);
-		count++;
+		if (count == 1 || index->rd_index->indisprimary)
+			columns =
+				plain_columns(table->rows, leaf, index, info->ri_IndexRelationInfo[i]);
+		else if (!add_tied_columns(table, leaf, index, info->ri_IndexRelationInfo[i]))
+			return NULL;
 	}
-	return count == 1 ? columns : NULL;
+	return columns;
 }
 
 static bool
@@ -121,7 +161,7 @@ haul_freedom_examine(HaulKeyedTable *table)
 	for (int i = 0; i < rows->router->nleaves; i++)
 	{
 		const HaulRowLeaf *leaf = haul_rows_leaf(rows, i);
-		Bitmapset *own = only_unique_key(rows, leaf);
+		Bitmapset *own = find_key(table, leaf);
 
 		is_watched |= may_be_watched(leaf->rel);
 		table->computes |= computes_from_array(RelationGetDescr(leaf->rel));

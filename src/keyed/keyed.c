@@ -7,7 +7,6 @@
 #include "access/genam.h"
 #include "access/xact.h"
 #include "catalog/partition.h"
-#include "utils/datum.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
@@ -18,9 +17,6 @@
 #define MAX_HELD_SIZE ((Size) 32 * 1024 * 1024)
 #define MAX_GARBAGE_SIZE ((Size) 1024 * 1024)
 #define ROOM_SIZE ((Size) 64 * 1024)
-
-/* A search steps over so many old versions in about the time that it takes anyway. */
-#define MAX_REWRITES 500
 
 /* Opening a partition to examine it costs about as much as so many changes. */
 #define CHANGES_PER_LEAF 4
@@ -221,7 +217,8 @@ haul_keyed_free_key(HaulKeyedTable *table)
 {
 	if (table->freedom == HAUL_FREEDOM_UNKNOWN)
 		haul_freedom_examine(table);
-	return table->free_key != NULL ? table->free_key->columns : NULL;
+	return table->free_key != NULL && table->tied == NULL ? table->free_key->columns :
+															NULL;
 }
 
 HaulRoom *
@@ -281,17 +278,13 @@ drop_unchanged_key(const HaulKeyedTable *table, HaulRowChange *change)
 
 	for (int i = -1; (i = bms_next_member(change->key->columns, i)) >= 0;)
 	{
-		Form_pg_attribute column = TupleDescAttr(table->rows->desc, i);
-
 		if (!change->given[i])
 		{
 			new.values[i] = old.values[i];
 			new.isnull[i] = old.isnull[i];
 			change->given[i] = true;
 		}
-		else if (old.isnull[i] != new.isnull[i] ||
-				 (!old.isnull[i] && !datum_image_eq(old.values[i], new.values[i],
-													column->attbyval, column->attlen)))
+		else if (!haul_rows_is_same(table->rows, i, old, new))
 			is_same = false;
 	}
 	if (is_same)
@@ -398,5 +391,5 @@ haul_keyed_has_fired(const HaulKeyed *keyed)
 bool
 haul_keyed_is_worn(const HaulKeyed *keyed)
 {
-	return keyed->rewrites >= MAX_REWRITES;
+	return keyed->rewrites >= HAUL_MAX_REWRITES;
 }

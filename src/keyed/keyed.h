@@ -24,7 +24,7 @@ typedef struct HaulKey
 {
 	Bitmapset *columns;
 	bool is_single;
-	bool folds; /* are they those of the table's only unique index? */
+	bool folds; /* are they those of the key that changes are sorted by? */
 	HaulSearch *search;
 } HaulKey;
 

@@ -12,6 +12,7 @@
 #include "catalog/namespace.h"
 #include "commands/trigger.h"
 #include "executor/nodeModifyTable.h"
+#include "utils/datum.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 #include "utils/typcache.h"
@@ -163,6 +164,17 @@ haul_rows_prepare_order(const HaulRowTable *table, int column, SortSupport suppo
 								 .ssup_collation = attribute->attcollation};
 	PrepareSortSupportFromOrderingOp(
 		lookup_type_cache(attribute->atttypid, TYPECACHE_LT_OPR)->lt_opr, support);
+}
+
+bool
+haul_rows_is_same(const HaulRowTable *table, int column, HaulRow a, HaulRow b)
+{
+	Form_pg_attribute attribute = TupleDescAttr(table->desc, column);
+
+	if (a.isnull[column] || b.isnull[column])
+		return a.isnull[column] == b.isnull[column];
+	return datum_image_eq(a.values[column], b.values[column], attribute->attbyval,
+						  attribute->attlen);
 }
 
 void

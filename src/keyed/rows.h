@@ -59,6 +59,10 @@ extern HaulRowLeaf *haul_rows_route(HaulRowTable *table, HaulRow row);
 extern void haul_rows_prepare_order(const HaulRowTable *table, int column,
 									SortSupport support);
 
+/* Have both rows the same bytes in that column? */
+extern bool haul_rows_is_same(const HaulRowTable *table, int column, HaulRow a,
+							  HaulRow b);
+
 /* The values stay good until leaf->found is cleared. */
 extern void haul_rows_read_found(const HaulRowTable *table, const HaulRowLeaf *leaf,
 								 HaulRow row);

@@ -10,6 +10,9 @@
 #include "keyed/walk.h"
 #include "store/writer.h"
 
+/* A search steps over so many old versions in about the time that it takes anyway. */
+#define HAUL_MAX_REWRITES 500
+
 struct HaulKeyed
 {
 	HaulKeyedConfig config;
@@ -58,6 +61,7 @@ struct HaulKeyedTable
 	HaulFreedom freedom;
 	bool computes; /* does a CHECK constraint or a generated column take an array? */
 	HaulKey *free_key;
+	Bitmapset *tied; /* the columns of any further unique indexes */
 
 	HaulHeldChange *held;
 	int nheld;
@@ -91,6 +95,10 @@ typedef struct HaulBulkMeans
 /* Applies changes to one row. */
 extern void haul_fold_apply(HaulKeyedTable *table, const HaulHeldChange *run, int count,
 							const HaulBulkMeans *means);
+
+/* The same, but only if they are updates that leave the tied columns as they are. */
+extern bool haul_fold_apply_untied(HaulKeyedTable *table, const HaulHeldChange *run,
+								   int count, const HaulBulkMeans *means);
 
 /* flush.c */
 extern void haul_flush_hold(HaulKeyedTable *table, HaulRowChange *change);

@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "access/heapam.h"
+#include "utils/datum.h"
 
 #include "common/compat.h"
 #include "index/insert.h"
@@ -61,7 +62,6 @@ take_over_btrees(HaulVersions *versions, const HaulRowLeaf *leaf)
 			continue;
 		btree = haul_btree_create(leaf->rel, info->ri_IndexRelationDescs[i]);
 		btree->info->ii_Unique = false;
-		btree->gets_versions = true;
 		own->sorters = lappend(
 			own->sorters, haul_sorter_create(versions->budget, btree->order, btree));
 		own->hidden = lappend(own->hidden, info->ri_IndexRelationInfo[i]);
@@ -91,6 +91,23 @@ is_chained_to_old(const HaulRowLeaf *leaf)
 	return (old->t_infomask2 & HEAP_HOT_UPDATED) != 0;
 }
 
+static bool
+keeps_key(const HaulRowLeaf *leaf, const HaulKeyShape *shape)
+{
+	for (const HaulKeyColumn *column = shape->columns;
+		 column < shape->columns + shape->ncolumns; column++)
+	{
+		int i = column->source;
+
+		if (leaf->found->tts_isnull[i] != leaf->row->tts_isnull[i] ||
+			(!leaf->row->tts_isnull[i] &&
+			 !datum_image_eq(leaf->found->tts_values[i], leaf->row->tts_values[i],
+							 column->by_value, column->length)))
+			return false;
+	}
+	return true;
+}
+
 void
 haul_versions_update(HaulVersions *versions, HaulRowLeaf *leaf, HaulRow row)
 {
@@ -109,6 +126,8 @@ haul_versions_update(HaulVersions *versions, HaulRowLeaf *leaf, HaulRow row)
 	{
 		HaulSorter *sorter = lfirst(cell);
 
+		if (!sorter->btree->gets_versions && keeps_key(leaf, &sorter->btree->shape))
+			unconstify(HaulBtree *, sorter->btree)->gets_versions = true;
 		versions->key.len = 0;
 		haul_btree_form_key(sorter->btree, leaf->row, leaf->estate, &versions->key);
 		haul_sorter_add(sorter, (IndexTuple) versions->key.data, leaf->row->tts_tid);

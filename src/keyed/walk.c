@@ -78,8 +78,9 @@ find_index(const HaulWalk *walk, const HaulRowLeaf *leaf)
 	for (int i = 0; i < leaf->info->ri_NumIndices; i++)
 	{
 		Relation index = leaf->info->ri_IndexRelationDescs[i];
-		bool fits =
-			index->rd_index->indisunique && index->rd_rel->relam == BTREE_AM_OID;
+		bool fits = index->rd_index->indisunique &&
+					index->rd_index->indnkeyatts == walk->ncolumns &&
+					index->rd_rel->relam == BTREE_AM_OID;
 
 		/* The index of a name holds a C string. */
 		for (int place = 0; fits && place < walk->ncolumns; place++)
