@@ -14,7 +14,8 @@ INSERT INTO plain.kinds (name, key, definition) VALUES
     ('no_key', NULL, 'a int, b int'),
     ('parted', '{a}', 'a int PRIMARY KEY, b int'),
     ('numbered', '{a}', 'a int PRIMARY KEY, b int, n serial'),
-    ('merged', '{a}', 'a int PRIMARY KEY, b int');
+    ('merged', '{a}', 'a int PRIMARY KEY, b int'),
+    ('steady_unique', '{a}', 'a int PRIMARY KEY, b int, u int UNIQUE');
 
 CREATE PROCEDURE plain.make_tables(schema text) LANGUAGE plpgsql AS $$
 DECLARE
@@ -42,7 +43,8 @@ DECLARE
     key jsonb := (SELECT jsonb_object_agg(c, whole -> c) FROM unnest(kind.key) c);
     rest jsonb := jsonb_build_object('v', nullif(pick(seed, 5, 9), 0))
                   || CASE pick(seed, 6, 3) WHEN 0 THEN '{}' ELSE jsonb_build_object('tel', ARRAY[i, a]) END
-                  || CASE kind.name WHEN 'two_unique' THEN jsonb_build_object('u', CASE phase WHEN 1 THEN i ELSE pick(seed, 7, 600) END) ELSE '{}' END;
+                  || CASE WHEN kind.name = 'two_unique' OR (kind.name = 'steady_unique' AND (choice < 3 OR pick(seed, 13, 8) = 0))
+                          THEN jsonb_build_object('u', CASE phase WHEN 1 THEN i ELSE pick(seed, 7, 600) END) ELSE '{}' END;
     source text := 'fed.' || kind.name;
     place int := a;
 BEGIN
