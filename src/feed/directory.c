@@ -33,9 +33,9 @@ typedef struct Directory
 
 	/* The file that is being read, or was last. */
 	const char *name;
-	int number;			/* for entries */
 	int64 line;			/* the last that has been taken */
 	struct stat status; /* as it was before it was last opened */
+	int number;			/* for entries */
 	bool is_unfinished; /* is it to be tried again, though it may not change? */
 	bool has_moved;		/* since the last commit? */
 
