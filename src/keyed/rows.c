@@ -101,6 +101,12 @@ open_leaf(HaulRowTable *table, int number)
 	leaf->info = makeNode(ResultRelInfo);
 	ExecInitResultRelation(leaf->estate, leaf->info, 1);
 	ExecOpenIndices(leaf->info, false);
+
+	/*
+	 * An update may stand for a delete and an insert, so it must compute all generated
+	 * columns.  The executor plans for that while it knows of no updated column.
+	 */
+	ExecGetExtraUpdatedCols(leaf->info, leaf->estate);
 	match_columns(table, leaf);
 
 	leaf->has_triggers = haul_rules_any_trigger_fires(leaf->rel, 0);

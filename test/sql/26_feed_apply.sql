@@ -91,6 +91,12 @@ SELECT applied('made');
 CALL send(upd('applying.made', '{"id": 10}', '{"id": 11, "v": "abcde"}'));
 SELECT applied('made');
 
+-- One that takes no column is computed too, when a delete and an insert are folded.
+CREATE TABLE stamped (id int PRIMARY KEY, site text GENERATED ALWAYS AS ('here') STORED);
+INSERT INTO stamped VALUES (1);
+CALL send(del('applying.stamped', '{"id": 1}'), ins('applying.stamped', '{"id": 1}'), ins('applying.stamped', '{"id": 2}'));
+SELECT applied('stamped');
+
 -- Partitions, one with its columns in another order.
 CREATE TABLE parted (id int, region text, v text, PRIMARY KEY (id, region)) PARTITION BY LIST (region);
 CREATE TABLE east PARTITION OF parted FOR VALUES IN ('e');
