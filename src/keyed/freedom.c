@@ -8,8 +8,12 @@
 #include "postgres.h"
 
 #include "access/genam.h"
+#include "access/table.h"
+#include "miscadmin.h"
 #include "optimizer/optimizer.h"
+#include "partitioning/partdesc.h"
 #include "utils/lsyscache.h"
+#include "utils/partcache.h"
 #include "utils/typcache.h"
 
 #include "common/compat.h"
@@ -66,6 +70,44 @@ only_unique_key(const HaulRowTable *table, const HaulRowLeaf *leaf)
 		count++;
 	}
 	return count == 1 ? columns : NULL;
+}
+
+/* An expression, a collation or an operator class may tell equal values apart. */
+static bool
+may_part_equals(Relation rel)
+{
+	PartitionKey key;
+	PartitionDesc partitions;
+	bool parts = false;
+
+	if (rel->rd_rel->relkind != RELKIND_PARTITIONED_TABLE)
+		return false;
+	check_stack_depth();
+
+	key = RelationGetPartitionKey(rel);
+	for (int i = 0; i < key->partnatts; i++)
+	{
+		const TypeCacheEntry *type = lookup_type_cache(
+			key->parttypid[i], TYPECACHE_BTREE_OPFAMILY | TYPECACHE_HASH_OPFAMILY);
+
+		if (key->partattrs[i] == 0 || key->partcollation[i] != key->parttypcoll[i] ||
+			(key->partopfamily[i] != type->btree_opf &&
+			 key->partopfamily[i] != type->hash_opf))
+			return true;
+	}
+
+	partitions = RelationGetPartitionDesc(rel, true);
+	for (int i = 0; i < partitions->nparts && !parts; i++)
+	{
+		Relation partition;
+
+		if (partitions->is_leaf[i])
+			continue;
+		partition = table_open(partitions->oids[i], RowExclusiveLock);
+		parts = may_part_equals(partition);
+		table_close(partition, NoLock);
+	}
+	return parts;
 }
 
 static bool
@@ -129,7 +171,8 @@ haul_freedom_examine(HaulKeyedTable *table)
 	}
 
 	/* Else a row could move to another partition, and meet its key there. */
-	if (!bms_is_subset(haul_router_columns(rows->router), key))
+	if (!bms_is_subset(haul_router_columns(rows->router), key) ||
+		may_part_equals(rows->rel))
 		key = NULL;
 
 	table->freedom = is_watched	 ? HAUL_FREEDOM_NONE :

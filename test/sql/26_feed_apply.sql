@@ -110,6 +110,18 @@ SELECT applied('east', 'west');
 CALL send(change('t', 'applying.parted'));
 SELECT applied('parted');
 
+-- Keys that are equal, but belong in different partitions.
+CREATE TABLE scaled (n numeric) PARTITION BY LIST (scale(n));
+CREATE TABLE whole PARTITION OF scaled (PRIMARY KEY (n)) FOR VALUES IN (0);
+CREATE TABLE tenths PARTITION OF scaled (PRIMARY KEY (n)) FOR VALUES IN (1);
+INSERT INTO scaled SELECT generate_series(1, 400);
+SELECT count(haul.enqueue('q', c))
+FROM generate_series(1, 400) i,
+     unnest(ARRAY[del('applying.scaled', jsonb_build_object('n', i)),
+                  ins('applying.scaled', jsonb_build_object('n', round(i, i % 2)))]) c;
+SELECT applied();
+SELECT tableoid::regclass, count(*), checked(tableoid) FROM scaled GROUP BY tableoid ORDER BY 1;
+
 -- Renaming, constants, expressions and "ignore"; one source for three targets.
 CREATE TABLE people (site text, no int, name text, total numeric, city text, PRIMARY KEY (site, no));
 CREATE TABLE adults (id int PRIMARY KEY, age int);
