@@ -33,6 +33,7 @@ typedef struct Task
 {
 	const HaulPublished *table;
 	const HaulTableMap *mapping;
+	bool refills;	/* has the target missed changes, so that it must start empty? */
 	bool is_placed; /* in the order of copying */
 } Task;
 
@@ -54,31 +55,86 @@ needs_copy(const HaulSetup *setup, Oid source, Oid target)
 	return copy == NULL || copy->has_lapsed;
 }
 
+static HaulFeedCopy *
+last_copy(const Copier *copier, const Task *task)
+{
+	return haul_setup_find_copy(copier->source->setup,
+								task->table->shape->traits.source,
+								task->mapping->target);
+}
+
+/* Was the target copied from another table, whose place as its only source this takes?
+ */
+static bool
+replaces_source(const Copier *copier, const HaulTableMap *mapping)
+{
+	const HaulSetup *setup = copier->source->setup;
+	bool found = false;
+	ListCell *cell;
+
+	foreach(cell, setup->mappings)
+	{
+		const HaulTableMap *other = lfirst(cell);
+
+		if (other->target == mapping->target && other != mapping)
+			return false;
+	}
+	foreach(cell, setup->copies)
+	{
+		const HaulFeedCopy *copy = lfirst(cell);
+
+		if (copy->target == mapping->target && list_member_ptr(copier->followed, copy))
+			return false;
+		found |= copy->target == mapping->target;
+	}
+	return found;
+}
+
 static List *
 list_tasks(Copier *copier)
 {
 	const HaulSetup *setup = copier->source->setup;
 	List *tasks = NIL;
+	List *others = NIL;
+	List *refilled = NIL;
 	ListCell *cell;
 	ListCell *target;
 
 	foreach(cell, haul_publisher_tables(copier->remote, setup->feed, copier->shapes))
 	{
 		const HaulPublished *table = lfirst(cell);
-		Oid source = table->shape->traits.source;
 
 		foreach(target, haul_setup_targets(setup, table->shape, false))
 		{
 			Task *task = palloc(sizeof(Task));
 
 			*task = (Task){table, lfirst(target)};
-			if (needs_copy(setup, source, task->mapping->target))
+			if (needs_copy(setup, table->shape->traits.source, task->mapping->target))
 				tasks = lappend(tasks, task);
 			else
-				copier->followed =
-					lappend(copier->followed,
-							haul_setup_find_copy(setup, source, task->mapping->target));
+			{
+				others = lappend(others, task);
+				copier->followed = lappend(copier->followed, last_copy(copier, task));
+			}
 		}
+	}
+
+	foreach(cell, tasks)
+	{
+		Task *task = lfirst(cell);
+
+		task->refills =
+			task->mapping->kind == HAUL_MAP_MIRROR &&
+			(last_copy(copier, task) != NULL || replaces_source(copier, task->mapping));
+		if (task->refills)
+			refilled = lappend_oid(refilled, task->mapping->target);
+	}
+
+	/* A target that has been emptied has lost the rows of its other sources too. */
+	foreach(cell, others)
+	{
+		if (list_member_oid(refilled, ((Task *) lfirst(cell))->mapping->target))
+			tasks = lappend(tasks, lfirst(cell));
 	}
 	return tasks;
 }
@@ -310,7 +366,7 @@ delete_stored(const HaulFeedCopy *copy)
 }
 
 static void
-note_copy(HaulSetup *setup, Oid source, Oid target, XLogRecPtr lsn)
+note_copy(HaulSetup *setup, Oid source, Oid target, XLogRecPtr lsn, bool has_lapsed)
 {
 	HaulFeedCopy *copy = haul_setup_find_copy(setup, source, target);
 
@@ -326,7 +382,8 @@ note_copy(HaulSetup *setup, Oid source, Oid target, XLogRecPtr lsn)
 	*copy = (HaulFeedCopy){.feed = setup->feed->id,
 						   .source = source,
 						   .target = target,
-						   .lsn = (int64) lsn};
+						   .lsn = (int64) lsn,
+						   .has_lapsed = has_lapsed};
 	haul_own_insert(&haul_feed_copies, copy);
 }
 
@@ -342,12 +399,26 @@ note_lapses(const Copier *copier)
 
 		if (copy->has_lapsed || list_member_ptr(copier->followed, copy))
 			continue;
-		delete_stored(copy);
-		copy->has_lapsed = true;
-		haul_own_insert(&haul_feed_copies, copy);
+		note_copy(copier->source->setup, copy->source, copy->target,
+				  (XLogRecPtr) copy->lsn, true);
 
 		/* So that its next change is looked into like its first. */
 		copier->source->wants_reopening = true;
+	}
+}
+
+/* What the target's former sources have yet to send is for rows that are gone. */
+static void
+note_refill(HaulSetup *setup, Oid target, XLogRecPtr lsn)
+{
+	ListCell *cell;
+
+	foreach(cell, setup->copies)
+	{
+		const HaulFeedCopy *copy = lfirst(cell);
+
+		if (copy->target == target && copy->has_lapsed)
+			note_copy(setup, copy->source, target, lsn, true);
 	}
 }
 
@@ -373,21 +444,18 @@ has_rows(Oid relid)
 
 /* A copy cannot tell which of the rows from before have been deleted since. */
 static void
-check_not_stale(const HaulSetup *setup, const Task *task)
+check_not_stale(const Task *task)
 {
-	Oid target = task->mapping->target;
-
-	if (task->mapping->kind == HAUL_MAP_MIRROR &&
-		haul_setup_find_copy(setup, task->table->shape->traits.source, target) !=
-			NULL &&
-		has_rows(target))
+	if (task->refills && has_rows(task->mapping->target))
 		ereport(
 			ERROR,
 			(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			 errmsg(
-				 "table \"%s\" has missed changes while its source was not published or not mapped",
-				 get_rel_name(target)),
-			 errhint("Empty it and start the feed, which then copies it again.")));
+			 errmsg("table \"%s\" has missed changes",
+					get_rel_name(task->mapping->target)),
+			 errdetail(
+				 "Its source has been replaced, or for a while was not published or not mapped."),
+			 errhint(
+				 "Empty it, but no table that refers to it, and start the feed, which then copies it again.")));
 }
 
 /*
@@ -416,7 +484,7 @@ check_tasks(HaulFeedSource *source, HaulRemote *remote)
 	{
 		copier.task = lfirst(cell);
 		check_task(&copier);
-		check_not_stale(source->setup, copier.task);
+		check_not_stale(copier.task);
 		haul_process_pulse();
 	}
 	error_context_stack = describer.previous;
@@ -453,7 +521,9 @@ copy_tables(HaulFeedSource *source, HaulRemote *remote, XLogRecPtr lsn)
 		copier.task = lfirst(cell);
 		count += run_task(&copier);
 		note_copy(source->setup, copier.task->table->shape->traits.source,
-				  copier.task->mapping->target, lsn);
+				  copier.task->mapping->target, lsn, false);
+		if (copier.task->refills)
+			note_refill(source->setup, copier.task->mapping->target, lsn);
 		MemoryContextSwitchTo(old_context);
 		MemoryContextReset(memory);
 	}
@@ -503,7 +573,7 @@ haul_first_copy_missing(HaulFeedSource *source, HaulRemote *remote)
 		copy_as_of_slot(source, NULL, false);
 }
 
-/* With "notes", it stores that they need none.  Returns whether any had no copy. */
+/* With "notes", it stores that they have lapsed.  Returns whether any had no copy. */
 static bool
 find_uncopied(HaulSetup *setup, List *shapes, bool notes)
 {
@@ -523,7 +593,7 @@ find_uncopied(HaulSetup *setup, List *shapes, bool notes)
 			found |= needs_copy(setup, shape->traits.source, relid);
 			if (notes &&
 				haul_setup_find_copy(setup, shape->traits.source, relid) == NULL)
-				note_copy(setup, shape->traits.source, relid, InvalidXLogRecPtr);
+				note_copy(setup, shape->traits.source, relid, InvalidXLogRecPtr, true);
 		}
 	}
 	haul_process_commit();

@@ -263,7 +263,7 @@ is_level('uncopied', [ [ '(SELECT 2)', 'uncopied' ] ],
 drop_feed('uncopied');
 
 on_both('CREATE TABLE lapsed (id int PRIMARY KEY); CREATE TABLE steady (id int PRIMARY KEY)');
-sql($source, 'INSERT INTO lapsed VALUES (1), (2)');
+sql($source, 'INSERT INTO lapsed VALUES (1), (2); INSERT INTO steady VALUES (0)');
 follow('lapses', 'lapsed, steady');
 for my $way (
 	[ 'published', $source, 'ALTER PUBLICATION lapses DROP TABLE lapsed', 'ALTER PUBLICATION lapses ADD TABLE lapsed' ],
@@ -280,5 +280,38 @@ for my $way (
 	sql($target, q{DELETE FROM lapsed; SELECT haul.start_feed('lapses')});
 	is_level('lapses', ['lapsed'], 'and is copied again once it is empty');
 }
+
+while_stopped('lapses', q{
+	INSERT INTO steady VALUES (1);
+	DROP TABLE steady;
+	CREATE TABLE steady (id int PRIMARY KEY);
+	INSERT INTO steady VALUES (2);
+	ALTER PUBLICATION lapses ADD TABLE steady});
+like(catch_up('lapses'), qr/"steady" has missed changes/, 'so does one that is dropped and created again');
+sql($target, q{DELETE FROM steady; SELECT haul.start_feed('lapses')});
+is_level('lapses', ['steady'], 'whose copy gets none of the changes to the old one');
+
+on_both('CREATE TABLE brief (id int PRIMARY KEY)');
+while_stopped('lapses', q{
+	ALTER PUBLICATION lapses ADD TABLE brief;
+	INSERT INTO brief VALUES (1);
+	ALTER PUBLICATION lapses DROP TABLE brief});
+wait_until($target, 'count(*) = 1 FROM brief');
+sql($source, 'INSERT INTO brief VALUES (2); ALTER PUBLICATION lapses ADD TABLE brief');
+like(catch_up('lapses'), qr/"brief" has missed changes/, 'or one that left before it was ever copied');
+drop_feed('lapses');
+
+sql($target, 'CREATE TABLE shared (id int PRIMARY KEY)');
+follow('sharing', 'lapsed, steady',
+	before => q{SELECT haul.map_table('sharing', s, 'shared') FROM unnest('{lapsed,steady}'::text[]) s});
+for my $action (qw(DROP ADD))
+{
+	catch_up('sharing');
+	sql($source, "ALTER PUBLICATION sharing $action TABLE lapsed");
+}
+like(catch_up('sharing'), qr/"shared" has missed changes/, 'and one of several sources of a target');
+sql($source, 'INSERT INTO steady VALUES (101)');
+sql($target, q{TRUNCATE shared; SELECT haul.start_feed('sharing')});
+is_level('sharing', [ [ '(TABLE lapsed UNION ALL TABLE steady)', 'shared' ] ], 'all of which are then copied again');
 
 done_testing();
