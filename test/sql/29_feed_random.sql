@@ -28,6 +28,10 @@ BEGIN
     CREATE TABLE low PARTITION OF parted FOR VALUES FROM (0) TO (20);
     CREATE TABLE high PARTITION OF parted FOR VALUES FROM (20) TO (390);
     CREATE INDEX ON by_integer (v);
+    CREATE INDEX ON by_text (g DESC, upper(a)) WHERE v > 3;
+    CREATE INDEX ON parted (v);
+    CREATE INDEX ON merged USING gin (tel);
+    ALTER TABLE by_text SET (fillfactor = 30);
 END $$;
 CALL plain.make_tables('plain');
 
