@@ -87,8 +87,13 @@ haul_event_set_kind(HaulEvent *event, const char *member, const char *letter,
 							NULL;
 
 	if (found == NULL)
-		haul_argument_refuse(
-			psprintf("\"%s\" must be one of the letters %s", member, letters));
+	{
+		char *choices = psprintf("\"%c\"", letters[0]);
+
+		for (const char *other = letters + 1; *other != '\0'; other++)
+			choices = psprintf("%s, \"%c\"", choices, *other);
+		haul_argument_refuse(psprintf("\"%s\" must be one of %s", member, choices));
+	}
 	event->kind = HAUL_EVENT_CHANGE;
 	event->entry.kind = kinds[found - letters];
 }
