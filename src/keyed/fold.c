@@ -208,23 +208,44 @@ is_own_rewrite(TupleTableSlot *slot)
 		   TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetRawXmin(tuple));
 }
 
+/*
+ * A second look can be saved where a row that was missed would be inserted, for then
+ * the unique index fails the batch, and its changes are applied one by one.
+ */
+static HaulRowLeaf *
+search_for(const HaulKeyedTable *table, const HaulKey *key, HaulRow row,
+		   const HaulRowChange *last)
+{
+	bool locks = !table->keyed->config.holds;
+	bool would_insert = last->action == HAUL_ROW_INSERT ||
+						(last->action == HAUL_ROW_UPDATE && last->merges);
+	bool is_guarded = table->nheld > 0 && would_insert;
+	HaulRowLeaf *leaf;
+
+	do
+		leaf = haul_search_find(key->search, row, locks);
+	while (leaf == NULL && !is_guarded && haul_search_is_visible(key->search, row));
+	return leaf;
+}
+
 /* A lone insert leaves it to the unique index whether the key is there. */
 static HaulRowLeaf *
-find_row(HaulKeyedTable *table, const HaulRowChange *first, int count, HaulWalk *walk)
+find_row(HaulKeyedTable *table, const HaulHeldChange *run, int count, HaulWalk *walk)
 {
+	const HaulRowChange *first = run[0].change;
+	const HaulRowChange *last = run[count - 1].change;
 	const HaulKey *key =
 		first->key != NULL || count == 1 ? first->key : table->free_key;
-	bool locks = !table->keyed->config.holds;
 	HaulRowLeaf *leaf =
 		key != NULL && walk != NULL ? haul_walk_find(walk, first->old) : NULL;
 
 	if (leaf == NULL && key != NULL)
-		leaf = haul_search_find(key->search, first->old, locks);
+		leaf = search_for(table, key, first->old, last);
 
 	/* Another source of a merge may have changed the key already. */
 	if (leaf == NULL && key != NULL && key->is_single && first->merges &&
 		first->old.values != first->new.values)
-		leaf = haul_search_find(key->search, first->new, locks);
+		leaf = search_for(table, key, first->new, last);
 
 	if (leaf != NULL)
 	{
@@ -257,7 +278,7 @@ haul_fold_apply(HaulKeyedTable *table, const HaulHeldChange *run, int count,
 				const HaulBulkMeans *means)
 {
 	MemoryContext old_context = MemoryContextSwitchTo(table->keyed->run_memory);
-	HaulRowLeaf *leaf = find_row(table, run->change, count, means->walk);
+	HaulRowLeaf *leaf = find_row(table, run, count, means->walk);
 	bool exists = leaf != NULL;
 
 	for (int i = 0; i < count; i++)

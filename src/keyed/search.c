@@ -174,7 +174,7 @@ prepare_leaf(const HaulSearch *search, HaulRowLeaf *leaf)
 }
 
 static void
-begin_index_scan(HaulSearch *search, LeafSearch *own)
+begin_index_scan(HaulSearch *search, LeafSearch *own, Snapshot snapshot)
 {
 	/* A scan allocates as it goes. */
 	MemoryContext old_context = MemoryContextSwitchTo(search->table->memory);
@@ -182,8 +182,8 @@ begin_index_scan(HaulSearch *search, LeafSearch *own)
 	if (search->index_scan == NULL || search->index_scan->indexRelation != own->index)
 	{
 		haul_search_end(search);
-		search->index_scan = haul_compat_begin_index_scan(
-			own->leaf->rel, own->index, &search->snapshot, own->nconditions);
+		search->index_scan = haul_compat_begin_index_scan(own->leaf->rel, own->index,
+														  snapshot, own->nconditions);
 	}
 
 	for (int i = 0; i < own->nconditions; i++)
@@ -331,7 +331,7 @@ look(HaulSearch *search, LeafSearch *own, Method method, bool exactly,
 	bool found;
 
 	if (method == METHOD_INDEX)
-		begin_index_scan(search, own);
+		begin_index_scan(search, own, &search->snapshot);
 	else if (method == METHOD_HASH)
 		haul_row_hash_seek(own->hash, search->values, search->isnull);
 	else
@@ -426,16 +426,21 @@ lock_found(const HaulRowLeaf *leaf)
 	return result == TM_Ok;
 }
 
+static LeafSearch *
+leaf_search(HaulSearch *search, HaulRowLeaf *leaf)
+{
+	if (search->leaves[leaf->number] == NULL)
+		search->leaves[leaf->number] = prepare_leaf(search, leaf);
+	return search->leaves[leaf->number];
+}
+
 static bool
 find_in_leaf(HaulSearch *search, HaulRowLeaf *leaf, bool locks)
 {
-	LeafSearch **own = &search->leaves[leaf->number];
+	LeafSearch *own = leaf_search(search, leaf);
 	TransactionId undecided;
 
-	if (*own == NULL)
-		*own = prepare_leaf(search, leaf);
-
-	while (look_every_way(search, *own, &undecided))
+	while (look_every_way(search, own, &undecided))
 	{
 		if (TransactionIdIsValid(undecided))
 		{
@@ -488,6 +493,57 @@ haul_search_find(HaulSearch *search, HaulRow key, bool locks)
 			report_ambiguity(search, table->rel);
 		found = leaf;
 	}
+	return found;
+}
+
+static bool
+is_visible_in_leaf(HaulSearch *search, HaulRowLeaf *leaf, Snapshot snapshot)
+{
+	LeafSearch *own = leaf_search(search, leaf);
+	bool found;
+
+	if (own->index != NULL)
+	{
+		/* A scan keeps the snapshot that it began with. */
+		haul_search_end(search);
+		begin_index_scan(search, own, snapshot);
+		found = next_match(search, own, METHOD_INDEX, false);
+		haul_search_end(search);
+	}
+	else
+	{
+		search->table_scan = table_beginscan(leaf->rel, snapshot, 0, NULL);
+		found = next_match(search, own, METHOD_SCAN, false);
+		table_endscan(search->table_scan);
+	}
+	ExecClearTuple(leaf->found);
+	return found;
+}
+
+bool
+haul_search_is_visible(HaulSearch *search, HaulRow key)
+{
+	HaulRowTable *table = search->table;
+	Snapshot snapshot;
+	bool found = false;
+
+	/* Else it would have the rows that this command has deleted. */
+	CommandCounterIncrement();
+	snapshot = RegisterSnapshot(GetLatestSnapshot());
+
+	take_key(search, key);
+	if (search->routes)
+	{
+		HaulRowLeaf *leaf = haul_rows_route(table, key);
+
+		found = leaf != NULL && is_visible_in_leaf(search, leaf, snapshot);
+	}
+	else
+	{
+		for (int i = 0; i < table->router->nleaves && !found; i++)
+			found = is_visible_in_leaf(search, haul_rows_leaf(table, i), snapshot);
+	}
+	UnregisterSnapshot(snapshot);
 	return found;
 }
 

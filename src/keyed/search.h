@@ -21,6 +21,12 @@ extern void haul_search_end(HaulSearch *search);
  */
 extern HaulRowLeaf *haul_search_find(HaulSearch *search, HaulRow key, bool locks);
 
+/*
+ * Does a snapshot taken now have such a row?  haul_search_find() can miss one whose
+ * update commits while it looks, having passed the place of the new version.
+ */
+extern bool haul_search_is_visible(HaulSearch *search, HaulRow key);
+
 /* As "(a, b)=(1, 2)". */
 extern char *haul_search_describe(HaulSearch *search, HaulRow key);
 

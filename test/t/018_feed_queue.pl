@@ -125,6 +125,27 @@ is( applied(q(SELECT string_agg(cust::text, ' ' ORDER BY id) FROM cust)),
 wait_until($node, q(deadlocks > 0 FROM pg_stat_database WHERE datname = current_database()));
 is(sql($node, 'SELECT skipped, (SELECT count(*) FROM haul.unimported) FROM haul.feed_status'),
 	'0|0', 'a deadlock is not skipped, though its code is listed');
+
+# A row that is updated here while the worker looks for it.  Comparing the row before it
+# holds the worker up, and only an operator can tell that (2,1) is the row's (2,0).
+
+sql($node, <<'SQL');
+CREATE FUNCTION same_x(a point, b point) RETURNS boolean LANGUAGE sql
+RETURN (SELECT a[0] = b[0] FROM pg_advisory_xact_lock_shared(1));
+CREATE OPERATOR === (LEFTARG = point, RIGHTARG = point, FUNCTION = same_x);
+CREATE OPERATOR CLASS by_x DEFAULT FOR TYPE point USING hash AS OPERATOR 1 ===;
+CREATE TABLE spots (n int, place point, local int);
+CREATE INDEX ON spots (n);
+CREATE INDEX ON spots (local);
+INSERT INTO spots VALUES (1, '(1,0)'), (1, '(2,0)');
+SELECT haul.map_table('q', 'spots', 'spots', kind => 'merge', key => '{n,place}');
+SQL
+sql($node, q(BEGIN; SELECT pg_advisory_xact_lock(1); PREPARE TRANSACTION 'gate'));
+sql($node, q{SELECT haul.enqueue('q', '{"op": "d", "table": "spots", "key": {"n": 1, "place": "(2,1)"}}')});
+wait_until($node, q(count(*) = 1 FROM pg_locks WHERE locktype = 'advisory' AND NOT granted));
+sql($node, 'UPDATE spots SET local = 1 WHERE place[0] = 2');
+sql($node, q(COMMIT PREPARED 'gate'));
+is(applied('SELECT place FROM spots'), '(1,0)', 'a row is found though it moves meanwhile');
 sql($node, q(SELECT haul.drop_feed('q')));
 
 # Kills.  Senders note what they send, in transactions of one row or of many.
