@@ -15,6 +15,9 @@ typedef enum HaulEventKind
 	HAUL_EVENT_CHANGE
 } HaulEventKind;
 
+/* The names of HaulElementActions. */
+extern const char *const haul_element_actions[];
+
 typedef struct HaulEventField
 {
 	HaulShapeColumn column;

@@ -91,6 +91,12 @@ SELECT applied('made');
 CALL send(upd('applying.made', '{"id": 10}', '{"id": 11, "v": "abcde"}'));
 SELECT applied('made');
 
+-- One that takes no column is computed too, when a delete and an insert are folded.
+CREATE TABLE stamped (id int PRIMARY KEY, site text GENERATED ALWAYS AS ('here') STORED);
+INSERT INTO stamped VALUES (1);
+CALL send(del('applying.stamped', '{"id": 1}'), ins('applying.stamped', '{"id": 1}'), ins('applying.stamped', '{"id": 2}'));
+SELECT applied('stamped');
+
 -- Partitions, one with its columns in another order.
 CREATE TABLE parted (id int, region text, v text, PRIMARY KEY (id, region)) PARTITION BY LIST (region);
 CREATE TABLE east PARTITION OF parted FOR VALUES IN ('e');
@@ -103,6 +109,18 @@ CALL send(ins('applying.parted', '{"id": 1, "region": "e", "v": "moves"}'), ins(
 SELECT applied('east', 'west');
 CALL send(change('t', 'applying.parted'));
 SELECT applied('parted');
+
+-- Keys that are equal, but belong in different partitions.
+CREATE TABLE scaled (n numeric) PARTITION BY LIST (scale(n));
+CREATE TABLE whole PARTITION OF scaled (PRIMARY KEY (n)) FOR VALUES IN (0);
+CREATE TABLE tenths PARTITION OF scaled (PRIMARY KEY (n)) FOR VALUES IN (1);
+INSERT INTO scaled SELECT generate_series(1, 400);
+SELECT count(haul.enqueue('q', c))
+FROM generate_series(1, 400) i,
+     unnest(ARRAY[del('applying.scaled', jsonb_build_object('n', i)),
+                  ins('applying.scaled', jsonb_build_object('n', round(i, i % 2)))]) c;
+SELECT applied();
+SELECT tableoid::regclass, count(*), checked(tableoid) FROM scaled GROUP BY tableoid ORDER BY 1;
 
 -- Renaming, constants, expressions and "ignore"; one source for three targets.
 CREATE TABLE people (site text, no int, name text, total numeric, city text, PRIMARY KEY (site, no));
