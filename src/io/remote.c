@@ -21,12 +21,17 @@
 #define WAIT_MILLISECONDS 1000
 #define MAX_PARAMETERS 128
 
-/* Values must read back the same, and nothing may be cut short or left out. */
-#define SESSION_SETTINGS                                                               \
-	"SET search_path = ''; SET datestyle = ISO; SET intervalstyle = postgres; "        \
-	"SET extra_float_digits = 3; SET bytea_output = hex; SET row_security = off; "     \
-	"SET statement_timeout = 0; SET lock_timeout = 0; "                                \
-	"SET idle_in_transaction_session_timeout = 0"
+/*
+ * Values must read back the same, and nothing may be cut short or left out.  It is one
+ * statement, as some releases take no more on a replication connection.
+ */
+static const char *const session_settings =
+	"SELECT pg_catalog.set_config(name, value, false) FROM (VALUES "
+	"('search_path', ''), ('datestyle', 'ISO'), ('intervalstyle', 'postgres'), "
+	"('extra_float_digits', '3'), ('bytea_output', 'hex'), ('row_security', 'off'), "
+	"('statement_timeout', '0'), ('lock_timeout', '0'), ('transaction_timeout', '0'), "
+	"('idle_session_timeout', '0'), ('idle_in_transaction_session_timeout', '0')) "
+	"AS s (name, value) WHERE pg_catalog.current_setting(name, true) IS NOT NULL";
 
 struct HaulRemote
 {
@@ -284,13 +289,7 @@ haul_remote_connect(const HaulRemoteRequest *request, MemoryContext memory)
 					 PQconnectionUsedPassword(remote->connection) ||
 						 !parameters.needs_password,
 					 "That server must ask for one if the role here is no superuser.");
-	haul_remote_run(remote, psprintf(SESSION_SETTINGS "%s%s",
-									 haul_remote_version(remote) >= 140000 ?
-										 "; SET idle_session_timeout = 0" :
-										 "",
-									 haul_remote_version(remote) >= 170000 ?
-										 "; SET transaction_timeout = 0" :
-										 ""));
+	haul_remote_run(remote, session_settings);
 	return remote;
 }
 
