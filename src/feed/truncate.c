@@ -44,6 +44,23 @@ has_other_source(const HaulTableMap *own)
 	return false;
 }
 
+/* A published table needs no mapping to be a source, but has had a first copy. */
+static bool
+has_other_copy(const HaulChannel *channel, const HaulShape *shape)
+{
+	ListCell *cell;
+
+	foreach(cell, channel->setup->copies)
+	{
+		const HaulFeedCopy *copy = lfirst(cell);
+
+		if (copy->target == channel->mapping->target && !copy->has_lapsed &&
+			OidIsValid(shape->traits.source) && copy->source != shape->traits.source)
+			return true;
+	}
+	return false;
+}
+
 static char *
 list_assignments(HaulChannel *channel, const HaulChange *change)
 {
@@ -74,7 +91,8 @@ haul_truncate_plan(HaulChannel *channel, const HaulChange *change,
 	if (mapping->on_truncate == HAUL_ON_TRUNCATE_ERROR)
 		return psprintf("source %s was truncated", haul_shape_name(change->shape));
 	if (mapping->on_truncate == HAUL_ON_TRUNCATE_DEFAULT &&
-		(mapping->kind == HAUL_MAP_MERGE || has_other_source(mapping)))
+		(mapping->kind == HAUL_MAP_MERGE || has_other_source(mapping) ||
+		 has_other_copy(channel, change->shape)))
 		return psprintf(
 			"source %s was truncated, but %s is not, as it has other sources",
 			haul_shape_name(change->shape), name);

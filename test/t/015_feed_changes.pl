@@ -314,4 +314,12 @@ sql($source, 'INSERT INTO steady VALUES (101)');
 sql($target, q{TRUNCATE shared; SELECT haul.start_feed('sharing')});
 is_level('sharing', [ [ '(TABLE lapsed UNION ALL TABLE steady)', 'shared' ] ], 'all of which are then copied again');
 
+on_both('CREATE TABLE pooled (id int PRIMARY KEY)');
+sql($source, 'CREATE TABLE pooling (LIKE pooled); INSERT INTO pooled VALUES (1); INSERT INTO pooling VALUES (2)');
+follow('pools', 'pooled, pooling', before => q{SELECT haul.map_table('pools', 'pooling', 'pooled')});
+catch_up('pools');
+sql($source, 'TRUNCATE pooling');
+is(catch_up('pools') . sql($target, 'SELECT sum(id) FROM pooled'),
+	3, 'a truncate spares the rows of a source that has no mapping');
+
 done_testing();
