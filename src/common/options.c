@@ -42,6 +42,7 @@ typedef enum OptionType
 #define ANY (DELIMITED | BINARY | FIXED | HIRDB)
 #define COLUMN_ONLY (1 << 8)
 #define WRAPPER_ONLY (1 << 9)
+#define WRITING_ONLY (1 << 10)
 
 typedef struct OptionInfo
 {
@@ -76,6 +77,9 @@ static const OptionInfo option_table[] = {
 	{"compression", OPTION_CHOICE, ANY, FIELD(compression),
 	 CHOICES("auto", "gzip", "none")},
 	{"lob_dir", OPTION_STRING, ANY, FIELD(lob_dir)},
+	{"manifest", OPTION_BOOLEAN, ANY, FIELD(manifest)},
+	{"compression_level", OPTION_COUNT, ANY | WRITING_ONLY, FIELD(compression_level)},
+	{"spreadsheet", OPTION_BOOLEAN, CSV | WRITING_ONLY, FIELD(spreadsheet)},
 	{"column_options", OPTION_COLUMN_OPTIONS, ANY},
 
 	{"fields", OPTION_LIST, FIXED, FIELD(fields)},
@@ -110,6 +114,7 @@ static const OptionInfo option_table[] = {
 	 CHOICES("store", "null", "reject")},
 	{"force_null", OPTION_COLUMN_FLAG, ANY, FIELD(values.force_null)},
 	{"force_not_null", OPTION_COLUMN_FLAG, ANY, FIELD(values.force_not_null)},
+	{"force_quote", OPTION_COLUMN_FLAG, CSV | WRITING_ONLY, FIELD(values.force_quote)},
 	{"lob_mode", OPTION_CHOICE, ANY, FIELD(values.lob_mode),
 	 CHOICES("auto", "file", "inline", "none")},
 	{"byte_order", OPTION_CHOICE, FIXED | HIRDB, FIELD(values.byte_order),
@@ -466,6 +471,9 @@ check_suits_format(const HaulOptions *options, const OptionInfo *option)
 	if ((option->uses & 1 << options->format) == 0)
 		haul_argument_refuse(psprintf("option \"%s\" is not for format \"%s\"",
 									  option->name, format_names[options->format]));
+	if ((option->uses & WRITING_ONLY) && !options->is_for_writing)
+		haul_argument_refuse(
+			psprintf("option \"%s\" is only for writing a file", option->name));
 }
 
 /* Fills in the defaults that depend on the format, and checks the whole. */
@@ -526,8 +534,10 @@ begin_options(void)
 {
 	HaulOptions *options = palloc(sizeof(HaulOptions));
 
-	*options = (HaulOptions){
-		.pad_lines = true, .odo_slide = true, .length_includes_itself = true};
+	*options = (HaulOptions){.pad_lines = true,
+							 .odo_slide = true,
+							 .length_includes_itself = true,
+							 .manifest = true};
 	return options;
 }
 
@@ -596,6 +606,16 @@ haul_options_read(Relation foreign_table, Jsonb *object)
 	}
 	if (object != NULL)
 		read_object(options, object);
+	return complete_options(options);
+}
+
+HaulOptions *
+haul_options_read_for_writing(Jsonb *object)
+{
+	HaulOptions *options = begin_options();
+
+	options->is_for_writing = true;
+	read_object(options, object);
 	return complete_options(options);
 }
 

@@ -114,6 +114,7 @@ typedef struct HaulValueOptions
 	HaulEmpty empty;
 	bool force_null;
 	bool force_not_null;
+	bool force_quote;
 	char *encoding;
 	HaulLobMode lob_mode;
 
@@ -147,6 +148,7 @@ typedef struct HaulOptions
 	int skip;
 	HaulCompression compression;
 	char *lob_dir;
+	bool manifest;
 
 	char *fields;
 	char *copybook;
@@ -159,6 +161,11 @@ typedef struct HaulOptions
 	int one_byte_binary;
 	int sentinel_framing;
 	bool length_includes_itself;
+
+	/* For writing only. */
+	bool is_for_writing;
+	int compression_level;
+	bool spreadsheet;
 
 	/* For foreign tables only. */
 	char *filename;
@@ -183,6 +190,9 @@ haul_format_is_delimited(HaulFormat format)
  * object of options that override those.  Either may be NULL.
  */
 extern HaulOptions *haul_options_read(Relation foreign_table, Jsonb *object);
+
+/* The same for a file that is to be written. */
+extern HaulOptions *haul_options_read_for_writing(Jsonb *object);
 
 /* The same for the DefElems of a foreign table or column that is being defined. */
 extern HaulOptions *haul_options_validate(List *definitions, bool of_column);

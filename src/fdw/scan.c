@@ -223,8 +223,8 @@ static void
 read_header(void *argument)
 {
 	HaulRowScan *scan = argument;
-	HaulLayout layout = haul_description_read_header(
-		scan->description, scan->table->rel, &scan->position.text);
+	HaulLayout layout =
+		haul_description_read_header(scan->description, &scan->position.text);
 
 	set_layout(scan, &layout);
 	scan->layout.has_header = layout.has_header;

@@ -67,7 +67,9 @@ haul_table_sources(const HaulForeignTable *table, bool missing_ok)
 HaulDescription *
 haul_table_describe(const HaulForeignTable *table)
 {
-	return haul_description_create(table->rel, table->rel, table->options, NIL,
+	const HaulRowType *row = haul_header_row_type(table->rel);
+
+	return haul_description_create(row, row, table->options, NIL,
 								   table->rel->rd_rel->relowner);
 }
 

@@ -4,7 +4,7 @@
  */
 #include "postgres.h"
 
-#include "utils/rel.h"
+#include "utils/row.h"
 
 #include "format/description.h"
 #include "format/fields.h"
@@ -29,9 +29,9 @@ make_column(const HaulOptions *options, Form_pg_attribute in_file,
 }
 
 static Form_pg_attribute
-find_attribute(Relation rel, const char *name)
+find_attribute(const HaulRowType *row, const char *name)
 {
-	return TupleDescAttr(RelationGetDescr(rel), haul_header_find_column(rel, name) - 1);
+	return TupleDescAttr(row->desc, haul_header_column_number(row, name) - 1);
 }
 
 static bool
@@ -48,8 +48,8 @@ is_listed(List *names, const char *name)
 }
 
 static List *
-columns_of_layout(Relation rel, Relation layout, const HaulOptions *options,
-				  List *chosen)
+columns_of_layout(const HaulRowType *row, const HaulRowType *layout,
+				  const HaulOptions *options, List *chosen)
 {
 	List *columns = NIL;
 	ListCell *cell;
@@ -57,12 +57,12 @@ columns_of_layout(Relation rel, Relation layout, const HaulOptions *options,
 	foreach(cell, chosen)
 	{
 		if (lfirst(cell) != NULL)
-			haul_header_find_column(layout, lfirst(cell));
+			haul_header_column_number(layout, lfirst(cell));
 	}
 
-	for (int i = 0; i < RelationGetNumberOfAttributes(layout); i++)
+	for (int i = 0; i < layout->desc->natts; i++)
 	{
-		Form_pg_attribute attribute = TupleDescAttr(RelationGetDescr(layout), i);
+		Form_pg_attribute attribute = TupleDescAttr(layout->desc, i);
 		const char *name = NameStr(attribute->attname);
 
 		if (!attribute->attisdropped && !attribute->attgenerated &&
@@ -70,7 +70,7 @@ columns_of_layout(Relation rel, Relation layout, const HaulOptions *options,
 			columns =
 				lappend(columns, make_column(options, attribute,
 											 chosen == NIL || is_listed(chosen, name) ?
-												 find_attribute(rel, name) :
+												 find_attribute(row, name) :
 												 NULL));
 	}
 	return columns;
@@ -78,7 +78,7 @@ columns_of_layout(Relation rel, Relation layout, const HaulOptions *options,
 
 /* A copybook need not have an item for a column that has a default. */
 static List *
-columns_of_table(Relation rel, const HaulFields *fields, List *names)
+columns_of_table(const HaulRowType *row, const HaulFields *fields, List *names)
 {
 	List *columns = NIL;
 	ListCell *cell;
@@ -86,16 +86,16 @@ columns_of_table(Relation rel, const HaulFields *fields, List *names)
 	foreach(cell, names)
 	{
 		Form_pg_attribute attribute =
-			lfirst(cell) != NULL ? find_attribute(rel, lfirst(cell)) : NULL;
+			lfirst(cell) != NULL ? find_attribute(row, lfirst(cell)) : NULL;
 
 		if (attribute != NULL || fields->copybook == NULL)
 			columns =
 				lappend(columns, make_column(fields->options, attribute, attribute));
 	}
 
-	for (int i = 0; names == NIL && i < RelationGetNumberOfAttributes(rel); i++)
+	for (int i = 0; names == NIL && i < row->desc->natts; i++)
 	{
-		Form_pg_attribute attribute = TupleDescAttr(RelationGetDescr(rel), i);
+		Form_pg_attribute attribute = TupleDescAttr(row->desc, i);
 		HaulFileColumn *column;
 
 		if (attribute->attisdropped || attribute->attgenerated)
@@ -111,14 +111,14 @@ columns_of_table(Relation rel, const HaulFields *fields, List *names)
 
 /* A header can name any column, so each needs a format. */
 static List *
-add_other_columns(List *columns, Relation rel, const HaulOptions *options,
+add_other_columns(List *columns, const HaulRowType *row, const HaulOptions *options,
 				  const HaulLayout *stated)
 {
 	Bitmapset *loaded = haul_header_loaded_columns(stated);
 
-	for (int i = 0; i < RelationGetNumberOfAttributes(rel); i++)
+	for (int i = 0; i < row->desc->natts; i++)
 	{
-		Form_pg_attribute attribute = TupleDescAttr(RelationGetDescr(rel), i);
+		Form_pg_attribute attribute = TupleDescAttr(row->desc, i);
 
 		if (!attribute->attisdropped && !bms_is_member(i + 1, loaded))
 			columns = lappend(columns, make_column(options, attribute, attribute));
@@ -127,15 +127,14 @@ add_other_columns(List *columns, Relation rel, const HaulOptions *options,
 }
 
 static HaulLayout
-state_layout(Relation rel, List *columns)
+state_layout(const HaulRowType *row, List *columns)
 {
 	List *names = NIL;
 	ListCell *cell;
 
 	if (columns == NIL)
 		ereport(ERROR, (errcode(ERRCODE_INVALID_TABLE_DEFINITION),
-						errmsg("relation \"%s\" has no column to load",
-							   RelationGetRelationName(rel))));
+						errmsg("relation \"%s\" has no column to load", row->name)));
 
 	foreach(cell, columns)
 	{
@@ -144,12 +143,12 @@ state_layout(Relation rel, List *columns)
 		names = lappend(
 			names, column->target != NULL ? NameStr(column->target->attname) : NULL);
 	}
-	return haul_header_stated_layout(rel, names);
+	return haul_header_stated_layout(row, names);
 }
 
 HaulDescription *
-haul_description_create(Relation rel, Relation layout, const HaulOptions *options,
-						List *names, Oid role)
+haul_description_create(const HaulRowType *row, const HaulRowType *layout,
+						const HaulOptions *options, List *names, Oid role)
 {
 	HaulDescription *description = palloc0(sizeof(HaulDescription));
 	HaulLayout *stated = &description->stated;
@@ -158,28 +157,28 @@ haul_description_create(Relation rel, Relation layout, const HaulOptions *option
 	ListCell *cell;
 
 	foreach(cell, haul_options_columns(options))
-		haul_header_find_column(layout != NULL ? layout : rel, lfirst(cell));
+		haul_header_column_number(layout != NULL ? layout : row, lfirst(cell));
 	if (options->lob_dir != NULL || options->copybook != NULL)
 		haul_rights_check_read(role);
 	if (options->copybook != NULL)
 		fields.copybook = haul_copybook_read(options->copybook, options);
 
-	fields.columns = layout != NULL ? columns_of_layout(rel, layout, options, names) :
-									  columns_of_table(rel, &fields, names);
-	*stated = state_layout(rel, fields.columns);
+	fields.columns = layout != NULL ? columns_of_layout(row, layout, options, names) :
+									  columns_of_table(row, &fields, names);
+	*stated = state_layout(row, fields.columns);
 
 	/* As for file_fdw, a foreign table's header need not name its columns. */
 	stated->named =
 		names != NIL || (layout != NULL && options->header == HAUL_HEADER_TRUE);
+	description->row = row;
 	description->header = options->header;
 
 	/* Where there is one field, a blank line is a record like any other. */
 	haul_reader_configure(&description->reading, options, stated->nfields > 1);
 	if (dialect->framing == HAUL_FRAMING_DELIMITED)
-		fields.columns = add_other_columns(fields.columns, rel, options, stated);
+		fields.columns = add_other_columns(fields.columns, row, options, stated);
 
-	description->formats =
-		palloc0(sizeof(HaulFieldFormat) * RelationGetNumberOfAttributes(rel));
+	description->formats = palloc0(sizeof(HaulFieldFormat) * row->desc->natts);
 	haul_fields_describe(&fields, description->formats);
 
 	if (dialect->nplaces > stated->nfields)
@@ -193,14 +192,14 @@ haul_description_create(Relation rel, Relation layout, const HaulOptions *option
 }
 
 HaulLayout
-haul_description_read_header(const HaulDescription *description, Relation rel,
-							 const HaulText *first)
+haul_description_read_header(const HaulDescription *description, const HaulText *first)
 {
 	const HaulDialect *dialect = &description->reading.dialect;
 	HaulLayout layout = description->stated;
 
 	if (dialect->framing == HAUL_FRAMING_DELIMITED)
-		return haul_header_read(rel, dialect, first, description->header, &layout);
+		return haul_header_read(description->row, dialect, first, description->header,
+								&layout);
 
 	layout.has_header = dialect->framing == HAUL_FRAMING_COPY ||
 						description->header == HAUL_HEADER_TRUE;

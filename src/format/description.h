@@ -10,6 +10,7 @@
 
 typedef struct HaulDescription
 {
+	const HaulRowType *row;
 	HaulReaderConfig reading;
 	HaulHeader header;
 	HaulLayout stated;		  /* unless a file's header says otherwise */
@@ -17,16 +18,17 @@ typedef struct HaulDescription
 } HaulDescription;
 
 /*
- * "layout" is a foreign table whose columns are the file's fields; it may be rel
+ * The columns of "layout" are the file's fields; it may be "row"
  * itself, or NULL.  "names" is as for haul_header_stated_layout(), but with a layout it
  * only chooses among those.  "role" is whose right it is to read other files.
  */
-extern HaulDescription *haul_description_create(Relation rel, Relation layout,
+extern HaulDescription *haul_description_create(const HaulRowType *row,
+												const HaulRowType *layout,
 												const HaulOptions *options, List *names,
 												Oid role);
 
 /* The layout of the file that begins with this span. */
 extern HaulLayout haul_description_read_header(const HaulDescription *description,
-											   Relation rel, const HaulText *first);
+											   const HaulText *first);
 
 #endif /* HAUL_DESCRIPTION_H */

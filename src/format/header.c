@@ -8,9 +8,8 @@
 #include "catalog/pg_collation.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
-#include "parser/parse_relation.h"
 #include "utils/formatting.h"
-#include "utils/rel.h"
+#include "utils/row.h"
 
 #include "common/guard.h"
 #include "common/names.h"
@@ -24,7 +23,7 @@
 
 typedef struct Header
 {
-	Relation rel;
+	const HaulRowType *row;
 	const HaulDialect *dialect;
 	HaulRecord record;
 	char **names;
@@ -33,62 +32,91 @@ typedef struct Header
 } Header;
 
 static const char *
-column_name(Relation rel, AttrNumber column)
+column_name(const HaulRowType *row, AttrNumber column)
 {
-	return NameStr(TupleDescAttr(RelationGetDescr(rel), column - 1)->attname);
+	return NameStr(TupleDescAttr(row->desc, column - 1)->attname);
 }
 
 static bool
-is_generated(Relation rel, AttrNumber column)
+is_generated(const HaulRowType *row, AttrNumber column)
 {
-	return TupleDescAttr(RelationGetDescr(rel), column - 1)->attgenerated != '\0';
+	return TupleDescAttr(row->desc, column - 1)->attgenerated != '\0';
 }
 
 static List *
-live_columns(Relation rel)
+live_columns(const HaulRowType *row)
 {
 	List *columns = NIL;
 
-	for (int i = 0; i < RelationGetNumberOfAttributes(rel); i++)
+	for (int i = 0; i < row->desc->natts; i++)
 	{
-		if (!TupleDescAttr(RelationGetDescr(rel), i)->attisdropped)
+		if (!TupleDescAttr(row->desc, i)->attisdropped)
 			columns = lappend_int(columns, i + 1);
 	}
 	return columns;
 }
 
+static AttrNumber
+find_exact(const HaulRowType *row, const char *name)
+{
+	for (int i = 0; i < row->desc->natts; i++)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(row->desc, i);
+
+		if (!attribute->attisdropped && strcmp(NameStr(attribute->attname), name) == 0)
+			return (AttrNumber) (i + 1);
+	}
+	return InvalidAttrNumber;
+}
+
 static const char *
-nearest_column(Relation rel, const char *name)
+nearest_column(const HaulRowType *row, const char *name)
 {
 	List *names = NIL;
 	ListCell *cell;
 
-	foreach(cell, live_columns(rel))
+	foreach(cell, live_columns(row))
 		names =
-			lappend(names, pstrdup(column_name(rel, (AttrNumber) lfirst_int(cell))));
+			lappend(names, pstrdup(column_name(row, (AttrNumber) lfirst_int(cell))));
 	return haul_names_nearest(name, names);
 }
 
 AttrNumber
-haul_header_find_column(Relation rel, const char *name)
+haul_header_column_number(const HaulRowType *row, const char *name)
 {
-	int column = attnameAttNum(rel, name, false);
+	int column = find_exact(row, name);
 	const char *nearest;
 
 	if (column != InvalidAttrNumber)
 		return (AttrNumber) column;
 
-	nearest = nearest_column(rel, name);
+	nearest = nearest_column(row, name);
 	ereport(ERROR,
 			(errcode(ERRCODE_UNDEFINED_COLUMN),
-			 errmsg("column \"%s\" of relation \"%s\" does not exist", name,
-					RelationGetRelationName(rel)),
+			 errmsg("column \"%s\" of relation \"%s\" does not exist", name, row->name),
 			 nearest ? errhint("Perhaps you meant the column \"%s\".", nearest) : 0));
+}
+
+HaulRowType *
+haul_header_row_type(Relation rel)
+{
+	HaulRowType *row = palloc(sizeof(HaulRowType));
+
+	*row = (HaulRowType){pstrdup(RelationGetRelationName(rel)), RelationGetDescr(rel),
+						 rel->rd_rel->relkind == RELKIND_FOREIGN_TABLE};
+	return row;
+}
+
+AttrNumber
+haul_header_find_column(Relation rel, const char *name)
+{
+	return haul_header_column_number(
+		&(HaulRowType){RelationGetRelationName(rel), RelationGetDescr(rel)}, name);
 }
 
 /* The server computes a generated column, so a field for one is not loaded. */
 static HaulLayout
-make_layout(Relation rel, AttrNumber *columns, int nfields)
+make_layout(const HaulRowType *row, AttrNumber *columns, int nfields)
 {
 	Bitmapset *seen = NULL;
 
@@ -99,16 +127,16 @@ make_layout(Relation rel, AttrNumber *columns, int nfields)
 		if (bms_is_member(columns[i], seen))
 			ereport(ERROR, (errcode(ERRCODE_DUPLICATE_COLUMN),
 							errmsg("column \"%s\" is named more than once",
-								   column_name(rel, columns[i]))));
+								   column_name(row, columns[i]))));
 		seen = bms_add_member(seen, columns[i]);
-		if (is_generated(rel, columns[i]))
+		if (is_generated(row, columns[i]))
 			columns[i] = InvalidAttrNumber;
 	}
 	return (HaulLayout){nfields, columns};
 }
 
 HaulLayout
-haul_header_stated_layout(Relation rel, List *names)
+haul_header_stated_layout(const HaulRowType *row, List *names)
 {
 	AttrNumber *columns = palloc(sizeof(AttrNumber) * list_length(names));
 	ListCell *cell;
@@ -122,8 +150,8 @@ haul_header_stated_layout(Relation rel, List *names)
 		columns[foreach_current_index(cell)] =
 			(AttrNumber) (lfirst(cell) == NULL ?
 							  InvalidAttrNumber :
-							  haul_header_find_column(rel, lfirst(cell)));
-	return make_layout(rel, columns, list_length(names));
+							  haul_header_column_number(row, lfirst(cell)));
+	return make_layout(row, columns, list_length(names));
 }
 
 /* "Order ID", "order-id" and "order_id" all become "orderid". */
@@ -144,9 +172,9 @@ loose_form(const char *name)
 
 /* An exact match wins; a loose one counts if it is the only one. */
 static AttrNumber
-match_name(Relation rel, const char *name, List **loose_names)
+match_name(const HaulRowType *row, const char *name, List **loose_names)
 {
-	int match = attnameAttNum(rel, name, false);
+	int match = find_exact(row, name);
 	List *columns;
 	char *form;
 	ListCell *cell;
@@ -154,10 +182,10 @@ match_name(Relation rel, const char *name, List **loose_names)
 	if (match != InvalidAttrNumber)
 		return (AttrNumber) match;
 
-	columns = live_columns(rel);
+	columns = live_columns(row);
 	foreach(cell, *loose_names == NIL ? columns : NIL)
 		*loose_names = lappend(
-			*loose_names, loose_form(column_name(rel, (AttrNumber) lfirst_int(cell))));
+			*loose_names, loose_form(column_name(row, (AttrNumber) lfirst_int(cell))));
 
 	form = loose_form(name);
 	foreach(cell, *form != '\0' ? *loose_names : NIL)
@@ -195,7 +223,7 @@ match_names(void *arg)
 		haul_field_decode(&decoder, &field);
 		header->names[i] =
 			pnstrdup(field.data, pg_mbcliplen(field.data, field.len, MAX_NAME_LEN));
-		header->columns[i] = match_name(header->rel, header->names[i], &loose_names);
+		header->columns[i] = match_name(header->row, header->names[i], &loose_names);
 		header->nknown += header->columns[i] != InvalidAttrNumber;
 	}
 }
@@ -204,14 +232,14 @@ static void
 report_unknown_name(const Header *header, int field)
 {
 	const char *name = header->names[field];
-	const char *nearest = nearest_column(header->rel, name);
+	const char *nearest = nearest_column(header->row, name);
 
-	if (header->rel->rd_rel->relkind == RELKIND_FOREIGN_TABLE)
+	if (header->row->is_foreign)
 		ereport(
 			ERROR,
 			(errcode(ERRCODE_UNDEFINED_COLUMN),
 			 errmsg("header name \"%s\" matches no column of relation \"%s\"", name,
-					RelationGetRelationName(header->rel)),
+					header->row->name),
 			 errhint(
 				 "Add the column, or set the option \"header\" to true to take the fields by position.")));
 
@@ -227,7 +255,7 @@ report_unknown_name(const Header *header, int field)
 		ERROR,
 		(errcode(ERRCODE_UNDEFINED_COLUMN),
 		 errmsg("header name \"%s\" matches no column of relation \"%s\"", name,
-				RelationGetRelationName(header->rel)),
+				header->row->name),
 		 header->record.nfields == 1 &&
 				 haul_header_delimiter_hint(header->dialect, &header->record) ?
 			 0 :
@@ -257,7 +285,7 @@ require_stated_order(const Header *header, const HaulLayout *stated)
 					(errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
 					 errmsg("field %d of the header is \"%s\", but \"%s\" is expected",
 							i + 1, header->names[i],
-							column_name(header->rel, stated->columns[i]))));
+							column_name(header->row, stated->columns[i]))));
 	}
 }
 
@@ -288,7 +316,7 @@ require_clear_header(const Header *header, const HaulLayout *stated)
 				 errmsg("cannot tell whether the first record is a header"),
 				 errdetail(
 					 "Most of its fields are names of columns, but field %d, which is listed as \"%s\", is \"%s\".",
-					 i + 1, column_name(header->rel, stated->columns[i]),
+					 i + 1, column_name(header->row, stated->columns[i]),
 					 header->names[i]),
 				 errhint("Set the option \"header\" to true or false.")));
 	}
@@ -321,10 +349,10 @@ names_same_columns(const Header *header, const HaulLayout *stated)
 }
 
 HaulLayout
-haul_header_read(Relation rel, const HaulDialect *dialect, const HaulText *first,
-				 HaulHeader option, const HaulLayout *stated)
+haul_header_read(const HaulRowType *row, const HaulDialect *dialect,
+				 const HaulText *first, HaulHeader option, const HaulLayout *stated)
 {
-	Header header = {.rel = rel, .dialect = dialect};
+	Header header = {.row = row, .dialect = dialect};
 	HaulLayout layout = *stated;
 
 	layout.has_header = option != HAUL_HEADER_FALSE;
@@ -356,7 +384,7 @@ haul_header_read(Relation rel, const HaulDialect *dialect, const HaulText *first
 			if (header.columns[i] == InvalidAttrNumber)
 				report_unknown_name(&header, i);
 		}
-		layout = make_layout(rel, header.columns, header.record.nfields);
+		layout = make_layout(row, header.columns, header.record.nfields);
 		layout.has_header = true;
 	}
 	else if (option == HAUL_HEADER_AUTO)

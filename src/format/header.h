@@ -9,6 +9,17 @@
 
 #include "format/split.h"
 
+/* The columns of a table, or of rows that are in none. */
+typedef struct HaulRowType
+{
+	const char *name; /* for messages */
+	TupleDesc desc;
+	bool is_foreign;
+} HaulRowType;
+
+/* It is good for as long as the relation is open. */
+extern HaulRowType *haul_header_row_type(Relation rel);
+
 typedef struct HaulLayout
 {
 	int nfields;
@@ -18,16 +29,17 @@ typedef struct HaulLayout
 } HaulLayout;
 
 /* The column with this exact name; an unknown one is an error with a hint. */
+extern AttrNumber haul_header_column_number(const HaulRowType *row, const char *name);
 extern AttrNumber haul_header_find_column(Relation rel, const char *name);
 
 /* The layout of these columns: C strings, or NULL for a field to skip. */
-extern HaulLayout haul_header_stated_layout(Relation rel, List *names);
+extern HaulLayout haul_header_stated_layout(const HaulRowType *row, List *names);
 
 /*
  * The layout of the file whose first record is "first".  Columns that the
  * user listed hold against a header, unless it gives them in another order.
  */
-extern HaulLayout haul_header_read(Relation rel, const HaulDialect *dialect,
+extern HaulLayout haul_header_read(const HaulRowType *row, const HaulDialect *dialect,
 								   const HaulText *first, HaulHeader option,
 								   const HaulLayout *stated);
 

@@ -1,53 +1,21 @@
 /*
  * call.c
- *		The SQL function haul.load(): its arguments and its result.
+ *		The SQL function haul.load(): where its input comes from.
  */
 #include "postgres.h"
 
-#include "funcapi.h"
 #include "miscadmin.h"
-#include "portability/instr_time.h"
-#include "utils/builtins.h"
-#include "utils/memutils.h"
-#include "utils/timestamp.h"
 
 #include "common/arguments.h"
-#include "common/catalog.h"
-#include "load/load.h"
-#include "store/writer.h"
+#include "load/request.h"
 
-#define MAX_BATCH_PAGES 4096
-
-/* In the order of the function's declaration. */
 typedef enum Argument
 {
-	ARG_TARGET,
-	ARG_SOURCE,
-	ARG_MODE,
-	ARG_WORKERS,
-	ARG_COLUMNS,
-	ARG_MAX_REJECTS,
-	ARG_REJECT_FILE,
-	ARG_MIN_ROWS,
-	ARG_LOG_MODE,
-	ARG_BATCH_PAGES,
-	ARG_PROGRAM,
-	ARG_OPTIONS,
-	ARG_INDEX_MODE,
-	ARG_ORDER_BY,
-	ARG_STAGING,
+	ARG_SOURCE = HAUL_ARG_INPUT,
+	ARG_PROGRAM = HAUL_FIRST_OWN_ARGUMENT,
 	ARG_LAYOUT,
 	NUMBER_OF_ARGUMENTS
 } Argument;
-
-/* The first of each is the default. */
-static const char *const modes[] = {"append", "replace", NULL};
-static const char *const log_modes[] = {"full", "none", NULL};
-static const char *const index_modes[] = {[HAUL_INDEX_BATCH] = "batch",
-										  [HAUL_INDEX_UPDATE] = "update",
-										  [HAUL_INDEX_INFO_OUTPUT] = "info-output",
-										  [HAUL_INDEX_SUPPRESS] = "suppress",
-										  NULL};
 
 static HaulSources *
 read_sources(FunctionCallInfo fcinfo, bool source_is_array)
@@ -67,112 +35,24 @@ read_sources(FunctionCallInfo fcinfo, bool source_is_array)
 	return haul_sources_from_names(names);
 }
 
-static HaulLoadRequest
-read_request(FunctionCallInfo fcinfo, bool source_is_array)
+static HaulLoadResult
+load(FunctionCallInfo fcinfo, HaulLoadRequest *request, bool source_is_array)
 {
-	HaulLoadRequest request = {0};
-
-	if (PG_NARGS() != NUMBER_OF_ARGUMENTS)
-		haul_catalog_report_altered("load");
-
-	request.target = haul_argument_target(fcinfo, ARG_TARGET);
-	request.options = PG_ARGISNULL(ARG_OPTIONS) ? NULL : PG_GETARG_JSONB_P(ARG_OPTIONS);
-	request.layout = PG_ARGISNULL(ARG_LAYOUT) ? InvalidOid : PG_GETARG_OID(ARG_LAYOUT);
-
-	request.replace = haul_argument_choice(fcinfo, ARG_MODE, "mode", modes) == 1;
-	request.unlogged =
-		haul_argument_choice(fcinfo, ARG_LOG_MODE, "log_mode", log_modes) == 1;
-	if (request.unlogged && !request.replace)
-		haul_argument_refuse(
-			"log_mode \"none\" needs mode \"replace\", since a crash would also take the rows that the table has now");
-
-	request.index_mode =
-		haul_argument_choice(fcinfo, ARG_INDEX_MODE, "index_mode", index_modes);
-	request.order_by = haul_argument_string(fcinfo, ARG_ORDER_BY);
-	request.staging = !PG_ARGISNULL(ARG_STAGING) && PG_GETARG_BOOL(ARG_STAGING);
-
-	request.workers = haul_argument_workers(fcinfo, ARG_WORKERS);
-	request.batch_pages =
-		haul_argument_count(fcinfo, ARG_BATCH_PAGES, "batch_pages",
-							HAUL_DEFAULT_BATCH_PAGES, MAX_BATCH_PAGES);
-
-	request.max_rejects =
-		PG_ARGISNULL(ARG_MAX_REJECTS) ? 0 : PG_GETARG_INT64(ARG_MAX_REJECTS);
-	if (request.max_rejects < -1)
-		haul_argument_refuse(
-			"\"max_rejects\" must be a number of records, or -1 for no limit");
-	request.min_rows =
-		PG_ARGISNULL(ARG_MIN_ROWS) ? request.replace : PG_GETARG_INT64(ARG_MIN_ROWS);
-	if (request.min_rows < 0)
-		haul_argument_refuse("\"min_rows\" cannot be negative");
-	request.reject_file = haul_argument_string(fcinfo, ARG_REJECT_FILE);
-
-	if (!PG_ARGISNULL(ARG_COLUMNS) &&
-		(request.columns = haul_argument_strings(fcinfo, ARG_COLUMNS)) == NIL)
-		haul_argument_refuse("\"columns\" cannot be empty");
-
-	request.sources = read_sources(fcinfo, source_is_array);
-	return request;
+	request->layout = PG_ARGISNULL(ARG_LAYOUT) ? InvalidOid : PG_GETARG_OID(ARG_LAYOUT);
+	request->sources = read_sources(fcinfo, source_is_array);
+	return haul_load_run(request);
 }
 
-static Datum
-join_notes(List *notes)
+static HaulLoadResult
+load_one(FunctionCallInfo fcinfo, HaulLoadRequest *request)
 {
-	StringInfoData joined;
-	ListCell *cell;
-
-	initStringInfo(&joined);
-	foreach(cell, notes)
-		appendStringInfo(&joined, "%s%s", joined.len > 0 ? "; " : "",
-						 (char *) lfirst(cell));
-	return CStringGetTextDatum(joined.data);
+	return load(fcinfo, request, false);
 }
 
-static void
-return_result(FunctionCallInfo fcinfo, const HaulLoadResult *result, instr_time elapsed)
+static HaulLoadResult
+load_several(FunctionCallInfo fcinfo, HaulLoadRequest *request)
 {
-	ReturnSetInfo *set = (ReturnSetInfo *) fcinfo->resultinfo;
-	Interval interval = {.time = (TimeOffset) INSTR_TIME_GET_MICROSEC(elapsed)};
-	Datum values[] = {Int64GetDatum(result->run_id),
-					  Int64GetDatum(result->rows_read),
-					  Int64GetDatum(result->rows_loaded),
-					  Int64GetDatum(result->rows_rejected),
-					  Int64GetDatum(result->rows_filtered),
-					  Int32GetDatum(result->indexes_pending),
-					  Int32GetDatum(result->workers),
-					  CStringGetTextDatum(result->writer),
-					  join_notes(result->notes),
-					  IntervalPGetDatum(&interval)};
-	bool isnull[lengthof(values)] = {[8] = result->notes == NIL};
-
-	if (set->setDesc->natts != lengthof(values))
-		elog(ERROR, "haul.load() is declared with the wrong result type");
-	tuplestore_putvalues(set->setResult, set->setDesc, values, isnull);
-}
-
-static Datum
-load(FunctionCallInfo fcinfo, bool source_is_array)
-{
-	MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "pg_haul load",
-												 ALLOCSET_DEFAULT_SIZES);
-	MemoryContext old_context = MemoryContextSwitchTo(memory);
-	HaulLoadRequest request;
-	HaulLoadResult result;
-	instr_time start;
-	instr_time elapsed;
-
-	INSTR_TIME_SET_CURRENT(start);
-	InitMaterializedSRF(fcinfo, 0);
-	request = read_request(fcinfo, source_is_array);
-	result = haul_load_run(&request);
-
-	INSTR_TIME_SET_CURRENT(elapsed);
-	INSTR_TIME_SUBTRACT(elapsed, start);
-	return_result(fcinfo, &result, elapsed);
-
-	MemoryContextSwitchTo(old_context);
-	MemoryContextDelete(memory);
-	return (Datum) 0;
+	return load(fcinfo, request, true);
 }
 
 PG_FUNCTION_INFO_V1(haul_load);
@@ -181,11 +61,11 @@ PG_FUNCTION_INFO_V1(haul_load_array);
 Datum
 haul_load(PG_FUNCTION_ARGS)
 {
-	return load(fcinfo, false);
+	return haul_request_serve(fcinfo, "load", NUMBER_OF_ARGUMENTS, load_one);
 }
 
 Datum
 haul_load_array(PG_FUNCTION_ARGS)
 {
-	return load(fcinfo, true);
+	return haul_request_serve(fcinfo, "load", NUMBER_OF_ARGUMENTS, load_several);
 }

@@ -9,7 +9,6 @@
 #include "commands/progress.h"
 #include "foreign/foreign.h"
 #include "utils/builtins.h"
-#include "utils/memutils.h"
 
 #include "common/catalog.h"
 #include "common/compat.h"
@@ -17,6 +16,7 @@
 #include "format/description.h"
 #include "index/pending.h"
 #include "io/client.h"
+#include "load/intake.h"
 #include "load/load.h"
 #include "load/pipeline.h"
 #include "load/rejects.h"
@@ -41,97 +41,6 @@ typedef struct Load
 	HaulPosition position;
 	HaulProgress progress;
 } Load;
-
-static void
-set_layout(Load *load, const HaulLayout *layout)
-{
-	if (load->started != NULL && load->store->mapping == NULL)
-		load->started->set_layout(load->started, layout);
-	if (haul_store_set_layout(load->store, layout))
-		haul_pipeline_set_plan(load->pipeline, load->store->plan, load->store->builder);
-}
-
-/* Returns how many lines the source's header takes, or -1 if the span is none. */
-static int
-begin_source(Load *load, const HaulSpan *span)
-{
-	HaulPosition *position = &load->position;
-	HaulLayout layout;
-	int lines = -1;
-
-	haul_position_set_line(position, span->source, span->lines_skipped + 1);
-	position->text = span->text;
-	position->offset = position->records_ahead = 0;
-
-	layout =
-		haul_description_read_header(load->description, load->target->rel, &span->text);
-	if (layout.has_header)
-	{
-		lines = haul_dialect_has_lines(position->dialect) ?
-					1 + haul_position_record(position).inner_lines :
-					0;
-		haul_rejects_note_header(load->rejects, span->source, &span->text);
-	}
-
-	position->line = 0;
-	position->may_be_title =
-		!layout.has_header && haul_dialect_has_lines(position->dialect);
-	set_layout(load, &layout);
-	return lines;
-}
-
-static void
-report_progress(Load *load, int64 bytes_read)
-{
-	const HaulStore *store = load->store;
-
-	load->progress.bytes_read = bytes_read;
-	load->progress.rows_loaded = store->writer->rows_loaded;
-	load->progress.rows_excluded =
-		load->rejects->count + store->blank_lines + store->writer->rows_filtered;
-	haul_progress_report(&load->progress);
-}
-
-static void
-store_all_spans(Load *load)
-{
-	MemoryContext span_memory = AllocSetContextCreate(
-		CurrentMemoryContext, "pg_haul span", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext old_context = MemoryContextSwitchTo(span_memory);
-	HaulSpan span;
-	HaulBatch *batch;
-	int source = -1;
-	int64 line = 0;
-
-	report_progress(load, 0);
-	while (haul_pipeline_next(load->pipeline, &span, &batch))
-	{
-		int header_lines = -1;
-
-		if (span.source != source)
-			line = span.lines_skipped + 1;
-		source = span.source;
-
-		if (span.kind == HAUL_SPAN_TOO_LONG)
-			haul_position_report_too_long(&load->position, source, line);
-		if (span.kind == HAUL_SPAN_FIRST)
-			header_lines = begin_source(load, &span);
-
-		if (header_lines >= 0)
-			line += header_lines;
-		else
-			line = haul_store_text(load->store, source, line, span.text, batch);
-
-		load->position.may_be_title = false;
-		report_progress(load, span.bytes_read);
-		MemoryContextReset(span_memory);
-	}
-
-	/* Input with no record at all is still a statement on the table. */
-	if (load->store->mapping == NULL)
-		set_layout(load, &load->description->stated);
-	MemoryContextSwitchTo(old_context);
-}
 
 static int
 progress_type(const HaulSources *sources)
@@ -238,9 +147,10 @@ describe_input(const HaulLoadRequest *request, Relation target)
 			(errcode(ERRCODE_WRONG_OBJECT_TYPE),
 			 errmsg("\"layout\" must be a foreign table of the server haul_files")));
 
-	description = haul_description_create(target, layout,
-										  haul_options_read(layout, request->options),
-										  request->columns, GetUserId());
+	description = haul_description_create(
+		haul_header_row_type(target),
+		layout != NULL ? haul_header_row_type(layout) : request->fields,
+		haul_options_read(layout, request->options), request->columns, GetUserId());
 	if (layout != NULL)
 		relation_close(layout, NoLock);
 	return description;
@@ -365,7 +275,9 @@ haul_load_run(const HaulLoadRequest *request)
 	prepare(&load, result.run_id);
 
 	error_context_stack = &callback;
-	store_all_spans(&load);
+	haul_intake_run(&(HaulIntake){load.description, load.pipeline, load.store,
+								  load.started, load.rejects, &load.position,
+								  &load.progress});
 	result.workers = 1 + haul_pipeline_finish(load.pipeline, &missing_helpers);
 	writer = load.stage != NULL ? store_staged(&load) : load.store->writer;
 	writer->finish(writer);

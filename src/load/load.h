@@ -6,6 +6,7 @@
 #define HAUL_LOAD_H
 
 #include "common/options.h"
+#include "format/header.h"
 #include "index/mode.h"
 #include "io/source.h"
 
@@ -13,9 +14,10 @@ typedef struct HaulLoadRequest
 {
 	Oid target;
 	HaulSources *sources;
-	Oid layout;		/* a foreign table, or InvalidOid */
-	Jsonb *options; /* or NULL */
-	List *columns;	/* C strings, or NULL for a field to leave out */
+	Oid layout;				   /* a foreign table, or InvalidOid */
+	const HaulRowType *fields; /* in place of one, if the source tells its own */
+	Jsonb *options;			   /* or NULL */
+	List *columns;			   /* C strings, or NULL for a field to leave out */
 	bool replace;
 	bool unlogged;
 	HaulIndexMode index_mode;

@@ -1,0 +1,100 @@
+/*
+ * intake.c
+ *		Pass a load's input to its store, by the header of each source.
+ */
+#include "postgres.h"
+
+#include "utils/memutils.h"
+
+#include "load/intake.h"
+
+static void
+set_layout(HaulIntake *intake, const HaulLayout *layout)
+{
+	if (intake->started != NULL && intake->store->mapping == NULL)
+		intake->started->set_layout(intake->started, layout);
+	if (haul_store_set_layout(intake->store, layout))
+		haul_pipeline_set_plan(intake->pipeline, intake->store->plan,
+							   intake->store->builder);
+}
+
+/* Returns how many lines the source's header takes, or -1 if the span is none. */
+static int
+begin_source(HaulIntake *intake, const HaulSpan *span)
+{
+	HaulPosition *position = intake->position;
+	HaulLayout layout;
+	int lines = -1;
+
+	haul_position_set_line(position, span->source, span->lines_skipped + 1);
+	position->text = span->text;
+	position->offset = position->records_ahead = 0;
+
+	layout = haul_description_read_header(intake->description, &span->text);
+	if (layout.has_header)
+	{
+		lines = haul_dialect_has_lines(position->dialect) ?
+					1 + haul_position_record(position).inner_lines :
+					0;
+		haul_rejects_note_header(intake->rejects, span->source, &span->text);
+	}
+
+	position->line = 0;
+	position->may_be_title =
+		!layout.has_header && haul_dialect_has_lines(position->dialect);
+	set_layout(intake, &layout);
+	return lines;
+}
+
+static void
+report_progress(HaulIntake *intake, int64 bytes_read)
+{
+	const HaulStore *store = intake->store;
+
+	intake->progress->bytes_read = bytes_read;
+	intake->progress->rows_loaded = store->writer->rows_loaded;
+	intake->progress->rows_excluded =
+		intake->rejects->count + store->blank_lines + store->writer->rows_filtered;
+	haul_progress_report(intake->progress);
+}
+
+void
+haul_intake_run(HaulIntake *intake)
+{
+	MemoryContext span_memory = AllocSetContextCreate(
+		CurrentMemoryContext, "pg_haul span", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext old_context = MemoryContextSwitchTo(span_memory);
+	HaulSpan span;
+	HaulBatch *batch;
+	int source = -1;
+	int64 line = 0;
+
+	report_progress(intake, 0);
+	while (haul_pipeline_next(intake->pipeline, &span, &batch))
+	{
+		int header_lines = -1;
+
+		if (span.source != source)
+			line = span.lines_skipped + 1;
+		source = span.source;
+
+		if (span.kind == HAUL_SPAN_TOO_LONG)
+			haul_position_report_too_long(intake->position, source, line);
+		if (span.kind == HAUL_SPAN_FIRST)
+			header_lines = begin_source(intake, &span);
+
+		if (header_lines >= 0)
+			line += header_lines;
+		else
+			line = haul_store_text(intake->store, source, line, span.text, batch);
+
+		intake->position->may_be_title = false;
+		report_progress(intake, span.bytes_read);
+		MemoryContextReset(span_memory);
+	}
+
+	/* Input with no record at all is still a statement on the table. */
+	if (intake->store->mapping == NULL)
+		set_layout(intake, &intake->description->stated);
+	MemoryContextSwitchTo(old_context);
+}

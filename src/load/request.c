@@ -1,0 +1,136 @@
+/*
+ * request.c
+ *		The arguments and the result that haul.load() and haul.transfer() share.
+ */
+#include "postgres.h"
+
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "portability/instr_time.h"
+#include "utils/builtins.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#include "common/arguments.h"
+#include "common/catalog.h"
+#include "load/request.h"
+#include "store/writer.h"
+
+#define MAX_BATCH_PAGES 4096
+
+/* The first of each is the default. */
+static const char *const modes[] = {"append", "replace", NULL};
+static const char *const log_modes[] = {"full", "none", NULL};
+static const char *const index_modes[] = {[HAUL_INDEX_BATCH] = "batch",
+										  [HAUL_INDEX_UPDATE] = "update",
+										  [HAUL_INDEX_INFO_OUTPUT] = "info-output",
+										  [HAUL_INDEX_SUPPRESS] = "suppress",
+										  NULL};
+
+static HaulLoadRequest
+read_request(FunctionCallInfo fcinfo)
+{
+	HaulLoadRequest request = {0};
+
+	request.target = haul_argument_target(fcinfo, HAUL_ARG_TARGET);
+	request.options =
+		PG_ARGISNULL(HAUL_ARG_OPTIONS) ? NULL : PG_GETARG_JSONB_P(HAUL_ARG_OPTIONS);
+
+	request.replace = haul_argument_choice(fcinfo, HAUL_ARG_MODE, "mode", modes) == 1;
+	request.unlogged =
+		haul_argument_choice(fcinfo, HAUL_ARG_LOG_MODE, "log_mode", log_modes) == 1;
+	if (request.unlogged && !request.replace)
+		haul_argument_refuse(
+			"log_mode \"none\" needs mode \"replace\", since a crash would also take the rows that the table has now");
+
+	request.index_mode =
+		haul_argument_choice(fcinfo, HAUL_ARG_INDEX_MODE, "index_mode", index_modes);
+	request.order_by = haul_argument_string(fcinfo, HAUL_ARG_ORDER_BY);
+	request.staging =
+		!PG_ARGISNULL(HAUL_ARG_STAGING) && PG_GETARG_BOOL(HAUL_ARG_STAGING);
+
+	request.workers = haul_argument_workers(fcinfo, HAUL_ARG_WORKERS);
+	request.batch_pages =
+		haul_argument_count(fcinfo, HAUL_ARG_BATCH_PAGES, "batch_pages",
+							HAUL_DEFAULT_BATCH_PAGES, MAX_BATCH_PAGES);
+
+	request.max_rejects =
+		PG_ARGISNULL(HAUL_ARG_MAX_REJECTS) ? 0 : PG_GETARG_INT64(HAUL_ARG_MAX_REJECTS);
+	if (request.max_rejects < -1)
+		haul_argument_refuse(
+			"\"max_rejects\" must be a number of records, or -1 for no limit");
+	request.min_rows = PG_ARGISNULL(HAUL_ARG_MIN_ROWS) ?
+						   request.replace :
+						   PG_GETARG_INT64(HAUL_ARG_MIN_ROWS);
+	if (request.min_rows < 0)
+		haul_argument_refuse("\"min_rows\" cannot be negative");
+	request.reject_file = haul_argument_string(fcinfo, HAUL_ARG_REJECT_FILE);
+
+	if (!PG_ARGISNULL(HAUL_ARG_COLUMNS) &&
+		(request.columns = haul_argument_strings(fcinfo, HAUL_ARG_COLUMNS)) == NIL)
+		haul_argument_refuse("\"columns\" cannot be empty");
+	return request;
+}
+
+static Datum
+join_notes(List *notes)
+{
+	StringInfoData joined;
+	ListCell *cell;
+
+	initStringInfo(&joined);
+	foreach(cell, notes)
+		appendStringInfo(&joined, "%s%s", joined.len > 0 ? "; " : "",
+						 (char *) lfirst(cell));
+	return CStringGetTextDatum(joined.data);
+}
+
+static void
+return_result(FunctionCallInfo fcinfo, const HaulLoadResult *result, instr_time elapsed)
+{
+	ReturnSetInfo *set = (ReturnSetInfo *) fcinfo->resultinfo;
+	Interval interval = {.time = (TimeOffset) INSTR_TIME_GET_MICROSEC(elapsed)};
+	Datum values[] = {Int64GetDatum(result->run_id),
+					  Int64GetDatum(result->rows_read),
+					  Int64GetDatum(result->rows_loaded),
+					  Int64GetDatum(result->rows_rejected),
+					  Int64GetDatum(result->rows_filtered),
+					  Int32GetDatum(result->indexes_pending),
+					  Int32GetDatum(result->workers),
+					  CStringGetTextDatum(result->writer),
+					  join_notes(result->notes),
+					  IntervalPGetDatum(&interval)};
+	bool isnull[lengthof(values)] = {[8] = result->notes == NIL};
+
+	if (set->setDesc->natts != lengthof(values))
+		elog(ERROR, "haul.load() is declared with the wrong result type");
+	tuplestore_putvalues(set->setResult, set->setDesc, values, isnull);
+}
+
+Datum
+haul_request_serve(FunctionCallInfo fcinfo, const char *name, int narguments,
+				   HaulLoadDriver driver)
+{
+	MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "pg_haul load",
+												 ALLOCSET_DEFAULT_SIZES);
+	MemoryContext old_context = MemoryContextSwitchTo(memory);
+	HaulLoadRequest request;
+	HaulLoadResult result;
+	instr_time start;
+	instr_time elapsed;
+
+	INSTR_TIME_SET_CURRENT(start);
+	InitMaterializedSRF(fcinfo, 0);
+	if (PG_NARGS() != narguments)
+		haul_catalog_report_altered(name);
+	request = read_request(fcinfo);
+	result = driver(fcinfo, &request);
+
+	INSTR_TIME_SET_CURRENT(elapsed);
+	INSTR_TIME_SUBTRACT(elapsed, start);
+	return_result(fcinfo, &result, elapsed);
+
+	MemoryContextSwitchTo(old_context);
+	MemoryContextDelete(memory);
+	return (Datum) 0;
+}

@@ -1,0 +1,40 @@
+/*
+ * request.h
+ *		The arguments and the result that haul.load() and haul.transfer() share.
+ */
+#ifndef HAUL_REQUEST_H
+#define HAUL_REQUEST_H
+
+#include "fmgr.h"
+
+#include "load/load.h"
+
+/* In the order of the declarations.  Each function's own arguments follow. */
+typedef enum HaulLoadArgument
+{
+	HAUL_ARG_TARGET,
+	HAUL_ARG_INPUT,
+	HAUL_ARG_MODE,
+	HAUL_ARG_WORKERS,
+	HAUL_ARG_COLUMNS,
+	HAUL_ARG_MAX_REJECTS,
+	HAUL_ARG_REJECT_FILE,
+	HAUL_ARG_MIN_ROWS,
+	HAUL_ARG_LOG_MODE,
+	HAUL_ARG_BATCH_PAGES,
+	HAUL_ARG_OPTIONS,
+	HAUL_ARG_INDEX_MODE,
+	HAUL_ARG_ORDER_BY,
+	HAUL_ARG_STAGING,
+	HAUL_FIRST_OWN_ARGUMENT
+} HaulLoadArgument;
+
+/* Gives the request its input, and runs it. */
+typedef HaulLoadResult (*HaulLoadDriver)(FunctionCallInfo fcinfo,
+										 HaulLoadRequest *request);
+
+/* The whole of the SQL function of that name, which has so many arguments. */
+extern Datum haul_request_serve(FunctionCallInfo fcinfo, const char *name,
+								int narguments, HaulLoadDriver driver);
+
+#endif /* HAUL_REQUEST_H */
