@@ -4,8 +4,6 @@
  */
 #include "postgres.h"
 
-#include "utils/row.h"
-
 #include "format/description.h"
 #include "format/fields.h"
 #include "io/rights.h"

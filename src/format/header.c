@@ -9,7 +9,7 @@
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "utils/formatting.h"
-#include "utils/row.h"
+#include "utils/rel.h"
 
 #include "common/guard.h"
 #include "common/names.h"

@@ -17,9 +17,11 @@ SELECT run_id, file, line, message FROM haul.rejects;
 SELECT * FROM haul.build_indexes('t');
 
 -- So is what 0.2.0 stored, and the update adds feeds.
+SELECT pg_get_function_arguments(oid) AS arguments FROM pg_proc WHERE prosrc = 'haul_load' \gset
 DROP EXTENSION pg_haul;
 CREATE EXTENSION pg_haul VERSION '0.2.0';
-SELECT indexes_pending FROM haul.load('t', program => 'echo 4', index_mode => 'suppress');
+CREATE FUNCTION load(:arguments) RETURNS SETOF haul.load_result AS 'pg_haul', 'haul_load' LANGUAGE C;
+SELECT indexes_pending FROM load('t', program => 'echo 4', index_mode => 'suppress');
 ALTER EXTENSION pg_haul UPDATE;
 SELECT * FROM haul.build_indexes('t');
 SELECT haul.create_feed('f', queue => true), haul.start_feed('f'),
