@@ -74,6 +74,8 @@ static const OptionInfo option_table[] = {
 	{"header", OPTION_HEADER, ANY, FIELD(header),
 	 CHOICES("auto", "match", "true", "false")},
 	{"skip", OPTION_COUNT, DELIMITED | FIXED, FIELD(skip)},
+	{"empty_rows", OPTION_CHOICE, ANY, FIELD(empty_rows),
+	 CHOICES("auto", "skip", "keep")},
 	{"compression", OPTION_CHOICE, ANY, FIELD(compression),
 	 CHOICES("auto", "gzip", "none")},
 	{"lob_dir", OPTION_STRING, ANY, FIELD(lob_dir)},

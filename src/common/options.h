@@ -47,6 +47,13 @@ typedef enum HaulEmpty
 	HAUL_EMPTY_REJECT
 } HaulEmpty;
 
+typedef enum HaulEmptyRows
+{
+	HAUL_EMPTY_ROWS_AUTO,
+	HAUL_EMPTY_ROWS_SKIP,
+	HAUL_EMPTY_ROWS_KEEP
+} HaulEmptyRows;
+
 typedef enum HaulRecordFormat
 {
 	HAUL_RECORDS_AUTO,
@@ -146,6 +153,7 @@ typedef struct HaulOptions
 	char *escape;
 	HaulHeader header;
 	int skip;
+	HaulEmptyRows empty_rows;
 	HaulCompression compression;
 	char *lob_dir;
 	bool manifest;
