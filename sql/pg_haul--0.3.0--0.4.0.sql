@@ -7,6 +7,12 @@ DROP FUNCTION haul.load(regclass, text, text, integer, text[], bigint, text, big
 DROP FUNCTION haul.load(regclass, text[], text, integer, text[], bigint, text, bigint,
                         text, integer, text, jsonb, text, text, boolean, regclass);
 
+ALTER TYPE haul.load_result
+    ADD ATTRIBUTE rows_inserted bigint,
+    ADD ATTRIBUTE rows_updated bigint,
+    ADD ATTRIBUTE rows_deleted bigint,
+    ADD ATTRIBUTE rows_unchanged bigint;
+
 -- The shared arguments are in the order of src/load/request.h.  The result is SETOF,
 -- because "SELECT (f()).*" would call a plain function once per column.
 DO $$
@@ -23,7 +29,15 @@ DECLARE
         options     jsonb DEFAULT NULL,
         index_mode  text DEFAULT 'batch',
         order_by    text DEFAULT NULL,
-        staging     boolean DEFAULT false
+        staging     boolean DEFAULT false,
+        map         jsonb DEFAULT NULL,
+        filter      text DEFAULT NULL,
+        key         text[] DEFAULT NULL,
+        op          text DEFAULT NULL,
+        identity    text DEFAULT 'store',
+        exception_table text DEFAULT NULL,
+        load_id     anycompatible DEFAULT NULL::text,
+        dry_run     boolean DEFAULT false
     $arguments$;
     f record;
 BEGIN

@@ -60,7 +60,8 @@ progress_type(const HaulSources *sources)
 static bool
 needs_table_alone(const HaulLoadRequest *request)
 {
-	return request->replace || haul_mode_leaves_pending(request->index_mode);
+	return request->mode == HAUL_LOAD_REPLACE ||
+		   haul_mode_leaves_pending(request->index_mode);
 }
 
 /* The target must not be open. */
@@ -76,7 +77,7 @@ take_table(Load *load)
 	GetCurrentCommandId(true);
 	CommandCounterIncrement();
 
-	if (request->replace)
+	if (request->mode == HAUL_LOAD_REPLACE)
 		haul_replace_empty(request->target);
 
 	/* Entries that are out of date would seem current once the indexes wait again. */
@@ -97,7 +98,7 @@ create_writer(Load *load, List *order_by)
 		!haul_orphans_are_possible(load->target))
 		return haul_writer_create(&load->writing);
 
-	if (request->staging && request->replace)
+	if (request->staging && request->mode == HAUL_LOAD_REPLACE)
 		screening = HAUL_SCREEN_KEYS_AS_IF_EMPTY;
 	else if (!request->staging && request->max_rejects == 0)
 		screening = HAUL_SCREEN_NOTHING;
@@ -262,7 +263,8 @@ haul_load_run(const HaulLoadRequest *request)
 
 	PreventCommandIfReadOnly("haul.load()");
 	PreventCommandIfParallelMode("haul.load()");
-	haul_target_check(request->target, request->replace, request->index_mode);
+	haul_target_check(request->target, request->mode == HAUL_LOAD_REPLACE,
+					  request->index_mode);
 
 	/* Two loads that both went on from a shared lock to an exclusive one would
 	 * deadlock. */
@@ -271,7 +273,7 @@ haul_load_run(const HaulLoadRequest *request)
 	else
 		take_table(&load);
 
-	result.run_id = haul_catalog_next_run_id();
+	result.run_id = request->run_id != 0 ? request->run_id : haul_catalog_next_run_id();
 	prepare(&load, result.run_id);
 
 	error_context_stack = &callback;

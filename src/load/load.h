@@ -9,16 +9,25 @@
 #include "format/header.h"
 #include "index/mode.h"
 #include "io/source.h"
+#include "store/mode.h"
+
+typedef enum HaulIdentity
+{
+	HAUL_IDENTITY_STORE,
+	HAUL_IDENTITY_KEEP,
+	HAUL_IDENTITY_GENERATE
+} HaulIdentity;
 
 typedef struct HaulLoadRequest
 {
+	int64 run_id; /* 0 for the next */
 	Oid target;
 	HaulSources *sources;
 	Oid layout;				   /* a foreign table, or InvalidOid */
 	const HaulRowType *fields; /* in place of one, if the source tells its own */
 	Jsonb *options;			   /* or NULL */
 	List *columns;			   /* C strings, or NULL for a field to leave out */
-	bool replace;
+	HaulLoadMode mode;
 	bool unlogged;
 	HaulIndexMode index_mode;
 	const char *order_by;
@@ -28,6 +37,15 @@ typedef struct HaulLoadRequest
 	int64 max_rejects;
 	int64 min_rows;
 	const char *reject_file;
+	const char *exception_table;
+
+	Jsonb *map; /* or NULL */
+	const char *filter;
+	const char *op;
+	List *key; /* C strings; NIL for the primary key */
+	HaulIdentity identity;
+	const char *load_id;
+	bool dry_run;
 } HaulLoadRequest;
 
 typedef struct HaulLoadResult
@@ -37,6 +55,7 @@ typedef struct HaulLoadResult
 	int64 rows_loaded;
 	int64 rows_rejected;
 	int64 rows_filtered;
+	HaulChangeCounts changes;
 	int indexes_pending;
 	int workers;
 	const char *writer;

@@ -8,6 +8,8 @@
 #include "miscadmin.h"
 #include "portability/instr_time.h"
 #include "utils/builtins.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
@@ -19,13 +21,76 @@
 #define MAX_BATCH_PAGES 4096
 
 /* The first of each is the default. */
-static const char *const modes[] = {"append", "replace", NULL};
+static const char *const modes[] = {[HAUL_LOAD_APPEND] = "append",
+									[HAUL_LOAD_REPLACE] = "replace",
+									[HAUL_LOAD_UPSERT] = "upsert",
+									[HAUL_LOAD_UPDATE] = "update",
+									[HAUL_LOAD_DELETE] = "delete",
+									[HAUL_LOAD_CHANGES] = "changes",
+									NULL};
+static const char *const identities[] = {[HAUL_IDENTITY_STORE] = "store",
+										 [HAUL_IDENTITY_KEEP] = "keep",
+										 [HAUL_IDENTITY_GENERATE] = "generate",
+										 NULL};
 static const char *const log_modes[] = {"full", "none", NULL};
 static const char *const index_modes[] = {[HAUL_INDEX_BATCH] = "batch",
 										  [HAUL_INDEX_UPDATE] = "update",
 										  [HAUL_INDEX_INFO_OUTPUT] = "info-output",
 										  [HAUL_INDEX_SUPPRESS] = "suppress",
 										  NULL};
+
+/* It may be of any type, so that numbers and dates need no quotes. */
+static char *
+read_load_id(FunctionCallInfo fcinfo)
+{
+	Oid type = get_fn_expr_argtype(fcinfo->flinfo, HAUL_ARG_LOAD_ID);
+	int settings;
+	Oid output;
+	bool is_varlena;
+	char *id;
+
+	if (PG_ARGISNULL(HAUL_ARG_LOAD_ID))
+		return NULL;
+
+	/* A rerun must spell it the same, whatever its session's settings. */
+	settings = NewGUCNestLevel();
+	set_config_option("datestyle", "ISO", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE,
+					  true, 0, false);
+	set_config_option("timezone", "UTC", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE,
+					  true, 0, false);
+	getTypeOutputInfo(type, &output, &is_varlena);
+	id = OidOutputFunctionCall(output, PG_GETARG_DATUM(HAUL_ARG_LOAD_ID));
+	AtEOXact_GUC(true, settings);
+	return id;
+}
+
+static void
+read_shaping(FunctionCallInfo fcinfo, HaulLoadRequest *request)
+{
+	request->map = PG_ARGISNULL(HAUL_ARG_MAP) ? NULL : PG_GETARG_JSONB_P(HAUL_ARG_MAP);
+	request->filter = haul_argument_string(fcinfo, HAUL_ARG_FILTER);
+	request->identity =
+		haul_argument_choice(fcinfo, HAUL_ARG_IDENTITY, "identity", identities);
+
+	request->op = haul_argument_string(fcinfo, HAUL_ARG_OP);
+	if (request->mode == HAUL_LOAD_CHANGES && request->op == NULL)
+		haul_argument_refuse(
+			"mode \"changes\" needs \"op\", an expression that gives I, U or D for each record");
+	if (request->mode != HAUL_LOAD_CHANGES && request->op != NULL)
+		haul_argument_refuse("\"op\" is only for mode \"changes\"");
+
+	if (haul_mode_is_keyed(request->mode) && request->order_by != NULL)
+		haul_argument_refuse(
+			"\"order_by\" is only for the modes \"append\" and \"replace\"");
+	if (PG_ARGISNULL(HAUL_ARG_KEY))
+		return;
+	if (!haul_mode_is_keyed(request->mode))
+		haul_argument_refuse(
+			"\"key\" is only for the modes \"upsert\", \"update\", \"delete\" and \"changes\"");
+	request->key = haul_argument_strings(fcinfo, HAUL_ARG_KEY);
+	if (request->key == NIL || list_member_ptr(request->key, NULL))
+		haul_argument_refuse("\"key\" cannot be empty or hold a null");
+}
 
 static HaulLoadRequest
 read_request(FunctionCallInfo fcinfo)
@@ -36,10 +101,10 @@ read_request(FunctionCallInfo fcinfo)
 	request.options =
 		PG_ARGISNULL(HAUL_ARG_OPTIONS) ? NULL : PG_GETARG_JSONB_P(HAUL_ARG_OPTIONS);
 
-	request.replace = haul_argument_choice(fcinfo, HAUL_ARG_MODE, "mode", modes) == 1;
+	request.mode = haul_argument_choice(fcinfo, HAUL_ARG_MODE, "mode", modes);
 	request.unlogged =
 		haul_argument_choice(fcinfo, HAUL_ARG_LOG_MODE, "log_mode", log_modes) == 1;
-	if (request.unlogged && !request.replace)
+	if (request.unlogged && request.mode != HAUL_LOAD_REPLACE)
 		haul_argument_refuse(
 			"log_mode \"none\" needs mode \"replace\", since a crash would also take the rows that the table has now");
 
@@ -60,7 +125,7 @@ read_request(FunctionCallInfo fcinfo)
 		haul_argument_refuse(
 			"\"max_rejects\" must be a number of records, or -1 for no limit");
 	request.min_rows = PG_ARGISNULL(HAUL_ARG_MIN_ROWS) ?
-						   request.replace :
+						   request.mode == HAUL_LOAD_REPLACE :
 						   PG_GETARG_INT64(HAUL_ARG_MIN_ROWS);
 	if (request.min_rows < 0)
 		haul_argument_refuse("\"min_rows\" cannot be negative");
@@ -69,6 +134,12 @@ read_request(FunctionCallInfo fcinfo)
 	if (!PG_ARGISNULL(HAUL_ARG_COLUMNS) &&
 		(request.columns = haul_argument_strings(fcinfo, HAUL_ARG_COLUMNS)) == NIL)
 		haul_argument_refuse("\"columns\" cannot be empty");
+
+	request.exception_table = haul_argument_string(fcinfo, HAUL_ARG_EXCEPTION_TABLE);
+	request.load_id = read_load_id(fcinfo);
+	request.dry_run =
+		!PG_ARGISNULL(HAUL_ARG_DRY_RUN) && PG_GETARG_BOOL(HAUL_ARG_DRY_RUN);
+	read_shaping(fcinfo, &request);
 	return request;
 }
 
@@ -99,7 +170,12 @@ return_result(FunctionCallInfo fcinfo, const HaulLoadResult *result, instr_time 
 					  Int32GetDatum(result->workers),
 					  CStringGetTextDatum(result->writer),
 					  join_notes(result->notes),
-					  IntervalPGetDatum(&interval)};
+					  IntervalPGetDatum(&interval),
+					  Int64GetDatum(result->rows_loaded - result->changes.updated -
+									result->changes.deleted),
+					  Int64GetDatum(result->changes.updated),
+					  Int64GetDatum(result->changes.deleted),
+					  Int64GetDatum(result->changes.unchanged)};
 	bool isnull[lengthof(values)] = {[8] = result->notes == NIL};
 
 	if (set->setDesc->natts != lengthof(values))

@@ -18,9 +18,10 @@ SELECT * FROM haul.build_indexes('t');
 
 -- So is what 0.2.0 stored, and the update adds feeds.
 SELECT pg_get_function_arguments(oid) AS arguments FROM pg_proc WHERE prosrc = 'haul_load' \gset
+CREATE TABLE result (LIKE haul.load_result);
 DROP EXTENSION pg_haul;
 CREATE EXTENSION pg_haul VERSION '0.2.0';
-CREATE FUNCTION load(:arguments) RETURNS SETOF haul.load_result AS 'pg_haul', 'haul_load' LANGUAGE C;
+CREATE FUNCTION load(:arguments) RETURNS SETOF result AS 'pg_haul', 'haul_load' LANGUAGE C;
 SELECT indexes_pending FROM load('t', program => 'echo 4', index_mode => 'suppress');
 ALTER EXTENSION pg_haul UPDATE;
 SELECT * FROM haul.build_indexes('t');
