@@ -17,9 +17,9 @@
 #include "feed/process.h"
 #include "io/rights.h"
 #include "io/stream.h"
+#include "value/encoding.h"
 
 #define READ_SIZE (64 * 1024)
-#define UTF8_BOM "\xef\xbb\xbf"
 
 /* The last file may end in mid-line if it was written to so lately. */
 #define UNFINISHED_SECONDS 5
@@ -231,10 +231,10 @@ parse_line(void *argument)
 				 errmsg("the line is longer than pg_haul.max_record_size (%d kB)",
 						haul_max_record_size)));
 
-	if (len >= (int) strlen(UTF8_BOM) && memcmp(text, UTF8_BOM, strlen(UTF8_BOM)) == 0)
+	if (len >= HAUL_UTF8_BOM_LEN && memcmp(text, HAUL_UTF8_BOM, HAUL_UTF8_BOM_LEN) == 0)
 	{
-		text += strlen(UTF8_BOM);
-		len -= (int) strlen(UTF8_BOM);
+		text += HAUL_UTF8_BOM_LEN;
+		len -= HAUL_UTF8_BOM_LEN;
 	}
 	while (len > 0 && isspace((unsigned char) text[len - 1]))
 		len--;

@@ -20,9 +20,6 @@
 #include "io/recode.h"
 #include "value/codec.h"
 
-#define UTF8_BOM "\xef\xbb\xbf"
-#define UTF8_BOM_LEN 3
-
 /* The header of COPY's binary format: this, flags, and the length of an extension. */
 #define COPY_SIGNATURE "PGCOPY\n\377\r\n"
 #define COPY_HEADER_LEN ((int) (sizeof(COPY_SIGNATURE) + 2 * sizeof(uint32)))
@@ -148,7 +145,7 @@ skip_byte_order_mark(HaulReader *reader)
 	const HaulText *unread = &reader->unread;
 	int encoding = reader->config.dialect.encoding.id;
 
-	fill(reader, Max(reader->config.chunk_size, UTF8_BOM_LEN));
+	fill(reader, Max(reader->config.chunk_size, HAUL_UTF8_BOM_LEN));
 
 	/* From a server, those bytes are part of a value. */
 	if (reader->source->kind == HAUL_SOURCE_REMOTE)
@@ -160,7 +157,7 @@ skip_byte_order_mark(HaulReader *reader)
 							   reader->source->label),
 						errhint("Set the option \"encoding\" to \"UTF-16\".")));
 
-	if (!starts_with(unread, UTF8_BOM, UTF8_BOM_LEN))
+	if (!starts_with(unread, HAUL_UTF8_BOM, HAUL_UTF8_BOM_LEN))
 		return;
 	if (encoding != PG_UTF8 && encoding != PG_SQL_ASCII)
 		ereport(
@@ -170,7 +167,7 @@ skip_byte_order_mark(HaulReader *reader)
 				 "\"%s\" begins with the byte order mark of UTF-8, but is being read as %s",
 				 reader->source->label, reader->config.dialect.encoding.name),
 			 errhint("Set the option \"encoding\" to \"UTF8\".")));
-	consume(reader, UTF8_BOM_LEN);
+	consume(reader, HAUL_UTF8_BOM_LEN);
 }
 
 static inline bool

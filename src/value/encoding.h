@@ -9,6 +9,9 @@
 
 #define HAUL_FOREIGN_ENCODING (-1)
 
+#define HAUL_UTF8_BOM "\xef\xbb\xbf"
+#define HAUL_UTF8_BOM_LEN 3
+
 /* Holds no pointers. */
 typedef struct HaulEncoding
 {
