@@ -4,7 +4,12 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_collation.h"
+#include "common/string.h"
 #include "lib/stringinfo.h"
+#include "mb/pg_wchar.h"
+#include "utils/builtins.h"
+#include "utils/formatting.h"
 #include "utils/varlena.h"
 
 #include "common/names.h"
@@ -52,4 +57,29 @@ haul_names_choose(const char *name, const char *value, const char *const *choice
 	ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 					errmsg("invalid value for \"%s\": \"%s\"", name, value),
 					errhint("Valid values are %s.", listed.data)));
+}
+
+char *
+haul_names_fold(const char *name)
+{
+	if (GetDatabaseEncoding() == PG_UTF8 && !pg_is_ascii(name))
+		name = TextDatumGetCString(DirectFunctionCall2(unicode_normalize_func,
+													   CStringGetTextDatum(name),
+													   CStringGetTextDatum("NFKC")));
+	return str_tolower(name, strlen(name), DEFAULT_COLLATION_OID);
+}
+
+char *
+haul_names_loose_form(const char *name)
+{
+	char *form = haul_names_fold(name);
+	char *out = form;
+
+	for (const char *in = form; *in != '\0'; in++)
+	{
+		if (strchr(" \t\r\n_-", *in) == NULL)
+			*out++ = *in;
+	}
+	*out = '\0';
+	return form;
 }

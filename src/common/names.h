@@ -17,4 +17,13 @@ extern const char *haul_names_nearest(const char *word, const List *candidates);
 extern int haul_names_choose(const char *name, const char *value,
 							 const char *const *choices);
 
+/* No longer field can be a column's name, however it is spaced. */
+#define HAUL_MAX_NAME_LEN (4 * NAMEDATALEN)
+
+/* In lower case, and with each accented letter and each space spelled in one way. */
+extern char *haul_names_fold(const char *name);
+
+/* "Order ID", "order-id" and "order_id" all become "orderid". */
+extern char *haul_names_loose_form(const char *name);
+
 #endif /* HAUL_NAMES_H */

@@ -43,6 +43,8 @@ typedef enum OptionType
 #define COLUMN_ONLY (1 << 8)
 #define WRAPPER_ONLY (1 << 9)
 #define WRITING_ONLY (1 << 10)
+#define READING_ONLY (1 << 11)
+#define SPELLED (ANY | READING_ONLY)
 
 typedef struct OptionInfo
 {
@@ -75,7 +77,7 @@ static const OptionInfo option_table[] = {
 	 CHOICES("auto", "match", "true", "false")},
 	{"skip", OPTION_COUNT, DELIMITED | FIXED, FIELD(skip)},
 	{"empty_rows", OPTION_CHOICE, ANY, FIELD(empty_rows),
-	 CHOICES("auto", "skip", "keep")},
+	 CHOICES("auto", "skip", "keep", "skip_blank")},
 	{"compression", OPTION_CHOICE, ANY, FIELD(compression),
 	 CHOICES("auto", "gzip", "none")},
 	{"lob_dir", OPTION_STRING, ANY, FIELD(lob_dir)},
@@ -119,11 +121,16 @@ static const OptionInfo option_table[] = {
 	{"force_quote", OPTION_COLUMN_FLAG, CSV | WRITING_ONLY, FIELD(values.force_quote)},
 	{"lob_mode", OPTION_CHOICE, ANY, FIELD(values.lob_mode),
 	 CHOICES("auto", "file", "inline", "none")},
+	{"decimal", OPTION_STRING, SPELLED, FIELD(values.decimal)},
+	{"thousands", OPTION_STRING, SPELLED, FIELD(values.thousands)},
+	{"date_format", OPTION_STRING, SPELLED, FIELD(values.date_format)},
+	{"timestamp_format", OPTION_STRING, SPELLED, FIELD(values.timestamp_format)},
+	{"time_zone", OPTION_STRING, SPELLED, FIELD(values.time_zone)},
 	{"byte_order", OPTION_CHOICE, FIXED | HIRDB, FIELD(values.byte_order),
 	 CHOICES("auto", "little", "big")},
 	{"float_format", OPTION_CHOICE, FIXED | HIRDB, FIELD(values.float_format),
 	 CHOICES("auto", "ieee", "ibm")},
-	{"trim", OPTION_CHOICE, FIXED | HIRDB, FIELD(values.trim),
+	{"trim", OPTION_CHOICE, DELIMITED | FIXED | HIRDB, FIELD(values.trim),
 	 CHOICES("auto", "none", "trailing", "both")},
 	{"padding", OPTION_STRING, FIXED | HIRDB, FIELD(values.padding)},
 	{"null_if_blank", OPTION_COLUMN_FLAG, FIXED | HIRDB, FIELD(values.null_if_blank)},
@@ -476,6 +483,9 @@ check_suits_format(const HaulOptions *options, const OptionInfo *option)
 	if ((option->uses & WRITING_ONLY) && !options->is_for_writing)
 		haul_argument_refuse(
 			psprintf("option \"%s\" is only for writing a file", option->name));
+	if ((option->uses & READING_ONLY) && options->is_for_writing)
+		haul_argument_refuse(
+			psprintf("option \"%s\" is only for reading a file", option->name));
 }
 
 /* Fills in the defaults that depend on the format, and checks the whole. */
@@ -635,6 +645,15 @@ bool
 haul_options_given(const HaulOptions *options, const char *name)
 {
 	return (options->given & bit_of(find_option(name))) != 0;
+}
+
+bool
+haul_options_are_exact(const HaulOptions *options)
+{
+	return options->empty_rows == HAUL_EMPTY_ROWS_KEEP &&
+		   options->header != HAUL_HEADER_AUTO &&
+		   (options->format != HAUL_FORMAT_CSV ||
+			haul_options_given(options, "delimiter"));
 }
 
 List *

@@ -51,7 +51,8 @@ typedef enum HaulEmptyRows
 {
 	HAUL_EMPTY_ROWS_AUTO,
 	HAUL_EMPTY_ROWS_SKIP,
-	HAUL_EMPTY_ROWS_KEEP
+	HAUL_EMPTY_ROWS_KEEP,
+	HAUL_EMPTY_ROWS_SKIP_BLANK
 } HaulEmptyRows;
 
 typedef enum HaulRecordFormat
@@ -124,11 +125,18 @@ typedef struct HaulValueOptions
 	bool force_quote;
 	char *encoding;
 	HaulLobMode lob_mode;
+	HaulTrim trim;
+
+	/* How numbers and dates are spelled; NULL if that is not stated. */
+	char *decimal;
+	char *thousands;
+	char *date_format;
+	char *timestamp_format;
+	char *time_zone;
 
 	/* For formats other than csv and text. */
 	HaulByteOrder byte_order;
 	HaulFloatFormat float_format;
-	HaulTrim trim;
 	bool null_if_blank;
 	char *sentinel;
 	char *padding;
@@ -207,6 +215,9 @@ extern HaulOptions *haul_options_validate(List *definitions, bool of_column);
 
 /* Did the user set it, for the whole file? */
 extern bool haul_options_given(const HaulOptions *options, const char *name);
+
+/* Do they leave nothing about the lines of a delimited file to be found out? */
+extern bool haul_options_are_exact(const HaulOptions *options);
 
 /* The names (C strings) of the columns that have options of their own. */
 extern List *haul_options_columns(const HaulOptions *options);

@@ -56,6 +56,7 @@ sample_record_size(Estimate *estimate, const HaulSources *sources)
 	double bytes = 0;
 
 	config.chunk_size = Min(config.chunk_size, 32 * 1024);
+	config.search.is_needed = false;
 	reader = haul_reader_create(&config, &first);
 	for (int i = 0; i < (estimate->can_split || i == 0 ? 2 : 32) &&
 					haul_reader_next(reader, &span) && span.kind != HAUL_SPAN_TOO_LONG;

@@ -42,7 +42,7 @@ struct HaulRowScan
 {
 	const HaulForeignTable *table;
 	TupleDesc desc;
-	const HaulDescription *description;
+	HaulDescription *description;
 	const Bitmapset *wanted;
 	List *filters;
 	List *name_filters;
@@ -66,6 +66,7 @@ struct HaulRowScan
 	Column **by_number;
 	Bitmapset *fieldless; /* metadata, and what the file's header does not name */
 
+	HaulSpan span;
 	Datum file_name;
 	bool is_counted; /* if not, lines count from the start of the span */
 	int64 next_line;
@@ -170,12 +171,15 @@ set_layout(HaulRowScan *scan, const HaulLayout *layout)
 		scan->fieldless = bms_del_member(scan->fieldless, number);
 	}
 
-	splitter->nwanted = scan->ncolumns;
-	splitter->wanted = scan->ncolumns <= layout->nfields / 2 ?
-						   palloc(sizeof(int) * scan->ncolumns) :
+	/* Spare fields are always looked at, to see that they are blank. */
+	splitter->nwanted = scan->ncolumns + layout->separation.spare_fields;
+	splitter->wanted = splitter->nwanted <= layout->nfields / 2 ?
+						   palloc(sizeof(int) * splitter->nwanted) :
 						   NULL;
-	for (int i = 0; splitter->wanted != NULL && i < scan->ncolumns; i++)
-		splitter->wanted[i] = scan->columns[i].field;
+	for (int i = 0; splitter->wanted != NULL && i < splitter->nwanted; i++)
+		splitter->wanted[i] = i < scan->ncolumns ?
+								  scan->columns[i].field :
+								  layout->nfields - splitter->nwanted + i;
 	MemoryContextSwitchTo(old_context);
 }
 
@@ -223,8 +227,7 @@ static void
 read_header(void *argument)
 {
 	HaulRowScan *scan = argument;
-	HaulLayout layout =
-		haul_description_read_header(scan->description, &scan->position.text);
+	HaulLayout layout = haul_description_begin_source(scan->description, &scan->span);
 
 	set_layout(scan, &layout);
 	scan->layout.has_header = layout.has_header;
@@ -236,6 +239,14 @@ report_too_long(void *argument)
 	HaulPosition *position = argument;
 
 	haul_position_report_too_long(position, position->source, position->line);
+}
+
+/* A rescan would say the same again. */
+static bool
+tells_of_lines(const HaulRowScan *scan)
+{
+	return !scan->has_restarted &&
+		   scan->table->options->log_verbosity != HAUL_LOG_SILENT;
 }
 
 /* Returns false if the span has no record for us. */
@@ -250,6 +261,9 @@ begin_file(HaulRowScan *scan)
 
 	scan->next_record = 0;
 	run_at_position(scan, read_header, scan);
+	if (scan->files.is_claimed && tells_of_lines(scan))
+		haul_top_report_titles(&scan->span.top, scan->files.current.items->label,
+							   scan->next_line);
 	if (scan->layout.has_header && haul_dialect_has_lines(position->dialect))
 		scan->next_line += 1 + haul_position_record(position).inner_lines;
 	return !scan->layout.has_header && scan->files.is_claimed;
@@ -259,23 +273,23 @@ static bool
 next_span(HaulRowScan *scan)
 {
 	HaulPosition *position = &scan->position;
-	HaulSpan span;
+	HaulSpan *span = &scan->span;
 
-	while (haul_files_next(&scan->files, &span))
+	while (haul_files_next(&scan->files, span))
 	{
-		scan->is_counted = span.kind == HAUL_SPAN_FIRST || !scan->files.is_split;
-		if (span.kind == HAUL_SPAN_FIRST || span.text.position == 1 ||
+		scan->is_counted = span->kind == HAUL_SPAN_FIRST || !scan->files.is_split;
+		if (span->kind == HAUL_SPAN_FIRST || span->text.position == 1 ||
 			!scan->is_counted)
-			scan->next_line = span.lines_skipped + 1;
+			scan->next_line = span->lines_skipped + 1;
 
 		haul_position_set_line(position, scan->files.source, scan->next_line);
-		position->text = span.text;
+		position->text = span->text;
 		position->offset = 0;
-		if (span.kind == HAUL_SPAN_TOO_LONG)
+		if (span->kind == HAUL_SPAN_TOO_LONG)
 			run_at_position(scan, report_too_long, position);
-		if (span.kind != HAUL_SPAN_FIRST || begin_file(scan))
+		if (span->kind != HAUL_SPAN_FIRST || begin_file(scan))
 		{
-			haul_group_begin(&scan->group, &span.text);
+			haul_group_begin(&scan->group, &span->text);
 			return true;
 		}
 		ResetExprContext(scan->context);
@@ -309,6 +323,16 @@ parse_column(HaulRowScan *scan, Column *column)
 	scan->awkward |= column->declined;
 }
 
+static bool
+is_numbered(const HaulRowScan *scan, const HaulRecord *record)
+{
+	const HaulDialect *dialect = scan->position.dialect;
+
+	return dialect->framing == HAUL_FRAMING_DELIMITED ?
+			   !haul_split_is_skipped(dialect, record, scan->layout.nfields) :
+			   record->text_len > 0 || record->fault != HAUL_FAULT_LEFT_OUT;
+}
+
 static void
 number_rows(HaulRowScan *scan)
 {
@@ -320,7 +344,8 @@ number_rows(HaulRowScan *scan)
 
 		scan->lines[row] = scan->next_line;
 		scan->next_line += 1 + record->inner_lines;
-		scan->next_record += record->text_len > 0 || scan->layout.nfields == 1;
+		scan->next_record +=
+			(group->regular & HAUL_ROW_BIT(row)) != 0 || is_numbered(scan, record);
 		scan->records[row] = scan->next_record;
 	}
 }
@@ -371,7 +396,7 @@ take_step(void *argument)
 	HaulRowScan *scan = step->scan;
 	HaulGroup *group = &scan->group;
 	HaulPosition *position = &scan->position;
-	const HaulRecord *record = &group->records[scan->row];
+	HaulRecord *record = &group->records[scan->row];
 	Column *column = step->column;
 	HaulFieldMeaning meaning;
 	HaulField field;
@@ -508,6 +533,9 @@ report_skipped(HaulRowScan *scan)
 							   scan->skipped, (long long) scan->skipped,
 							   RelationGetRelationName(scan->table->rel))));
 	scan->skipped = 0;
+
+	if (tells_of_lines(scan))
+		haul_position_report_empty_rows(&scan->position, scan->files.shares == NULL);
 }
 
 static bool

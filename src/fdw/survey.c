@@ -2,120 +2,65 @@
  * survey.c
  *		Find the names and types of a delimited file's columns, from all its records.
  *
- * A type fits if its native parser takes every value.  Those know only spellings that
- * no setting can change, so nothing is guessed: 03/04/2026 stays text.
+ * Which type fits the values of a column is for findings.c to say.
  */
 #include "postgres.h"
 
 #include "access/htup_details.h"
 #include "catalog/heap.h"
-#include "catalog/pg_collation.h"
 #include "catalog/pg_type.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
-#include "utils/formatting.h"
-#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
+#include "common/names.h"
+#include "fdw/findings.h"
 #include "fdw/survey.h"
 #include "format/field.h"
 #include "format/reader.h"
 #include "store/position.h"
 
-/* No value of these is longer. */
-#define MAX_TYPED_LEN 64
-
-/* The first that fits is chosen. */
-static const Oid candidates[] = {BOOLOID,	INT4OID, INT8OID,	   NUMERICOID,
-								 FLOAT8OID, DATEOID, TIMESTAMPOID, TIMESTAMPTZOID,
-								 TIMEOID,	UUIDOID};
-
-#define NCANDIDATES ((int) lengthof(candidates))
-#define ALL_CANDIDATES ((1 << NCANDIDATES) - 1)
-
-/* What the values of a column have in common. */
-typedef struct Findings
+typedef struct Column
 {
-	int fitting; /* a set of candidates */
-	bool has_value;
-} Findings;
+	char *name; /* the first record's value, or an empty string */
+	HaulFieldFormat format;
+	HaulDecoder decoder;
+	HaulTypeTest test;
+	HaulFindings in_first; /* in the first record of each file */
+	HaulFindings in_rest;
+} Column;
 
 typedef struct Survey
 {
 	const HaulOptions *options;
+	HaulReaderConfig config; /* its dialect is that of the current file */
 	HaulPosition position;
-	HaulDecoder decoder;
-	HaulCodec codecs[NCANDIDATES];
 	HaulRecord record;
+	MemoryContext file_memory;
 
-	HaulLayout layout;	/* only its number of fields means anything */
-	char **names;		/* the first record's values, or empty strings */
-	Findings *in_first; /* for each column, in the first record of each file */
-	Findings *in_rest;
+	HaulTop top;
+	bool awaits_first; /* record of the current file? */
+	bool has_titles;
+
+	HaulLayout layout; /* only its number of fields means anything */
+	Column *columns;
+	int ncolumns; /* without those that only a delimiter at each line's end makes */
 	const char *other_file; /* one whose first record is not the same, or NULL */
 } Survey;
 
-/* Codes such as 007 and +4930123 are text, and so is a column of y and n. */
-static bool
-would_change(Oid type, const HaulField *field)
-{
-	const int date_len = 10;
-	const char *digits = field->data + (field->data[0] == '-');
-
-	if (type == BOOLOID)
-		return !strchr("tTfF", field->data[0]);
-	if (type == TIMESTAMPOID)
-		return field->len > date_len && strpbrk(field->data + date_len, "+-Zz") != NULL;
-	if (type != INT4OID && type != INT8OID && type != NUMERICOID && type != FLOAT8OID)
-		return false;
-	return digits[0] == '+' || (digits[0] == '0' && isdigit((unsigned char) digits[1]));
-}
-
-/* Returns those of the candidates that the value fits. */
-static int
-narrow(const Survey *survey, int fitting, const HaulField *value)
-{
-	char text[MAX_TYPED_LEN + HAUL_TEXT_PADDING + 1] = {0};
-	HaulField field = {text, value->len};
-
-	if (value->len == 0 || value->len > MAX_TYPED_LEN)
-		return 0;
-	memcpy(text, value->data, value->len);
-
-	for (int i = 0; i < NCANDIDATES; i++)
-	{
-		uint64 space[128];
-		char *end = (char *) space;
-		Datum datum;
-		HaulCells cell = {.fields = &field, .values = &datum, .ends = &end};
-
-		if ((fitting >> i & 1) &&
-			(would_change(candidates[i], &field) ||
-			 survey->codecs[i].parse(&survey->codecs[i], 1, &cell) != 0))
-			fitting &= ~(1 << i);
-	}
-	return fitting;
-}
-
 static void
-look_at_values(Survey *survey, Findings *findings)
+look_at_values(Survey *survey, bool is_first)
 {
 	for (int i = 0; i < survey->layout.nfields; i++)
 	{
+		Column *column = &survey->columns[i];
+		HaulFindings *findings = is_first ? &column->in_first : &column->in_rest;
 		HaulField field = survey->record.fields[i];
 
-		if (findings[i].fitting != 0 &&
-			haul_field_decode(&survey->decoder, &field) == HAUL_FIELD_VALUE)
-			findings[i] = (Findings){narrow(survey, findings[i].fitting, &field), true};
+		if (findings->fitting != 0 &&
+			haul_field_decode(&column->decoder, &field) == HAUL_FIELD_VALUE)
+			haul_findings_add(findings, &column->test, field);
 	}
-}
-
-static Oid
-type_of(Findings findings)
-{
-	return findings.has_value && findings.fitting != 0 ?
-			   candidates[pg_rightmost_one_pos32(findings.fitting)] :
-			   TEXTOID;
 }
 
 /* A header has no typed value.  It is all words, or has a word over typed values. */
@@ -125,21 +70,23 @@ has_header(const Survey *survey)
 	bool all_words = true;
 	bool stands_out = false;
 
-	if (survey->options->header != HAUL_HEADER_AUTO)
+	if (survey->options->header != HAUL_HEADER_AUTO || survey->has_titles)
 		return survey->options->header != HAUL_HEADER_FALSE;
 
-	for (int i = 0; i < survey->layout.nfields; i++)
+	for (const Column *column = survey->columns;
+		 column < survey->columns + survey->ncolumns; column++)
 	{
-		const char *name = survey->names[i];
-		Oid type = type_of(survey->in_first[i]);
+		const char *name = column->name;
+		Oid type = haul_findings_likely_type(column->in_first);
+		Oid below = haul_findings_likely_type(column->in_rest);
 		bool is_word = name[0] != '\0' && !isdigit((unsigned char) name[0]);
 
 		/* "t" and "f" are usual names. */
-		if (type != TEXTOID && (type != BOOLOID || name[0] == '\0' || name[1] != '\0' ||
-								type_of(survey->in_rest[i]) == BOOLOID))
+		if (type != TEXTOID &&
+			(type != BOOLOID || name[0] == '\0' || name[1] != '\0' || below == BOOLOID))
 			return false;
 		all_words &= is_word;
-		stands_out |= is_word && type_of(survey->in_rest[i]) != TEXTOID;
+		stands_out |= is_word && below != TEXTOID;
 	}
 	return all_words || stands_out;
 }
@@ -149,53 +96,134 @@ read_name(Survey *survey, int number)
 {
 	HaulField field = survey->record.fields[number];
 
-	return haul_field_decode(&survey->decoder, &field) == HAUL_FIELD_VALUE ?
-			   pnstrdup(field.data, field.len) :
-			   "";
+	if (haul_field_decode(&survey->columns[number].decoder, &field) != HAUL_FIELD_VALUE)
+		return "";
+	haul_split_trim(&field, HAUL_TRIM_BOTH);
+	return pnstrdup(field.data, field.len);
+}
+
+static char *
+numbered_name(int number)
+{
+	return psprintf("column_%d", number + 1);
+}
+
+/* The column's options can be under either of the names that it may get. */
+static HaulValueOptions
+options_of(const Survey *survey, int number)
+{
+	char *name = haul_survey_plain_name(survey->columns[number].name, "");
+	ListCell *cell;
+
+	foreach(cell, haul_options_columns(survey->options))
+	{
+		if (strcmp(lfirst(cell), name) == 0)
+			return haul_options_for_column(survey->options, name);
+	}
+	return haul_options_for_column(survey->options, numbered_name(number));
 }
 
 static void
-look_at_first_record(Survey *survey)
+prepare_column(Survey *survey, Column *column, const HaulValueOptions *options)
 {
-	const HaulPosition *position = &survey->position;
+	const HaulDialect *dialect = &survey->config.dialect;
 
-	look_at_values(survey, survey->in_first);
-	for (int i = 0; i < survey->layout.nfields && survey->other_file == NULL; i++)
+	column->format = (HaulFieldFormat){.scalar.encoding = dialect->encoding,
+									   .null_marker = options->null_marker,
+									   .empty = options->empty,
+									   .force_null = options->force_null,
+									   .force_not_null = options->force_not_null,
+									   .trim = options->trim};
+	haul_decoder_init(&column->decoder, dialect, &column->format);
+}
+
+/* How their fields are read depends on the file's delimiter and spacing. */
+static void
+prepare_columns(Survey *survey)
+{
+	MemoryContext old_context = MemoryContextSwitchTo(survey->file_memory);
+
+	MemoryContextReset(survey->file_memory);
+	for (int i = 0; i < survey->layout.nfields; i++)
 	{
-		if (pg_strcasecmp(read_name(survey, i), survey->names[i]) != 0)
-			survey->other_file = position->sources->items[position->source].label;
+		Column *column = &survey->columns[i];
+		HaulValueOptions options = options_of(survey, i);
+
+		prepare_column(survey, column, &options);
+		haul_findings_prepare(&column->test, &options, &survey->options->values,
+							  column->decoder.spelling.doubts_point);
 	}
+	MemoryContextSwitchTo(old_context);
 }
 
 static void
 begin_columns(Survey *survey)
 {
-	const HaulRecord *record = &survey->record;
-	const HaulDialect *dialect = survey->position.dialect;
-	int count = record->nfields;
+	int count = survey->record.nfields;
 
-	haul_field_report_fault(record);
+	haul_field_report_fault(&survey->record);
 	if (count > MaxHeapAttributeNumber)
 		ereport(ERROR, (errcode(ERRCODE_TOO_MANY_COLUMNS),
 						errmsg("a table cannot have more than %d columns",
 							   MaxHeapAttributeNumber)));
-	if (count == 1 && !haul_options_given(survey->options, "delimiter") &&
-		strcspn(pnstrdup(record->data, record->text_len), ";\t|,") <
-			(size_t) record->text_len)
-		ereport(ERROR,
-				(errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
-				 errmsg("the first record has one field, but seems to have several"),
-				 haul_header_delimiter_hint(dialect, record)));
 
 	survey->layout = (HaulLayout){count, palloc0(sizeof(AttrNumber) * count)};
-	survey->names = palloc(sizeof(char *) * count);
-	survey->in_first = palloc(sizeof(Findings) * count);
-	survey->in_rest = palloc(sizeof(Findings) * count);
+	survey->columns = palloc0(sizeof(Column) * count);
 	for (int i = 0; i < count; i++)
 	{
-		survey->names[i] = read_name(survey, i);
-		survey->in_first[i] = survey->in_rest[i] = (Findings){ALL_CANDIDATES};
+		Column *column = &survey->columns[i];
+
+		prepare_column(survey, column, &survey->options->values);
+		column->name = read_name(survey, i);
+		column->in_first = column->in_rest = haul_findings_of_nothing();
 	}
+}
+
+/* A header may end in a delimiter where the records do not, or the other way round. */
+static void
+set_width(HaulRecord *record, int width)
+{
+	for (int i = record->nfields; i < Min(width, record->max_fields); i++)
+		record->fields[i] = (HaulField){record->data, .pending = HAUL_FIELD_ABSENT};
+	record->nfields = width;
+}
+
+static void
+look_at_first_record(Survey *survey)
+{
+	HaulPosition *position = &survey->position;
+
+	if (survey->top.width > 0)
+		set_width(&survey->record, survey->top.width);
+	if (survey->columns == NULL)
+		begin_columns(survey);
+	haul_position_check_record(position, &survey->record, &survey->layout, NULL);
+
+	survey->awaits_first = false;
+	prepare_columns(survey);
+	look_at_values(survey, true);
+	for (int i = 0; i < survey->layout.nfields && survey->other_file == NULL; i++)
+	{
+		if (strcmp(haul_names_loose_form(read_name(survey, i)),
+				   haul_names_loose_form(survey->columns[i].name)) != 0)
+			survey->other_file = position->sources->items[position->source].label;
+	}
+}
+
+static void
+begin_file(Survey *survey, const HaulSpan *span)
+{
+	HaulPosition *position = &survey->position;
+
+	survey->top = span->top;
+	survey->awaits_first = true;
+	survey->has_titles |= span->top.has_header;
+	haul_dialect_separate(&survey->config.dialect, span->top.separation);
+	haul_position_set_line(position, span->source, 0);
+	haul_top_report_titles(&span->top, position->sources->items[span->source].label,
+						   span->lines_skipped + 1);
+	position->line = span->lines_skipped + 1;
+	haul_top_check(&span->top, position->line);
 }
 
 static void
@@ -206,36 +234,49 @@ look_at_span(Survey *survey, const HaulSpan *span)
 
 	if (span->kind == HAUL_SPAN_FIRST || position->source != span->source ||
 		position->line == 0)
-		position->line = span->lines_skipped + 1;
+		begin_file(survey, span);
 	if (span->kind == HAUL_SPAN_TOO_LONG)
 		haul_position_report_too_long(position, span->source, position->line);
 
-	position->source = span->source;
 	position->text = span->text;
 	for (position->offset = 0; position->offset < span->text.len;
 		 position->offset += record->len)
 	{
 		CHECK_FOR_INTERRUPTS();
 		haul_split_record(position->dialect, &span->text, position->offset, record);
-		if (survey->names == NULL)
-			begin_columns(survey);
-
-		if (haul_position_check_record(position, record, &survey->layout, NULL))
+		if (!survey->awaits_first)
 		{
-			if (span->kind == HAUL_SPAN_FIRST)
-				look_at_first_record(survey);
-			else
-				look_at_values(survey, survey->in_rest);
+			if (haul_position_check_record(position, record, &survey->layout, NULL))
+				look_at_values(survey, false);
 		}
+		else if (!haul_split_is_empty(position->dialect, record))
+			look_at_first_record(survey);
 		position->line += 1 + record->inner_lines;
 	}
 	position->text.data = NULL;
 }
 
+/* A load passes over these, unless there is no header and just one other column. */
+static void
+drop_spare_columns(Survey *survey)
+{
+	const Column *columns = survey->columns;
+	int count = survey->layout.nfields;
+
+	while (survey->options->empty_rows != HAUL_EMPTY_ROWS_KEEP && count > 1 &&
+		   columns[count - 1].name[0] == '\0' &&
+		   !columns[count - 1].in_first.has_value &&
+		   !columns[count - 1].in_rest.has_value)
+		count--;
+	survey->ncolumns = count;
+	if (count == 1 && !has_header(survey))
+		survey->ncolumns = survey->layout.nfields;
+}
+
 char *
 haul_survey_plain_name(const char *name, const char *if_empty)
 {
-	char *plain = str_tolower(name, strlen(name), DEFAULT_COLLATION_OID);
+	char *plain = haul_names_fold(name);
 	int length = 0;
 
 	for (const char *in = plain; *in != '\0'; in++)
@@ -267,16 +308,11 @@ static HaulSurveyedColumn *
 conclude(const Survey *survey, int number, bool is_named, List *earlier)
 {
 	HaulSurveyedColumn *column = palloc(sizeof(HaulSurveyedColumn));
-	char *numbered = psprintf("column_%d", number + 1);
-	char *name =
-		is_named ? haul_survey_plain_name(survey->names[number], numbered) : numbered;
-	Findings findings = survey->in_rest[number];
-
-	if (!is_named)
-	{
-		findings.fitting &= survey->in_first[number].fitting;
-		findings.has_value |= survey->in_first[number].has_value;
-	}
+	char *numbered = numbered_name(number);
+	const Column *seen = &survey->columns[number];
+	char *name = is_named ? haul_survey_plain_name(seen->name, numbered) : numbered;
+	HaulFindings findings =
+		is_named ? seen->in_rest : haul_findings_join(seen->in_first, seen->in_rest);
 
 	/* With an underscore, xmin is no system column, and still matches the header. */
 	if (SystemAttributeByName(name) != NULL)
@@ -284,43 +320,30 @@ conclude(const Survey *survey, int number, bool is_named, List *earlier)
 	for (int attempt = 2; is_taken(name, earlier); attempt++)
 		name = attempt == 2 ? numbered : psprintf("%s_%d", numbered, attempt);
 
-	*column = (HaulSurveyedColumn){name, type_of(findings), -1};
+	*column = (HaulSurveyedColumn){name, haul_findings_type(findings), -1,
+								   haul_findings_note(findings)};
 	return column;
 }
 
 List *
 haul_survey_delimited(const HaulSources *sources, const HaulOptions *options)
 {
-	Survey survey = {options, {.sources = sources, .activity = "survey"}};
+	Survey survey = {options, .position = {.sources = sources, .activity = "survey"}};
 	ErrorContextCallback callback = {error_context_stack, haul_position_describe,
 									 &survey.position};
-	HaulFieldFormat format = {.null_marker = options->values.null_marker,
-							  .empty = options->values.empty,
-							  .force_null = options->values.force_null,
-							  .force_not_null = options->values.force_not_null};
-	HaulReaderConfig config;
 	HaulReader *reader;
 	HaulSpan span;
 	List *columns = NIL;
 	bool is_named;
 
-	haul_reader_configure(&config, options, true);
-	survey.position.dialect = &config.dialect;
-	format.scalar.encoding = config.dialect.encoding;
-	haul_decoder_init(&survey.decoder, &config.dialect, &format);
+	haul_reader_configure(&survey.config, options, true);
+	survey.position.dialect = &survey.config.dialect;
 	survey.record.max_fields = MaxHeapAttributeNumber;
 	survey.record.fields = palloc(sizeof(HaulField) * MaxHeapAttributeNumber);
+	survey.file_memory = AllocSetContextCreate(CurrentMemoryContext, "pg_haul survey",
+											   ALLOCSET_DEFAULT_SIZES);
 
-	for (int i = 0; i < NCANDIDATES; i++)
-	{
-		FormData_pg_attribute shape = {.attstorage = TYPSTORAGE_PLAIN};
-
-		get_typlenbyvalalign(candidates[i], &shape.attlen, &shape.attbyval,
-							 &shape.attalign);
-		haul_codec_init(&survey.codecs[i], &shape, candidates[i], -1, NIL);
-	}
-
-	reader = haul_reader_create(&config, sources);
+	reader = haul_reader_create(&survey.config, sources);
 	while (haul_reader_next(reader, &span))
 	{
 		error_context_stack = &callback;
@@ -328,9 +351,10 @@ haul_survey_delimited(const HaulSources *sources, const HaulOptions *options)
 		error_context_stack = callback.previous;
 	}
 
-	if (survey.names == NULL)
+	if (survey.columns == NULL)
 		ereport(ERROR,
 				(errcode(ERRCODE_NO_DATA_FOUND), errmsg("the input has no record")));
+	drop_spare_columns(&survey);
 	is_named = has_header(&survey);
 	if (is_named && survey.other_file != NULL)
 		ereport(
@@ -341,7 +365,7 @@ haul_survey_delimited(const HaulSources *sources, const HaulOptions *options)
 			 errhint(
 				 "Describe one file, or if they have no header, set the option \"header\" to false.")));
 
-	for (int i = 0; i < survey.layout.nfields; i++)
+	for (int i = 0; i < survey.ncolumns; i++)
 		columns = lappend(columns, conclude(&survey, i, is_named, columns));
 	return columns;
 }

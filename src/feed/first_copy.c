@@ -236,7 +236,7 @@ plan_load(const HaulPublished *table, const HaulBinding *binding,
 		CStringGetDatum(psprintf(
 			"{\"format\": \"%s\", \"compression\": \"none\", \"encoding\": \"%s\"%s}",
 			is_binary ? "binary" : "text", GetDatabaseEncodingName(),
-			is_binary ? "" : ", \"header\": false"))));
+			is_binary ? "" : ", \"header\": false, \"empty_rows\": \"keep\""))));
 
 	/* The source is a little faster without a query. */
 	if (table->is_whole && bms_num_members(fields) == binding->ncolumns)

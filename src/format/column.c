@@ -17,9 +17,13 @@
 #include "format/number.h"
 #include "format/scalar.h"
 #include "value/parsers.h"
+#include "value/zone.h"
 
 /* For each row's text.  Longer strings that need translating are declined. */
 #define TEXT_ROOM 256
+
+/* Text that is respelled goes in the second half of that. */
+#define MAX_RESPELLED_LEN (TEXT_ROOM / 2 - HAUL_SPELLING_GROWTH)
 
 /* Only one column is parsed at a time, and a parser copies what it keeps. */
 static char texts[HAUL_MAX_GROUP_ROWS * TEXT_ROOM + HAUL_TEXT_PADDING];
@@ -117,6 +121,97 @@ unwrap_sent_jsonb(const HaulColumn *column, HaulField *field, char *room)
 		return false;
 	*field = (HaulField){field->data + 1, field->len - 1};
 	return haul_field_is_ascii(field);
+}
+
+static inline bool
+is_marker(const HaulColumn *column, const HaulField *field)
+{
+	const HaulFieldFormat *format = column->decoder.format;
+
+	return (column->cells.special_lengths >> Min(field->len, 63) & 1) &&
+		   (field->len == 0 || haul_field_is_marker(field, format->null_marker) ||
+			haul_field_is_marker(field, format->default_marker));
+}
+
+/* Does to a field what haul_field_decode() would, or returns false. */
+static inline bool
+tidy_field(const HaulColumn *column, HaulField *field, char *room)
+{
+	const HaulDecoder *decoder = &column->decoder;
+	const HaulScalar *scalar = &decoder->format->scalar;
+
+	if (field->pending != 0 || decoder->spelling.is_container)
+		return false;
+
+	if (likely(scalar->kind == HAUL_KIND_DELIMITED))
+	{
+		if (is_marker(column, field))
+			return false;
+		haul_field_trim(decoder, field);
+	}
+	else if (haul_scalar_prepare(scalar, field) ||
+			 !(scalar->kind != HAUL_KIND_CHARACTERS ?
+				   spell_number(column, field, room) :
+			   decoder->charset.ascii != NULL ?
+				   translate_characters(column, field, room) :
+				   haul_field_is_ascii(field)))
+		return false;
+
+	return !is_marker(column, field) &&
+		   (decoder->spelling.kind == HAUL_SPELLS_NOTHING ||
+			(field->len <= MAX_RESPELLED_LEN &&
+			 haul_spelling_try(&decoder->spelling, field, room + TEXT_ROOM / 2) <=
+				 HAUL_SPELLED_AS_IS));
+}
+
+static uint64
+parse_tidied(HaulColumn *column, uint64 rows)
+{
+	HaulField fields[HAUL_MAX_GROUP_ROWS];
+	HaulCells cells = column->cells;
+	uint64 declined = 0;
+
+	for (uint64 left = rows; left != 0; left &= left - 1)
+	{
+		Size row = pg_rightmost_one_pos64(left);
+
+		fields[row] = cells.fields[row * cells.fields_stride];
+		if (!tidy_field(column, &fields[row], texts + row * TEXT_ROOM))
+			declined |= HAUL_ROW_BIT(row);
+	}
+
+	cells.fields = fields;
+	cells.fields_stride = 1;
+	cells.special_lengths = 0;
+	return declined | column->codec.parse(&column->codec, rows & ~declined, &cells);
+}
+
+/* Most fields need no tidying, so only those that are declined get it. */
+static uint64
+parse_plain_or_tidied(HaulColumn *column, uint64 rows)
+{
+	uint64 declined = column->parse_plain(column, rows);
+
+	return declined != 0 ? parse_tidied(column, declined) : 0;
+}
+
+/* The same, but a native parser would take 1.250, which is in doubt. */
+static uint64
+parse_doubting_point(HaulColumn *column, uint64 rows)
+{
+	const HaulCells *cells = &column->cells;
+	uint64 doubtful = 0;
+
+	for (uint64 left = rows; left != 0; left &= left - 1)
+	{
+		Size row = pg_rightmost_one_pos64(left);
+		const HaulField *field = &cells->fields[row * cells->fields_stride];
+
+		if (field->len > 4 && field->data[field->len - 4] == '.')
+			doubtful |= HAUL_ROW_BIT(row);
+	}
+	doubtful |= column->parse_plain(column, rows & ~doubtful);
+	return doubtful != 0 ? parse_tidied(column, doubtful) : 0;
 }
 
 #define DEFINE_PARSER(transcriber)                                                     \
@@ -305,6 +400,27 @@ choose_parser(HaulColumn *column, Oid type, int32 typmod)
 		column->parse = parse_by_unwrap_sent_jsonb;
 }
 
+static void
+add_tidying(HaulColumn *column)
+{
+	const HaulDecoder *decoder = &column->decoder;
+	const HaulSpeller *spelling = &decoder->spelling;
+	bool trims = decoder->format->scalar.kind == HAUL_KIND_DELIMITED &&
+				 decoder->trim != HAUL_TRIM_NONE;
+
+	if (column->parse == decline || (spelling->kind == HAUL_SPELLS_NOTHING && !trims))
+		return;
+
+	column->parse_plain = column->parse;
+	if (!haul_spelling_agrees_with_parser(spelling) || spelling->drops_zeros ||
+		(trims && !decoder->format->is_typed))
+		column->parse = parse_tidied;
+	else if (spelling->kind == HAUL_SPELLS_DECIMAL && spelling->doubts_point)
+		column->parse = parse_doubting_point;
+	else
+		column->parse = parse_plain_or_tidied;
+}
+
 void
 haul_column_init(HaulColumn *column, const HaulDialect *dialect,
 				 const HaulFieldFormat *format, Form_pg_attribute attribute, Oid type,
@@ -315,9 +431,12 @@ haul_column_init(HaulColumn *column, const HaulDialect *dialect,
 	if (format == NULL)
 		return;
 
+	if (format->time_zone != NULL && OidIsValid(type) && haul_zone_matters_to(type))
+		haul_codec_set_zone(&column->codec, haul_zone_find(format->time_zone));
 	haul_decoder_init(&column->decoder, dialect, format);
 	column->cells.special_lengths = haul_field_special_lengths(dialect, format);
 	choose_parser(column, type, typmod);
+	add_tidying(column);
 
 	/* Fields at positions can overlap, so the record's length is no bound for theirs.
 	 */

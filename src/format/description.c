@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "common/names.h"
 #include "format/description.h"
 #include "format/fields.h"
 #include "io/rights.h"
@@ -144,6 +145,33 @@ state_layout(const HaulRowType *row, List *columns)
 	return haul_header_stated_layout(row, names);
 }
 
+/* The reader may be in another process, which cannot see the table. */
+static void
+tell_of_columns(HaulDescription *description)
+{
+	HaulTopSearch *search = &description->reading.search;
+	const HaulLayout *stated = &description->stated;
+	TupleDesc desc = description->row->desc;
+
+	search->nfields = stated->nfields;
+	search->is_listed |= stated->named;
+	search->kinds = palloc(sizeof(HaulSpellingKind) * stated->nfields);
+	for (int i = 0; i < stated->nfields; i++)
+		search->kinds[i] =
+			stated->columns[i] == InvalidAttrNumber ?
+				HAUL_SPELLS_NOTHING :
+				description->formats[stated->columns[i] - 1].spelling.kind;
+
+	search->names = palloc(sizeof(char *) * desc->natts);
+	for (int i = 0; i < desc->natts; i++)
+	{
+		if (!TupleDescAttr(desc, i)->attisdropped)
+			search->names[search->nnames++] =
+				haul_names_loose_form(NameStr(TupleDescAttr(desc, i)->attname));
+	}
+	qsort(search->names, search->nnames, sizeof(char *), pg_qsort_strcmp);
+}
+
 HaulDescription *
 haul_description_create(const HaulRowType *row, const HaulRowType *layout,
 						const HaulOptions *options, List *names, Oid role)
@@ -180,26 +208,31 @@ haul_description_create(const HaulRowType *row, const HaulRowType *layout,
 	haul_fields_describe(&fields, description->formats);
 
 	if (dialect->nplaces > stated->nfields)
-	{
-		stated->columns =
-			repalloc(stated->columns, sizeof(AttrNumber) * dialect->nplaces);
-		while (stated->nfields < dialect->nplaces)
-			stated->columns[stated->nfields++] = InvalidAttrNumber;
-	}
+		haul_header_add_unloaded(stated, dialect->nplaces - stated->nfields);
+	if (description->reading.search.is_needed)
+		tell_of_columns(description);
 	return description;
 }
 
 HaulLayout
-haul_description_read_header(const HaulDescription *description, const HaulText *first)
+haul_description_begin_source(HaulDescription *description, const HaulSpan *first)
 {
-	const HaulDialect *dialect = &description->reading.dialect;
+	HaulDialect *dialect = &description->reading.dialect;
+	HaulHeader header = description->header;
 	HaulLayout layout = description->stated;
+	bool has_header = first->top.has_header || header == HAUL_HEADER_TRUE ||
+					  header == HAUL_HEADER_MATCH;
 
 	if (dialect->framing == HAUL_FRAMING_DELIMITED)
-		return haul_header_read(description->row, dialect, first, description->header,
-								&layout);
-
-	layout.has_header = dialect->framing == HAUL_FRAMING_COPY ||
-						description->header == HAUL_HEADER_TRUE;
+	{
+		haul_dialect_separate(dialect, first->top.separation);
+		haul_top_check(&first->top, first->lines_skipped + 1);
+		if (has_header)
+			layout = haul_header_read(description->row, dialect, &first->text, header,
+									  &layout);
+		layout.separation = first->top.separation;
+		haul_header_add_unloaded(&layout, layout.separation.spare_fields);
+	}
+	layout.has_header = has_header || dialect->framing == HAUL_FRAMING_COPY;
 	return layout;
 }

@@ -27,8 +27,8 @@ extern HaulDescription *haul_description_create(const HaulRowType *row,
 												const HaulOptions *options, List *names,
 												Oid role);
 
-/* The layout of the file that begins with this span. */
-extern HaulLayout haul_description_read_header(const HaulDescription *description,
-											   const HaulText *first);
+/* The layout of the source that begins with this span.  The dialect becomes its own. */
+extern HaulLayout haul_description_begin_source(HaulDescription *description,
+												const HaulSpan *first);
 
 #endif /* HAUL_DESCRIPTION_H */

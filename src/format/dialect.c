@@ -21,6 +21,33 @@ may_be_inside_character(int encoding, char byte)
 	return IS_HIGHBIT_SET(byte);
 }
 
+void
+haul_dialect_separate(HaulDialect *dialect, HaulSeparation separation)
+{
+	const char *delimiter = dialect->delimiter;
+	int encoding = dialect->encoding.id;
+
+	/* One is found only in place of the default, which also has one byte. */
+	dialect->separation = separation;
+	if (separation.delimiter != '\0')
+		dialect->delimiter[0] = separation.delimiter;
+
+	dialect->step_by_character = may_be_inside_character(encoding, delimiter[0]) ||
+								 may_be_inside_character(encoding, dialect->quote) ||
+								 may_be_inside_character(encoding, dialect->escape);
+	dialect->vector_scan = dialect->delimiter_len == 1 && !dialect->step_by_character;
+
+	for (int byte = 0; byte < 256; byte++)
+	{
+		char c = (char) byte;
+
+		dialect->significant[byte] = c == '\n' || c == '\r' || c == delimiter[0] ||
+									 c == dialect->escape ||
+									 (dialect->csv && c == dialect->quote) ||
+									 (dialect->step_by_character && IS_HIGHBIT_SET(c));
+	}
+}
+
 static void
 init_delimited(HaulDialect *dialect, const HaulOptions *options)
 {
@@ -40,21 +67,14 @@ init_delimited(HaulDialect *dialect, const HaulOptions *options)
 	if (dialect->csv)
 		dialect->quote = options->quote[0];
 
-	dialect->step_by_character = may_be_inside_character(encoding, delimiter[0]) ||
-								 may_be_inside_character(encoding, dialect->quote) ||
-								 may_be_inside_character(encoding, dialect->escape);
-	dialect->vector_scan = dialect->delimiter_len == 1 && !dialect->step_by_character;
+	dialect->trims = options->values.trim == HAUL_TRIM_BOTH;
 	dialect->avx2 = haul_enable_avx2 && haul_scan_has_avx2();
 
-	for (int byte = 0; byte < 256; byte++)
-	{
-		char c = (char) byte;
-
-		dialect->significant[byte] = c == '\n' || c == '\r' || c == delimiter[0] ||
-									 c == dialect->escape ||
-									 (dialect->csv && c == dialect->quote) ||
-									 (dialect->step_by_character && IS_HIGHBIT_SET(c));
-	}
+	/* There, a line of only delimiters is how COPY writes empty strings. */
+	if (dialect->empty_rows == HAUL_EMPTY_ROWS_AUTO && !dialect->csv &&
+		options->values.null_marker[0] != '\0')
+		dialect->empty_rows = HAUL_EMPTY_ROWS_SKIP_BLANK;
+	haul_dialect_separate(dialect, (HaulSeparation){0});
 }
 
 static HaulFraming
@@ -92,6 +112,8 @@ haul_dialect_init(HaulDialect *dialect, const HaulOptions *options)
 		.file_encoding = encoding,
 		.is_recoded = is_recoded,
 		.encoding = is_recoded ? haul_encoding_find("UTF8") : encoding,
+		.is_exact = haul_options_are_exact(options),
+		.empty_rows = options->empty_rows,
 		.max_record_length = haul_max_record_size * 1024,
 		.pads_lines = options->pad_lines,
 		.limits_length = framing == HAUL_FRAMING_RDW && options->copybook != NULL,
@@ -109,6 +131,7 @@ haul_dialect_init(HaulDialect *dialect, const HaulOptions *options)
 			(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 			 errmsg(
 				 "positions can count characters only with the option \"fields\", and in UTF-16 or an encoding that the server knows")));
+	haul_spelling_check(&options->values);
 	if (framing == HAUL_FRAMING_DELIMITED)
 		init_delimited(dialect, options);
 }

@@ -71,6 +71,14 @@ typedef struct HaulTable
 	int stride;
 } HaulTable;
 
+/* What can differ from one delimited source to the next. */
+typedef struct HaulSeparation
+{
+	char delimiter;	  /* 0 for that of the options */
+	bool is_spaced;	  /* are the spaces around fields padding? */
+	int spare_fields; /* blank ones at the end of each record */
+} HaulSeparation;
+
 typedef struct HaulDialect
 {
 	HaulFraming framing;
@@ -84,6 +92,10 @@ typedef struct HaulDialect
 	int delimiter_len;
 	char quote;	 /* csv only */
 	char escape; /* a backslash in format text */
+	HaulSeparation separation;
+	bool trims;	   /* do the options say that spaces before a field are padding? */
+	bool is_exact; /* as haul_options_are_exact() */
+	HaulEmptyRows empty_rows;
 
 	/* Can part of a character look like one of the bytes above? */
 	bool step_by_character;
@@ -126,6 +138,16 @@ haul_dialect_unit(const HaulDialect *dialect)
 
 /* This leaves the places to whoever knows the columns. */
 extern void haul_dialect_init(HaulDialect *dialect, const HaulOptions *options);
+
+/* Makes it that of one source. */
+extern void haul_dialect_separate(HaulDialect *dialect, HaulSeparation separation);
+
+static inline bool
+haul_dialect_same_separation(HaulSeparation a, HaulSeparation b)
+{
+	return a.delimiter == b.delimiter && a.is_spaced == b.is_spaced &&
+		   a.spare_fields == b.spare_fields;
+}
 
 /* Follows the archiving of its bytes. */
 extern void haul_dialect_archive(HaulArchive *archive, HaulDialect *dialect);

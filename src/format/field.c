@@ -17,7 +17,21 @@ void
 haul_decoder_init(HaulDecoder *decoder, const HaulDialect *dialect,
 				  const HaulFieldFormat *format)
 {
-	*decoder = (HaulDecoder){.dialect = dialect, .format = format};
+	*decoder = (HaulDecoder){.dialect = dialect,
+							 .format = format,
+							 .trim = format->trim,
+							 .spelling = format->spelling};
+	if (format->trim == HAUL_TRIM_AUTO)
+		decoder->trim = format->is_typed || dialect->separation.is_spaced ?
+							HAUL_TRIM_BOTH :
+							HAUL_TRIM_NONE;
+
+	/* Semicolons are what a spreadsheet saves where the decimal mark is a comma. */
+	if (dialect->csv && !dialect->is_exact && dialect->delimiter[0] == ';')
+		decoder->spelling.doubts_point = true;
+	if (format->spelling.kind != HAUL_SPELLS_NOTHING)
+		initStringInfo(&decoder->respelled);
+
 	if (format->scalar.kind <= HAUL_KIND_CHARACTERS)
 		haul_charset_init(&decoder->charset, &format->scalar.encoding);
 	initStringInfo(&decoder->converted);
@@ -166,21 +180,37 @@ unescape(HaulDecoder *decoder, HaulField *field)
 		haul_charset_verify(GetDatabaseEncoding(), field->data, field->len);
 }
 
+static inline HaulFieldMeaning
+meaning_of_marker(const HaulFieldFormat *format, const HaulField *field)
+{
+	if (field->quoted)
+		return HAUL_FIELD_VALUE;
+	if (!format->force_not_null && haul_field_is_marker(field, format->null_marker))
+		return HAUL_FIELD_NULL;
+	return haul_field_is_marker(field, format->default_marker) ? HAUL_FIELD_DEFAULT :
+																 HAUL_FIELD_VALUE;
+}
+
 static HaulFieldMeaning
 decode_delimited(HaulDecoder *decoder, HaulField *field)
 {
 	const HaulFieldFormat *format = decoder->format;
+	HaulFieldMeaning meaning;
 
+	if (field->pending & HAUL_FIELD_ABSENT)
+		return HAUL_FIELD_NULL;
 	if (field->pending & HAUL_FIELD_UNVERIFIED)
 		haul_field_convert(decoder, field);
 
-	if (!field->quoted)
+	/* A marker can have spaces of its own, or have them around it. */
+	meaning = meaning_of_marker(format, field);
+	if (meaning == HAUL_FIELD_VALUE && decoder->trim != HAUL_TRIM_NONE)
 	{
-		if (!format->force_not_null && haul_field_is_marker(field, format->null_marker))
-			return HAUL_FIELD_NULL;
-		if (haul_field_is_marker(field, format->default_marker))
-			return HAUL_FIELD_DEFAULT;
+		haul_field_trim(decoder, field);
+		meaning = meaning_of_marker(format, field);
 	}
+	if (meaning != HAUL_FIELD_VALUE)
+		return meaning;
 
 	if (field->pending & HAUL_FIELD_ESCAPED)
 		unescape(decoder, field);
@@ -200,6 +230,9 @@ haul_field_decode(HaulDecoder *decoder, HaulField *field)
 	HaulFieldMeaning meaning = format->scalar.kind == HAUL_KIND_DELIMITED ?
 								   decode_delimited(decoder, field) :
 								   haul_repetition_decode(decoder, field);
+
+	if (meaning == HAUL_FIELD_VALUE && decoder->spelling.kind != HAUL_SPELLS_NOTHING)
+		haul_spelling_apply(&decoder->spelling, field, &decoder->respelled);
 
 	if (meaning != HAUL_FIELD_VALUE || field->len > 0 ||
 		format->empty == HAUL_EMPTY_STORE)

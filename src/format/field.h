@@ -22,8 +22,11 @@ typedef struct HaulDecoder
 	const HaulDialect *dialect;
 	const HaulFieldFormat *format;
 	HaulCharset charset;
+	HaulTrim trim; /* these two are the format's, as the dialect settles them */
+	HaulSpeller spelling;
 	StringInfoData converted;
 	StringInfoData unescaped;
+	StringInfoData respelled;
 } HaulDecoder;
 
 extern void haul_decoder_init(HaulDecoder *decoder, const HaulDialect *dialect,
@@ -38,7 +41,7 @@ extern bool haul_field_verify_record(const HaulCharset *charset, HaulRecord *rec
 /*
  * Turns a field into valid text in the server's encoding, or if it is binary leaves it,
  * padded as a HaulParser needs, which lasts until the next call.  Raises an
- * error if it is not valid, or is empty where the options forbid that.
+ * error if it is not valid, is ambiguous, or is empty where the options forbid that.
  */
 extern HaulFieldMeaning haul_field_decode(HaulDecoder *decoder, HaulField *field);
 
@@ -51,6 +54,14 @@ extern void haul_field_convert(HaulDecoder *decoder, HaulField *field);
  */
 extern uint64 haul_field_special_lengths(const HaulDialect *dialect,
 										 const HaulFieldFormat *format);
+
+/* Quotes keep the spaces of a string. */
+static inline void
+haul_field_trim(const HaulDecoder *decoder, HaulField *field)
+{
+	if (!field->quoted || decoder->format->is_typed)
+		haul_split_trim(field, decoder->trim);
+}
 
 static inline bool
 haul_field_is_ascii(const HaulField *field)

@@ -10,6 +10,7 @@
 #include "common/archive.h"
 #include "common/options.h"
 #include "value/encoding.h"
+#include "value/spelling.h"
 
 #define HAUL_MAX_SENTINEL 256
 
@@ -89,6 +90,11 @@ typedef struct HaulFieldFormat
 	bool force_null;
 	bool force_not_null;
 
+	HaulSpeller spelling;
+	HaulTrim trim;	 /* of a delimited field; with "auto", its source decides */
+	bool is_typed;	 /* has its type no use for spaces, nor for an empty string? */
+	char *time_zone; /* or NULL */
+
 	/* If valid, the field is read as this type, and then cast to the column's. */
 	Oid file_type;
 	int32 file_typmod;
@@ -104,6 +110,7 @@ haul_field_format_archive(HaulArchive *archive, HaulFieldFormat *format)
 {
 	haul_archive_string(archive, &format->null_marker);
 	haul_archive_string(archive, &format->default_marker);
+	haul_archive_string(archive, &format->time_zone);
 	haul_archive_string(archive, &format->lob_dir);
 }
 

@@ -373,6 +373,46 @@ describe_item(Work *work, const HaulItem *item)
 				  " ", usual_trim(work), options);
 }
 
+/* Strings, labels and users' types may have a meaning for these, and so may "char". */
+static bool
+has_no_use_for_spaces(Oid type)
+{
+	bool is_preferred;
+	char category;
+
+	get_type_category_preferred(type, &category, &is_preferred);
+	return strchr("ABDGINRT", category) != NULL ?
+			   type != INT2VECTOROID && type != OIDVECTOROID :
+			   type == UUIDOID || type == MACADDROID || type == JSONBOID;
+}
+
+/* For a field that is text, or a number that stands for a date. */
+static void
+describe_spelling(const Work *work, HaulFieldFormat *format)
+{
+	HaulValueOptions options = work->column->options;
+	const HaulValueOptions *of_file = &work->fields->options->values;
+	HaulFieldKind kind = format->scalar.kind;
+	Oid type =
+		getBaseType(OidIsValid(format->file_type) ? format->file_type :
+													work->column->target->atttypid);
+	HaulSpeller spelling;
+
+	if (options.date_format != of_file->date_format &&
+		options.timestamp_format == of_file->timestamp_format)
+		options.timestamp_format = NULL;
+	haul_spelling_init(&spelling, type, &options);
+	spelling.drops_zeros = kind >= HAUL_KIND_INTEGER && kind <= HAUL_KIND_EDITED;
+	if (kind <= HAUL_KIND_CHARACTERS ||
+		(spelling.drops_zeros && spelling.date_format != HAUL_DATES_UNSTATED))
+		format->spelling = spelling;
+
+	/* Programs that quote every field write "" where there is no value. */
+	format->is_typed = kind == HAUL_KIND_DELIMITED && has_no_use_for_spaces(type);
+	format->force_null |= format->is_typed && format->null_marker[0] == '\0' &&
+						  !format->force_not_null && format->empty == HAUL_EMPTY_STORE;
+}
+
 static HaulFieldFormat
 make_format(const Work *work)
 {
@@ -384,7 +424,9 @@ make_format(const Work *work)
 							  .default_marker = options->default_marker,
 							  .empty = options->empty,
 							  .force_null = options->force_null,
-							  .force_not_null = options->force_not_null};
+							  .force_not_null = options->force_not_null,
+							  .trim = options->trim,
+							  .time_zone = options->time_zone};
 	bool is_lob = work->lob_mode != HAUL_LOB_NONE;
 	int32 typmod;
 
@@ -412,6 +454,10 @@ make_format(const Work *work)
 		haul_conversion_choose(&format,
 							   haul_conversion_natural_type(&format.scalar, &typmod),
 							   -1, column->target->atttypid);
+
+	haul_spelling_check(options);
+	if (!is_lob)
+		describe_spelling(work, &format);
 	return format;
 }
 

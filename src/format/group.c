@@ -46,10 +46,25 @@ haul_group_add_column(HaulGroup *group, HaulColumn *column, int field, int numbe
 	group->slack = Min(group->slack + column->codec.slack, HAUL_GROUP_AREA_SIZE);
 }
 
+/* Is it an empty row to be skipped, or is there a value in a spare field? */
+static inline bool
+is_no_row(const HaulDialect *dialect, const HaulRecord *record)
+{
+	char first = record->data[0];
+
+	if (unlikely((uint8) first <= ' ' || first == dialect->delimiter[0]) &&
+		dialect->framing == HAUL_FRAMING_DELIMITED &&
+		haul_split_is_skipped(dialect, record, record->nfields))
+		return true;
+	return dialect->separation.spare_fields > 0 &&
+		   haul_split_filled_spare(dialect, record) >= 0;
+}
+
 void
 haul_group_next(HaulGroup *group)
 {
-	bool verifies = !group->splitter.dialect->columns_have_encodings;
+	const HaulDialect *dialect = group->splitter.dialect;
+	bool verifies = !dialect->columns_have_encodings;
 	Size used = 0;
 	uint64 regular = 0;
 	int count = 0;
@@ -66,6 +81,7 @@ haul_group_next(HaulGroup *group)
 		native = MAXALIGN((Size) record->len * group->growth + group->slack);
 		if (unlikely(record->fault != HAUL_FAULT_NONE ||
 					 record->nfields != record->max_fields ||
+					 is_no_row(dialect, record) ||
 					 used + 2 * native + SPARE_ROOM > HAUL_GROUP_AREA_SIZE ||
 					 ((record->pending & HAUL_FIELD_UNVERIFIED) && verifies &&
 					  !haul_field_verify_record(&group->charset, record))))

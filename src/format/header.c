@@ -5,21 +5,15 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
-#include "catalog/pg_collation.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
-#include "utils/formatting.h"
 #include "utils/rel.h"
 
-#include "common/guard.h"
 #include "common/names.h"
 #include "format/field.h"
 #include "format/header.h"
 
 #define MAX_FIELDS MaxTupleAttributeNumber
-
-/* No longer field can be a column's name, however it is spaced. */
-#define MAX_NAME_LEN (4 * NAMEDATALEN)
 
 typedef struct Header
 {
@@ -154,22 +148,6 @@ haul_header_stated_layout(const HaulRowType *row, List *names)
 	return make_layout(row, columns, list_length(names));
 }
 
-/* "Order ID", "order-id" and "order_id" all become "orderid". */
-static char *
-loose_form(const char *name)
-{
-	char *form = str_tolower(name, strlen(name), DEFAULT_COLLATION_OID);
-	char *out = form;
-
-	for (const char *in = form; *in != '\0'; in++)
-	{
-		if (strchr(" \t\r\n_-", *in) == NULL)
-			*out++ = *in;
-	}
-	*out = '\0';
-	return form;
-}
-
 /* An exact match wins; a loose one counts if it is the only one. */
 static AttrNumber
 match_name(const HaulRowType *row, const char *name, List **loose_names)
@@ -184,10 +162,10 @@ match_name(const HaulRowType *row, const char *name, List **loose_names)
 
 	columns = live_columns(row);
 	foreach(cell, *loose_names == NIL ? columns : NIL)
-		*loose_names = lappend(
-			*loose_names, loose_form(column_name(row, (AttrNumber) lfirst_int(cell))));
+		*loose_names = lappend(*loose_names, haul_names_loose_form(column_name(
+												 row, (AttrNumber) lfirst_int(cell))));
 
-	form = loose_form(name);
+	form = haul_names_loose_form(name);
 	foreach(cell, *form != '\0' ? *loose_names : NIL)
 	{
 		if (strcmp(form, lfirst(cell)) != 0)
@@ -201,9 +179,8 @@ match_name(const HaulRowType *row, const char *name, List **loose_names)
 }
 
 static void
-match_names(void *arg)
+match_names(Header *header)
 {
-	Header *header = arg;
 	const HaulFieldFormat plain_text = {.scalar.encoding = header->dialect->encoding};
 	HaulDecoder decoder;
 	List *loose_names = NIL;
@@ -221,8 +198,8 @@ match_names(void *arg)
 
 		CHECK_FOR_INTERRUPTS();
 		haul_field_decode(&decoder, &field);
-		header->names[i] =
-			pnstrdup(field.data, pg_mbcliplen(field.data, field.len, MAX_NAME_LEN));
+		header->names[i] = pnstrdup(
+			field.data, pg_mbcliplen(field.data, field.len, HAUL_MAX_NAME_LEN));
 		header->columns[i] = match_name(header->row, header->names[i], &loose_names);
 		header->nknown += header->columns[i] != InvalidAttrNumber;
 	}
@@ -232,7 +209,7 @@ static void
 report_unknown_name(const Header *header, int field)
 {
 	const char *name = header->names[field];
-	const char *nearest = nearest_column(header->row, name);
+	const char *nearest = nearest_column(header->row, haul_names_fold(name));
 
 	if (header->row->is_foreign)
 		ereport(
@@ -240,8 +217,12 @@ report_unknown_name(const Header *header, int field)
 			(errcode(ERRCODE_UNDEFINED_COLUMN),
 			 errmsg("header name \"%s\" matches no column of relation \"%s\"", name,
 					header->row->name),
-			 errhint(
-				 "Add the column, or set the option \"header\" to true to take the fields by position.")));
+			 nearest ?
+				 errhint(
+					 "Perhaps it means the column \"%s\". To take the fields by position, set the option \"header\" to true.",
+					 nearest) :
+				 errhint(
+					 "Add the column, or set the option \"header\" to true to take the fields by position.")));
 
 	if (name[0] == '\0')
 		ereport(
@@ -249,7 +230,7 @@ report_unknown_name(const Header *header, int field)
 			(errcode(ERRCODE_UNDEFINED_COLUMN),
 			 errmsg("field %d of the header is empty", field + 1),
 			 errhint(
-				 "If each line has a delimiter too many, list the columns in the argument \"columns\", with NULL for that field.")));
+				 "To leave the field out, list the columns in the argument \"columns\", with NULL for it.")));
 
 	ereport(
 		ERROR,
@@ -348,6 +329,19 @@ names_same_columns(const Header *header, const HaulLayout *stated)
 					 haul_header_loaded_columns(stated));
 }
 
+/* A delimiter at the end of the header names nothing. */
+static void
+drop_empty_names(Header *header, int least)
+{
+	for (; header->record.nfields > least; header->record.nfields--)
+	{
+		const char *name = header->names[header->record.nfields - 1];
+
+		if (name[strspn(name, " ")] != '\0')
+			break;
+	}
+}
+
 HaulLayout
 haul_header_read(const HaulRowType *row, const HaulDialect *dialect,
 				 const HaulText *first, HaulHeader option, const HaulLayout *stated)
@@ -355,25 +349,14 @@ haul_header_read(const HaulRowType *row, const HaulDialect *dialect,
 	Header header = {.row = row, .dialect = dialect};
 	HaulLayout layout = *stated;
 
-	layout.has_header = option != HAUL_HEADER_FALSE;
-	if (!layout.has_header)
-		return layout;
-
 	header.record.fields = palloc(sizeof(HaulField) * MAX_FIELDS);
 	header.record.max_fields = MAX_FIELDS;
 	header.names = palloc(sizeof(char *) * MAX_FIELDS);
 	header.columns = palloc(sizeof(AttrNumber) * MAX_FIELDS);
 	haul_split_record(dialect, first, 0, &header.record);
-
-	/* A first record that cannot be read is data, to be reported as such. */
-	if (option == HAUL_HEADER_AUTO)
-		layout.has_header = haul_guard_run_pure(match_names, &header) == NULL &&
-							2 * header.nknown > header.record.nfields;
-	else
-		match_names(&header);
-
-	if (!layout.has_header)
-		return layout;
+	match_names(&header);
+	drop_empty_names(
+		&header, stated->named || option == HAUL_HEADER_MATCH ? stated->nfields : 1);
 
 	if (option == HAUL_HEADER_MATCH)
 		require_stated_order(&header, stated);
@@ -385,17 +368,27 @@ haul_header_read(const HaulRowType *row, const HaulDialect *dialect,
 				report_unknown_name(&header, i);
 		}
 		layout = make_layout(row, header.columns, header.record.nfields);
-		layout.has_header = true;
 	}
 	else if (option == HAUL_HEADER_AUTO)
 		require_clear_header(&header, stated);
 	return layout;
 }
 
+void
+haul_header_add_unloaded(HaulLayout *layout, int count)
+{
+	AttrNumber *columns = palloc0(sizeof(AttrNumber) * (layout->nfields + count));
+
+	layout->columns =
+		memcpy(columns, layout->columns, sizeof(AttrNumber) * layout->nfields);
+	layout->nfields += count;
+}
+
 bool
 haul_header_same_fields(const HaulLayout *a, const HaulLayout *b)
 {
 	return a->nfields == b->nfields &&
+		   haul_dialect_same_separation(a->separation, b->separation) &&
 		   memcmp(a->columns, b->columns, sizeof(AttrNumber) * a->nfields) == 0;
 }
 

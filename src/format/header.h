@@ -26,6 +26,7 @@ typedef struct HaulLayout
 	AttrNumber *columns; /* InvalidAttrNumber for a field that is not loaded */
 	bool named;			 /* did the user list the columns? */
 	bool has_header;
+	HaulSeparation separation; /* its spare fields are the last of nfields */
 } HaulLayout;
 
 /* The column with this exact name; an unknown one is an error with a hint. */
@@ -36,12 +37,15 @@ extern AttrNumber haul_header_find_column(Relation rel, const char *name);
 extern HaulLayout haul_header_stated_layout(const HaulRowType *row, List *names);
 
 /*
- * The layout of the file whose first record is "first".  Columns that the
+ * The layout of the file whose header is "first".  Columns that the
  * user listed hold against a header, unless it gives them in another order.
  */
 extern HaulLayout haul_header_read(const HaulRowType *row, const HaulDialect *dialect,
 								   const HaulText *first, HaulHeader option,
 								   const HaulLayout *stated);
+
+/* Adds fields at the end that are not loaded, in a new array. */
+extern void haul_header_add_unloaded(HaulLayout *layout, int count);
 
 extern HaulLayout haul_header_copy_layout(const HaulLayout *layout);
 extern Bitmapset *haul_header_loaded_columns(const HaulLayout *layout);

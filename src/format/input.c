@@ -17,6 +17,7 @@
 #include "common/settings.h"
 #include "format/input.h"
 #include "io/file.h"
+#include "value/zone.h"
 
 #define OTHER_TYPE_HINT                                                                \
 	"If the file has another type there, name it with the option \"type\"."
@@ -36,19 +37,33 @@ haul_input_find_cast(Oid from, Oid to, int32 typmod)
 	return (Expr *) cast;
 }
 
+static pg_tz *
+zone_for(const HaulFieldFormat *format, Oid type)
+{
+	return format->time_zone != NULL && haul_zone_matters_to(type) ?
+			   haul_zone_find(format->time_zone) :
+			   NULL;
+}
+
 void
 haul_input_init(HaulInput *input, const HaulFieldFormat *format, Oid type, int32 typmod)
 {
-	Oid read_as = OidIsValid(format->file_type) ? format->file_type : type;
+	Oid read_as;
 	Oid function;
 
 	*input = (HaulInput){.format = format,
 						 .type = type,
 						 .is_domain = get_typtype(type) == TYPTYPE_DOMAIN,
 						 .max_lob_size = haul_max_record_size * 1024,
-						 .typmod = OidIsValid(format->file_type) ? format->file_typmod :
-																   typmod,
-						 .encoding = HAUL_FOREIGN_ENCODING};
+						 .encoding = HAUL_FOREIGN_ENCODING,
+						 .column_zone = zone_for(format, type)};
+
+	/* A domain's constraints are for the session's zone, so they are checked apart. */
+	if (input->column_zone != NULL)
+		type = getBaseTypeAndTypmod(type, &typmod);
+	read_as = OidIsValid(format->file_type) ? format->file_type : type;
+	input->typmod = OidIsValid(format->file_type) ? format->file_typmod : typmod;
+	input->field_zone = zone_for(format, read_as);
 
 	if (haul_field_format_is_binary(format))
 		getTypeBinaryInputInfo(read_as, &function, &input->parameter);
@@ -150,6 +165,35 @@ receive(HaulInput *input, const HaulField *field)
 	return value;
 }
 
+static void
+suggest_null_option(void *text)
+{
+	static const char *const words[] = {"n/a", "#n/a", "na", "null", "none",
+										"nil", "-",	   "?",	 "\\n"};
+
+	for (size_t i = 0; i < lengthof(words); i++)
+	{
+		if (pg_strcasecmp(text, words[i]) == 0 &&
+			geterrcode() != ERRCODE_QUERY_CANCELED)
+			errhint("If that stands for no value, say so with the option \"null\".");
+	}
+}
+
+static Datum
+read_text(HaulInput *input, const HaulField *field)
+{
+	ErrorContextCallback callback = {error_context_stack, suggest_null_option,
+									 pnstrdup(field->data, field->len)};
+	Datum value;
+
+	if (input->format->is_typed)
+		error_context_stack = &callback;
+	value = haul_zone_input(input->field_zone, &input->function, callback.arg,
+							input->parameter, input->typmod);
+	error_context_stack = callback.previous;
+	return value;
+}
+
 static Datum
 read_lob(HaulInput *input, const HaulField *name)
 {
@@ -164,8 +208,8 @@ read_lob(HaulInput *input, const HaulField *name)
 	haul_charset_convert(input->lob_charset, VARDATA(contents),
 						 (int) (VARSIZE(contents) - VARHDRSZ), &text);
 	pfree(contents);
-	return InputFunctionCall(&input->function, text.data, input->parameter,
-							 input->typmod);
+	return haul_zone_input(input->field_zone, &input->function, text.data,
+						   input->parameter, input->typmod);
 }
 
 /* It needs the privilege that the same call in SQL would. */
@@ -177,18 +221,37 @@ make_large_object(Datum contents)
 	return OidFunctionCall2(F_LO_FROM_BYTEA, ObjectIdGetDatum(InvalidOid), contents);
 }
 
+static void
+check_domain(HaulInput *input, Datum value, bool isnull)
+{
+	if (input->is_domain)
+		domain_check(value, isnull, input->type, &input->domain_cache,
+					 input->function.fn_mcxt);
+}
+
+static Datum
+run_cast(void *argument)
+{
+	HaulInput *input = argument;
+	bool isnull;
+	Datum value = ExecEvalExpr(input->cast, input->context, &isnull);
+
+	if (isnull)
+		ereport(ERROR,
+				(errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+				 errmsg("the cast to type %s gave NULL", format_type_be(input->type))));
+	return value;
+}
+
 Datum
 haul_input_call(HaulInput *input, const HaulField *field)
 {
 	const HaulFieldFormat *format = input->format;
 	Datum value;
-	bool isnull;
 
 	if (field->data == NULL)
 	{
-		if (input->is_domain)
-			domain_check(0, true, input->type, &input->domain_cache,
-						 input->function.fn_mcxt);
+		check_domain(input, 0, true);
 		return 0;
 	}
 
@@ -197,19 +260,17 @@ haul_input_call(HaulInput *input, const HaulField *field)
 	else if (haul_field_format_is_binary(format))
 		value = receive(input, field);
 	else
-		value = InputFunctionCall(&input->function, pnstrdup(field->data, field->len),
-								  input->parameter, input->typmod);
+		value = read_text(input, field);
 	if (format->makes_large_object)
 		value = make_large_object(value);
-	if (input->cast == NULL)
-		return value;
 
-	input->context->caseValue_datum = value;
-	input->context->caseValue_isNull = false;
-	value = ExecEvalExpr(input->cast, input->context, &isnull);
-	if (isnull)
-		ereport(ERROR,
-				(errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
-				 errmsg("the cast to type %s gave NULL", format_type_be(input->type))));
+	if (input->cast != NULL)
+	{
+		input->context->caseValue_datum = value;
+		input->context->caseValue_isNull = false;
+		value = haul_zone_call(input->column_zone, run_cast, input);
+	}
+	if (input->column_zone != NULL)
+		check_domain(input, value, false);
 	return value;
 }

@@ -24,6 +24,10 @@ typedef struct HaulInput
 	int encoding;	 /* of text within a sent value, if the server can convert it */
 	ExprState *cast; /* from what that gives; NULL if it is the column's type */
 	ExprContext *context;
+
+	/* The option "time_zone", if it matters to the type of each; else NULL. */
+	pg_tz *field_zone;
+	pg_tz *column_zone;
 } HaulInput;
 
 extern void haul_input_init(HaulInput *input, const HaulFieldFormat *format, Oid type,

@@ -237,7 +237,7 @@ judge_line(const HaulDialect *dialect, const Body *body, const HaulRecord *recor
 {
 	bool has_end = record->len > record->text_len;
 
-	if (is_blank_line(dialect, body))
+	if (dialect->empty_rows != HAUL_EMPTY_ROWS_KEEP && is_blank_line(dialect, body))
 		return HAUL_FAULT_LEFT_OUT;
 
 	/* Or lines that end in these alone would pass for one, with a long tail. */

@@ -55,10 +55,20 @@ haul_reader_configure(HaulReaderConfig *config, const HaulOptions *options,
 		options->format != HAUL_FORMAT_BINARY)
 		config->compression = HAUL_COMPRESSION_BY_NAME;
 	config->skip = options->skip;
-	config->skip_blank_lines =
-		skip_blank_lines && haul_dialect_has_lines(&config->dialect);
+	config->skip_blank_lines = skip_blank_lines &&
+							   config->dialect.framing == HAUL_FRAMING_LINES &&
+							   options->empty_rows != HAUL_EMPTY_ROWS_KEEP;
+	haul_top_configure(&config->search, options);
 	config->chunk_size = haul_chunk_size;
 	config->max_record_size = haul_max_record_size * 1024;
+}
+
+void
+haul_reader_archive_config(HaulArchive *archive, HaulReaderConfig *config)
+{
+	haul_archive_bytes(archive, config, sizeof(HaulReaderConfig));
+	haul_dialect_archive(archive, &config->dialect);
+	haul_top_archive(archive, &config->search);
 }
 
 HaulReader *
@@ -198,6 +208,17 @@ skip_top_lines(HaulReader *reader)
 	}
 }
 
+static void
+examine_top(HaulReader *reader, HaulSpan *span)
+{
+	fill(reader, HAUL_TOP_SIZE);
+	span->top = haul_top_examine(&reader->config.search, &reader->config.dialect,
+								 &reader->unread);
+	haul_dialect_separate(&reader->config.dialect, span->top.separation);
+	span->lines_skipped += span->top.lines;
+	consume(reader, span->top.size);
+}
+
 /*
  * pg_dump ends format text with a line that holds only \. and psql passes that
  * line on from its input, whatever the format.  It is dropped if nothing but
@@ -227,10 +248,18 @@ before_end_marker(const HaulReader *reader, int len)
 static int
 measure_records(HaulReader *reader)
 {
-	int len = reader->stream_ended ?
-				  reader->unread.len :
-				  haul_split_cut(&reader->config.dialect, &reader->unread);
+	const HaulDialect *dialect = &reader->config.dialect;
+	HaulText chunk = reader->unread;
+	int len;
 
+	/* More than a chunk may have been read, for the top or for a long record. */
+	chunk.len = reader->config.chunk_size;
+	if (reader->unread.len > chunk.len &&
+		(len = before_end_marker(reader, haul_split_cut(dialect, &chunk))) > 0)
+		return len;
+
+	len = reader->stream_ended ? reader->unread.len :
+								 haul_split_cut(dialect, &reader->unread);
 	return before_end_marker(reader, len);
 }
 
@@ -450,6 +479,8 @@ haul_reader_next(HaulReader *reader, HaulSpan *span)
 				skip_byte_order_mark(reader);
 			span->kind = HAUL_SPAN_FIRST;
 			span->lines_skipped = skip_top_lines(reader);
+			if (reader->config.search.is_needed)
+				examine_top(reader, span);
 		}
 
 		if (next_in_source(reader, span))

@@ -5,16 +5,17 @@
 #ifndef HAUL_READER_H
 #define HAUL_READER_H
 
-#include "format/split.h"
+#include "format/top.h"
 #include "io/source.h"
 
-/* Holds no pointers but its dialect's. */
+/* Holds no pointers but those of its first two members. */
 typedef struct HaulReaderConfig
 {
 	HaulDialect dialect;
+	HaulTopSearch search;
 	HaulCompression compression;
 	int skip;			   /* lines at the top of each source */
-	bool skip_blank_lines; /* and the blank ones that follow those? */
+	bool skip_blank_lines; /* and the blank ones that follow those? Not if delimited. */
 	int chunk_size;
 	int max_record_size;
 } HaulReaderConfig;
@@ -36,6 +37,7 @@ typedef struct HaulSpan
 	HaulText text;
 	int source;
 	int64 lines_skipped; /* before a first record */
+	HaulTop top;		 /* what was found there */
 	int64 bytes_read;	 /* from all sources, up to here */
 } HaulSpan;
 
@@ -43,6 +45,7 @@ typedef struct HaulReader HaulReader;
 
 extern void haul_reader_configure(HaulReaderConfig *config, const HaulOptions *options,
 								  bool skip_blank_lines);
+extern void haul_reader_archive_config(HaulArchive *archive, HaulReaderConfig *config);
 extern HaulReader *haul_reader_create(const HaulReaderConfig *config,
 									  const HaulSources *sources);
 

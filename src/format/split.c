@@ -5,6 +5,7 @@
  * All but delimited text goes on to frame.c.  haul_split_record() defines the two
  * delimited formats.  They are COPY's, except that:
  * - A quote opens a field only at its start, and must close it at its end.
+ * - Where spaces are padding, they can stand around the quotes.
  * - A delimiter can have several bytes.
  * - LF and CRLF can be mixed.
  * - A line that holds only \. never ends the input; see reader.c.
@@ -125,16 +126,31 @@ walk_unquoted(const Walk *walk, const char *at)
 	return at;
 }
 
+static inline const char *
+skip_padding(const Walk *walk, const char *at)
+{
+	const HaulDialect *dialect = walk->dialect;
+
+	if (unlikely(dialect->trims || dialect->separation.is_spaced) &&
+		dialect->delimiter[0] != ' ')
+	{
+		while (at < walk->end && *at == ' ')
+			at++;
+	}
+	return at;
+}
+
 static const char *
 walk_field(const Walk *walk, const char *start)
 {
 	HaulField *field = walk->field;
 	int lines_before = walk->record->inner_lines;
+	const char *opening = skip_padding(walk, start);
 	const char *closing;
 	const char *end;
 
 	*field = (HaulField){.data = start, .pending = HAUL_FIELD_UNVERIFIED};
-	if (!walk->dialect->csv || start == walk->end || *start != walk->dialect->quote)
+	if (!walk->dialect->csv || opening == walk->end || *opening != walk->dialect->quote)
 	{
 		end = walk_unquoted(walk, start);
 		field->len = (int) (end - start);
@@ -142,7 +158,8 @@ walk_field(const Walk *walk, const char *start)
 	}
 
 	field->quoted = true;
-	closing = walk_quoted(walk, ++field->data);
+	field->data = opening + 1;
+	closing = walk_quoted(walk, field->data);
 	field->len = (int) (closing - field->data);
 	if (closing == walk->end)
 	{
@@ -151,7 +168,8 @@ walk_field(const Walk *walk, const char *start)
 		note_fault(walk->record, HAUL_FAULT_UNCLOSED_QUOTE);
 		end = closing;
 	}
-	else if ((end = walk_unquoted(walk, closing + 1)) != closing + 1)
+	else if ((end = walk_unquoted(walk, closing + 1)) !=
+			 skip_padding(walk, closing + 1))
 		note_fault(walk->record, HAUL_FAULT_TEXT_AFTER_QUOTE);
 	else
 		return end;
@@ -208,6 +226,53 @@ haul_split_is_complete(const HaulText *text, const HaulRecord *record)
 
 	return record->len > record->text_len &&
 		   (end[-1] == '\n' || end < text->data + text->len);
+}
+
+bool
+haul_split_is_empty(const HaulDialect *dialect, const HaulRecord *record)
+{
+	const char *end = record->data + record->text_len;
+
+	for (const char *at = record->data; at < end;)
+	{
+		if (end - at >= dialect->delimiter_len && *at == dialect->delimiter[0] &&
+			memcmp(at, dialect->delimiter, dialect->delimiter_len) == 0)
+			at += dialect->delimiter_len;
+		else if (*at == ' ' || *at == '\t')
+			at++;
+		else
+			return false;
+	}
+	return true;
+}
+
+bool
+haul_split_is_skipped(const HaulDialect *dialect, const HaulRecord *record, int nfields)
+{
+	HaulEmptyRows option = dialect->empty_rows;
+
+	/* Where there is one field, a blank line is how a NULL is written. */
+	if (option == HAUL_EMPTY_ROWS_KEEP ||
+		(option != HAUL_EMPTY_ROWS_SKIP &&
+		 nfields - dialect->separation.spare_fields == 1) ||
+		(option == HAUL_EMPTY_ROWS_SKIP_BLANK && record->nfields > 1))
+		return false;
+	return haul_split_is_empty(dialect, record);
+}
+
+int
+haul_split_filled_spare(const HaulDialect *dialect, const HaulRecord *record)
+{
+	for (int i = record->nfields - dialect->separation.spare_fields;
+		 i < record->nfields; i++)
+	{
+		HaulField field = record->fields[i];
+
+		haul_split_trim(&field, HAUL_TRIM_BOTH);
+		if (field.len > 0)
+			return i;
+	}
+	return -1;
 }
 
 static inline bool

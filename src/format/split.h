@@ -65,6 +65,28 @@ extern void haul_split_record(const HaulDialect *dialect, const HaulText *text,
 /* Does the record have a line end that no later byte could be part of? */
 extern bool haul_split_is_complete(const HaulText *text, const HaulRecord *record);
 
+/* Has a delimited record nothing but delimiters and blanks? */
+extern bool haul_split_is_empty(const HaulDialect *dialect, const HaulRecord *record);
+
+/* Is it one that the options skip, where records should have nfields fields? */
+extern bool haul_split_is_skipped(const HaulDialect *dialect, const HaulRecord *record,
+								  int nfields);
+
+/* Returns the first of the record's spare fields that is not blank, or -1. */
+extern int haul_split_filled_spare(const HaulDialect *dialect,
+								   const HaulRecord *record);
+
+static inline void
+haul_split_trim(HaulField *field, HaulTrim trim)
+{
+	while (trim >= HAUL_TRIM_TRAILING && field->len > 0 &&
+		   field->data[field->len - 1] == ' ')
+		field->len--;
+	for (; trim == HAUL_TRIM_BOTH && field->len > 0 && field->data[0] == ' ';
+		 field->len--)
+		field->data++;
+}
+
 /* The length of the complete records at the start of text, which may end anywhere. */
 extern int haul_split_cut(const HaulDialect *dialect, const HaulText *text);
 

@@ -103,7 +103,9 @@ make_call(const CopyStmt *copy)
 
 	/* COPY's defaults; of two equal keys, the later one counts. */
 	initStringInfo(&options);
-	appendStringInfoString(&options, "{\"format\":\"text\",\"header\":false");
+	appendStringInfoString(
+		&options,
+		"{\"format\":\"text\",\"header\":false,\"empty_rows\":\"skip_blank\"");
 	foreach(cell, copy->options)
 	{
 		DefElem *option = lfirst_node(DefElem, cell);

@@ -18,6 +18,28 @@ set_layout(HaulIntake *intake, const HaulLayout *layout)
 							   intake->store->builder);
 }
 
+/*
+ * The reject file starts with this.  Bad records may not show their delimiter, so
+ * unless it is the usual one or a header shows it, a line says what it is.
+ */
+static void
+note_top(HaulIntake *intake, const HaulSpan *span, bool has_header)
+{
+	char delimiter = span->top.separation.delimiter;
+	StringInfoData top;
+
+	initStringInfo(&top);
+	if (delimiter != '\0' &&
+		delimiter != intake->description->reading.search.usual_delimiter &&
+		(!has_header || span->top.has_sep_line))
+		appendStringInfo(&top, "sep=%c\n", delimiter);
+	if (has_header)
+		appendBinaryStringInfo(&top, span->text.data, span->text.len);
+	if (top.len > 0)
+		haul_rejects_note_header(intake->rejects, span->source,
+								 &(HaulText){top.data, top.len});
+}
+
 /* Returns how many lines the source's header takes, or -1 if the span is none. */
 static int
 begin_source(HaulIntake *intake, const HaulSpan *span)
@@ -30,16 +52,18 @@ begin_source(HaulIntake *intake, const HaulSpan *span)
 	position->text = span->text;
 	position->offset = position->records_ahead = 0;
 
-	layout = haul_description_read_header(intake->description, &span->text);
+	position->layouts[span->source].separation = span->top.separation;
+	layout = haul_description_begin_source(intake->description, span);
+	position->layouts[span->source].nfields = layout.nfields;
 	if (layout.has_header)
-	{
 		lines = haul_dialect_has_lines(position->dialect) ?
 					1 + haul_position_record(position).inner_lines :
 					0;
-		haul_rejects_note_header(intake->rejects, span->source, &span->text);
-	}
+	note_top(intake, span, layout.has_header);
 
 	position->line = 0;
+	haul_top_report_titles(&span->top, position->sources->items[span->source].label,
+						   span->lines_skipped + 1);
 	position->may_be_title =
 		!layout.has_header && haul_dialect_has_lines(position->dialect);
 	set_layout(intake, &layout);
@@ -63,12 +87,15 @@ haul_intake_run(HaulIntake *intake)
 {
 	MemoryContext span_memory = AllocSetContextCreate(
 		CurrentMemoryContext, "pg_haul span", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext old_context = MemoryContextSwitchTo(span_memory);
+	MemoryContext old_context;
 	HaulSpan span;
 	HaulBatch *batch;
 	int source = -1;
 	int64 line = 0;
 
+	intake->position->layouts =
+		palloc0(sizeof(HaulLayout) * intake->position->sources->count);
+	old_context = MemoryContextSwitchTo(span_memory);
 	report_progress(intake, 0);
 	while (haul_pipeline_next(intake->pipeline, &span, &batch))
 	{
@@ -92,6 +119,8 @@ haul_intake_run(HaulIntake *intake)
 		report_progress(intake, span.bytes_read);
 		MemoryContextReset(span_memory);
 	}
+
+	haul_position_report_empty_rows(intake->position, true);
 
 	/* Input with no record at all is still a statement on the table. */
 	if (intake->store->mapping == NULL)

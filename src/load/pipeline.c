@@ -131,8 +131,7 @@ static void
 archive_arguments(HaulArchive *archive, HaulReaderConfig *config, HaulSources *sources,
 				  HaulLobs **lobs)
 {
-	haul_archive_bytes(archive, config, sizeof(HaulReaderConfig));
-	haul_dialect_archive(archive, &config->dialect);
+	haul_reader_archive_config(archive, config);
 	haul_sources_archive(archive, sources);
 	haul_lobs_archive(archive, lobs);
 }

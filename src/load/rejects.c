@@ -170,9 +170,10 @@ start_file(HaulRejects *rejects, StringInfo header)
 }
 
 static void
-write_record(HaulRejects *rejects, int source, const HaulRecord *record)
+write_record(HaulRejects *rejects, const HaulPosition *position,
+			 const HaulRecord *record)
 {
-	StringInfo header = rejects->headers[source];
+	StringInfo header = rejects->headers[position->source];
 
 	if (rejects->file_started && !same_header(header, rejects->file_header))
 	{
@@ -185,6 +186,8 @@ write_record(HaulRejects *rejects, int source, const HaulRecord *record)
 	if (!rejects->file_started)
 		start_file(rejects, header);
 
+	if (haul_position_seems_spare(position, record))
+		write_bytes(rejects, "\n", 1);
 	write_bytes(rejects, record->data, record->len);
 	if (haul_dialect_has_lines(rejects->dialect) && record->len == record->text_len)
 		write_bytes(rejects, &(char){line_end(rejects)}, 1);
@@ -210,7 +213,7 @@ reject(HaulRejectHandler *handler, HaulPosition *position, ErrorData *error)
 		ReThrowError(error);
 
 	if (rejects->path != NULL)
-		write_record(rejects, position->source, &record);
+		write_record(rejects, position, &record);
 
 	if (rejects->limit == 0)
 		ReThrowError(error);

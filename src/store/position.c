@@ -9,15 +9,27 @@
 
 #define MAX_SHOWN_BYTES 100
 
+#define SPARE_FIELDS_DETAIL "The lines at the top of the file end in a delimiter."
+
 HaulRecord
 haul_position_record(HaulPosition *position)
 {
+	const HaulDialect *dialect = position->dialect;
+	HaulDialect earlier;
 	HaulRecord record = {0};
+
+	if (position->layouts != NULL &&
+		!haul_dialect_same_separation(position->layouts[position->source].separation,
+									  dialect->separation))
+	{
+		earlier = *dialect;
+		haul_dialect_separate(&earlier, position->layouts[position->source].separation);
+		dialect = &earlier;
+	}
 
 	for (;; position->records_ahead--)
 	{
-		haul_split_record(position->dialect, &position->text, position->offset,
-						  &record);
+		haul_split_record(dialect, &position->text, position->offset, &record);
 		if (position->records_ahead == 0)
 			return record;
 		position->offset += record.len;
@@ -44,8 +56,12 @@ report_field_count(HaulPosition *position, const HaulRecord *record,
 		 errmsg_plural("the record has %d field, but should have %d",
 					   "the record has %d fields, but should have %d", record->nfields,
 					   record->nfields, expected),
+		 layout->separation.spare_fields > 0 ? errdetail(SPARE_FIELDS_DETAIL) : 0,
 		 record->nfields == 1 && haul_header_delimiter_hint(position->dialect, record) ?
 			 0 :
+		 strcmp(position->activity, "survey") == 0 ?
+			 errhint(
+				 "Quote any value that holds the delimiter. To pass over a title, use the option \"skip\".") :
 		 strcmp(position->activity, "scan") == 0 ?
 			 errhint(
 				 "A foreign table needs a column for each field, even those that no query uses.") :
@@ -54,16 +70,6 @@ report_field_count(HaulPosition *position, const HaulRecord *record,
 				 "Quote any value that holds the delimiter. To leave a field out, put NULL for it in the argument \"columns\".") :
 			 errhint(
 				 "If the file has only some of the columns, list them in the argument \"columns\". To pass over a title, use the option \"skip\".")));
-}
-
-static bool
-is_blank(const HaulRecord *record)
-{
-	int spaces = 0;
-
-	while (spaces < record->text_len && record->data[spaces] == ' ')
-		spaces++;
-	return record->nfields == 1 && spaces == record->text_len;
 }
 
 static void
@@ -81,13 +87,47 @@ enter_faulty_field(HaulPosition *position, const HaulRecord *record,
 	position->raw_field = record->data + record->fault_offset;
 }
 
+static void
+count_empty_row(HaulPosition *position)
+{
+	if (position->empty_rows++ == 0)
+		position->first_empty_row = (HaulOrigin){position->source, position->line};
+}
+
+/* Returns false if the record is an empty row that is skipped. */
+static bool
+admit_delimited(HaulPosition *position, HaulRecord *record, int nfields)
+{
+	const HaulDialect *dialect = position->dialect;
+
+	if (haul_split_is_skipped(dialect, record, nfields))
+	{
+		count_empty_row(position);
+		return false;
+	}
+
+	if (record->nfields != nfields &&
+		dialect->empty_rows != HAUL_EMPTY_ROWS_SKIP_BLANK &&
+		haul_split_is_empty(dialect, record))
+	{
+		record->nfields = nfields;
+		for (int i = 0; i < nfields; i++)
+			record->fields[i] = (HaulField){record->data, .pending = HAUL_FIELD_ABSENT};
+	}
+	return true;
+}
+
 bool
-haul_position_check_record(HaulPosition *position, const HaulRecord *record,
+haul_position_check_record(HaulPosition *position, HaulRecord *record,
 						   const HaulLayout *layout, TupleDesc desc)
 {
+	int spare;
+
+	if (record->fault == HAUL_FAULT_LEFT_OUT && position->dialect->condition.count == 0)
+		count_empty_row(position);
 	if (record->fault == HAUL_FAULT_LEFT_OUT ||
 		(position->dialect->framing == HAUL_FRAMING_DELIMITED &&
-		 record->nfields < layout->nfields && is_blank(record)))
+		 !admit_delimited(position, record, layout->nfields)))
 		return false;
 
 	if (record->fault != HAUL_FAULT_NONE &&
@@ -96,7 +136,56 @@ haul_position_check_record(HaulPosition *position, const HaulRecord *record,
 	haul_field_report_fault(record);
 	if (record->nfields != layout->nfields)
 		report_field_count(position, record, layout, desc);
+
+	spare = haul_split_filled_spare(position->dialect, record);
+	if (spare >= 0)
+		ereport(ERROR, (errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+						errmsg("field %d has a value, but no column", spare + 1),
+						errdetail(SPARE_FIELDS_DETAIL),
+						errhint("Quote any value that holds the delimiter.")));
 	return true;
+}
+
+bool
+haul_position_seems_spare(const HaulPosition *position, const HaulRecord *record)
+{
+	const HaulDialect *dialect = position->dialect;
+	const HaulLayout *layout = &position->layouts[position->source];
+	char delimiter = layout->separation.delimiter;
+	int len = record->text_len;
+
+	if (dialect->framing != HAUL_FRAMING_DELIMITED ||
+		dialect->empty_rows == HAUL_EMPTY_ROWS_KEEP || layout->nfields == 1 ||
+		layout->separation.spare_fields > 0 || record->nfields <= layout->nfields)
+		return false;
+
+	while (len > 1 &&
+		   (record->data[len - 1] == ' ' || record->data[len - 1] == dialect->quote))
+		len--;
+	return record->data[len - 1] ==
+		   (delimiter != '\0' ? delimiter :
+								dialect->delimiter[dialect->delimiter_len - 1]);
+}
+
+void
+haul_position_report_empty_rows(HaulPosition *position, bool knows_line)
+{
+	const HaulOrigin *first = &position->first_empty_row;
+	long long count = position->empty_rows;
+
+	position->empty_rows = 0;
+	if (count > 0)
+		ereport(
+			NOTICE,
+			(errmsg_plural("skipped %lld empty row", "skipped %lld empty rows", count,
+						   count),
+			 knows_line ?
+				 errdetail("The first is line %lld of \"%s\".", (long long) first->line,
+						   position->sources->items[first->source].label) :
+				 errdetail("The first is in \"%s\".",
+						   position->sources->items[first->source].label),
+			 errhint(
+				 "To read such rows as NULLs, set the option \"empty_rows\" to \"keep\".")));
 }
 
 void

@@ -23,6 +23,12 @@ typedef struct HaulPosition
 	const char *activity; /* "load" or "scan" */
 	HaulObjects *objects; /* NULL unless a load can reject records */
 
+	/* For each source that has begun, if records can outlive theirs; or else NULL. */
+	HaulLayout *layouts; /* without their columns */
+
+	int64 empty_rows; /* how many have been skipped */
+	HaulOrigin first_empty_row;
+
 	int source;
 	int64 line; /* where the record starts; 0 when not at any record */
 
@@ -65,10 +71,21 @@ haul_position_enter_field(HaulPosition *position, const char *column, HaulField 
 
 /*
  * Raises the error if the record at the position is malformed.  Returns false if it is
- * no row: a blank line, or one that fails the file's condition.
+ * no row: an empty one that is skipped, or one that fails the file's condition.  An
+ * empty one that is kept gets the fields that it lacks.
  */
-extern bool haul_position_check_record(HaulPosition *position, const HaulRecord *record,
+extern bool haul_position_check_record(HaulPosition *position, HaulRecord *record,
 									   const HaulLayout *layout, TupleDesc desc);
+
+/*
+ * Has it too many fields, though in a file of such records its last delimiter would
+ * pass for a spare one?  A blank line above it prevents that.
+ */
+extern bool haul_position_seems_spare(const HaulPosition *position,
+									  const HaulRecord *record);
+
+/* Gives the notice, if any have been skipped since the last. */
+extern void haul_position_report_empty_rows(HaulPosition *position, bool knows_line);
 
 extern void haul_position_report_too_long(HaulPosition *position, int source,
 										  int64 line);

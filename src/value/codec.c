@@ -11,6 +11,7 @@
 #include "utils/lsyscache.h"
 
 #include "value/parsers.h"
+#include "value/zone.h"
 
 /* Covers alignment, headers, and parsers that write whole words. */
 #define BASE_SLACK 128
@@ -40,15 +41,21 @@ always_decline(const HaulCodec *codec, uint64 rows, const HaulCells *cells)
 	return rows;
 }
 
-static bool
-type_reads_clock(Oid type)
+Oid
+haul_codec_inner_type(Oid type)
 {
 	Oid inner = get_element_type(type);
 
 	if (!OidIsValid(inner))
 		inner = get_multirange_range(type);
-	if (!OidIsValid(inner))
-		inner = get_range_subtype(type);
+	return OidIsValid(inner) ? inner : get_range_subtype(type);
+}
+
+static bool
+type_reads_clock(Oid type)
+{
+	Oid inner = haul_codec_inner_type(type);
+
 	if (OidIsValid(inner))
 		return type_reads_clock(inner);
 
@@ -110,7 +117,7 @@ haul_codec_init(HaulCodec *codec, Form_pg_attribute column, Oid type, int32 typm
 	}
 
 	if (type == TIMESTAMPTZOID)
-		codec->state = haul_timestamptz_prepare();
+		codec->state = haul_timestamptz_prepare(session_timezone);
 	else if (type == BPCHAROID && typmod >= VARHDRSZ)
 		codec->slack += typmod;
 	else if (type == JSONOID || type == JSONBOID)
@@ -120,6 +127,16 @@ haul_codec_init(HaulCodec *codec, Form_pg_attribute column, Oid type, int32 typm
 	}
 	else if (OidIsValid(get_element_type(type)) && input_function == F_ARRAY_IN)
 		choose_array_parser(codec, get_element_type(type));
+}
+
+void
+haul_codec_set_zone(HaulCodec *codec, pg_tz *zone)
+{
+	codec->zone = zone;
+	if (codec->parse == haul_parse_timestamptz)
+		codec->state = haul_timestamptz_prepare(zone);
+	else
+		codec->parse = always_decline;
 }
 
 char *
@@ -179,7 +196,7 @@ haul_codec_input(HaulCodec *codec, const char *text, int len, Datum *value)
 		(codec->reads_clock && names_present_time(text, len)))
 		return false;
 
-	*value = InputFunctionCall(&codec->input, pnstrdup(text, len), codec->input_param,
-							   codec->typmod);
+	*value = haul_zone_input(codec->zone, &codec->input, pnstrdup(text, len),
+							 codec->input_param, codec->typmod);
 	return true;
 }

@@ -13,6 +13,7 @@
 #include "access/tupdesc.h"
 #include "fmgr.h"
 #include "nodes/pg_list.h"
+#include "pgtime.h"
 
 /* What must be done to a field's bytes before they are a value's text. */
 #define HAUL_FIELD_ESCAPED 0x01	   /* undo escapes */
@@ -78,6 +79,7 @@ struct HaulCodec
 	FmgrInfo input;
 	Oid input_param;
 	bool reads_clock; /* "now" depends on the transaction that parses it */
+	pg_tz *zone;	  /* NULL for the session's */
 };
 
 /*
@@ -88,6 +90,12 @@ struct HaulCodec
  */
 extern void haul_codec_init(HaulCodec *codec, Form_pg_attribute column, Oid type,
 							int32 typmod, List *labels);
+
+/* For a type that haul_zone_matters_to(). */
+extern void haul_codec_set_zone(HaulCodec *codec, pg_tz *zone);
+
+/* What an array, a multirange or a range is of; InvalidOid for any other type. */
+extern Oid haul_codec_inner_type(Oid type);
 
 /* The labels of an enum that this transaction may use, with their OIDs. */
 extern List *haul_codec_enum_labels(Oid type);

@@ -17,9 +17,10 @@
 #define DATE_LEN 10 /* YYYY-MM-DD */
 #define MAX_FRACTION_DIGITS 15
 
-/* What the session says about times that carry no numeric offset. */
+/* How to read times that carry no numeric offset. */
 typedef struct ZoneRules
 {
+	pg_tz *rules;
 	bool z_is_utc;
 	bool fixed;
 	long fixed_offset; /* seconds east of UTC */
@@ -200,13 +201,14 @@ HAUL_PARSER(haul_parse_timestamp)
 }
 
 void *
-haul_timestamptz_prepare(void)
+haul_timestamptz_prepare(pg_tz *rules)
 {
 	ZoneRules *zone = palloc0(sizeof(ZoneRules));
 
 	zone->z_is_utc =
 		strcmp(GetConfigOption("timezone_abbreviations", false, false), "Default") == 0;
-	zone->fixed = pg_get_timezone_offset(session_timezone, &zone->fixed_offset);
+	zone->rules = rules;
+	zone->fixed = pg_get_timezone_offset(rules, &zone->fixed_offset);
 	return zone;
 }
 
@@ -229,7 +231,7 @@ HAUL_PARSER(haul_parse_timestamptz)
 	else if (zone->fixed)
 		offset = zone->fixed_offset;
 	else
-		offset = -DetermineTimeZoneOffset(&tm, session_timezone);
+		offset = -DetermineTimeZoneOffset(&tm, zone->rules);
 
 	return haul_put_int64(out, local - offset * USECS_PER_SEC, value);
 }

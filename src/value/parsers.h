@@ -81,7 +81,7 @@ extern HAUL_DECLARE_PARSER(haul_parse_array);
 extern HAUL_DECLARE_PARSER(haul_parse_sent_numeric);
 
 /* These make a parser's state. */
-extern void *haul_timestamptz_prepare(void);
+extern void *haul_timestamptz_prepare(pg_tz *rules);
 extern void *haul_enum_prepare(List *labels);
 extern void *haul_jsonb_prepare(void);
 extern void *haul_array_prepare(Oid element_type, const HaulCodec *element);

@@ -25,7 +25,7 @@ RETURN put_bytes(name, convert_to(content, 'UTF8'));
 -- Writes a query's rows as COPY does.
 CREATE FUNCTION put_query(query text, name text DEFAULT 'in.csv',
                           options text DEFAULT 'FORMAT csv') RETURNS text
-LANGUAGE plpgsql SECURITY DEFINER AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET DateStyle = ISO AS $$
 BEGIN
     EXECUTE format('COPY (%s) TO %L (%s)', query, full_path(name), options);
     RETURN 'haul/' || name;

@@ -44,12 +44,12 @@ SELECT reads_as('\xfffe31002c0061000a00');
 SELECT reads_as(utf8(E'1¦©\n'), '{"delimiter": "¦"}');
 SELECT reads_as(utf8(E'2~~!a~b\n3~~!"~~!"\n4~~!~~\n'), '{"delimiter": "~~!"}');
 SELECT reads_as('\x31a6e90a', '{"delimiter": "¦", "encoding": "latin1"}');
-SELECT haul.load('t', put(E'1;a\n'));
-SELECT haul.load('t', put(E'id\tv\n1\ta\n'), options => '{"header": true}');
+SELECT haul.load('t', put(E'1;a\n'), options => '{"delimiter": ","}');
+SELECT haul.load('t', put(E'id\tv\n1\ta\n'), options => '{"header": true, "delimiter": ","}');
 SELECT haul.load('t', put(E'1,a,b\n'));
 SELECT haul.load('t', put(E'1\n'));
-SELECT haul.load('t', put(E'Sales,\nid,v\n1,a\n'));
-SELECT haul.load('t', put(E'id,v,\n1,a,\n'));
+SELECT haul.load('t', put(E'Sales,\n1,a\n'));
+SELECT haul.load('t', put(E'id,,v\n1,,a\n'));
 
 -- \. ends format text only at the very end, and is plain data in a CSV file.
 SELECT reads_as(utf8(E'a\n\\.\nb\n\\.\n'), target => 'one');

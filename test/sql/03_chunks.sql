@@ -2,6 +2,7 @@
 \pset format unaligned
 \pset tuples_only on
 SET pg_haul.min_parallel_input = 0;
+SET client_min_messages = warning;
 CREATE TABLE t (id int, v text);
 
 -- The rows in stored order, and the rejects with their lines.

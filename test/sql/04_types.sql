@@ -73,6 +73,12 @@ BEGIN
     CREATE TABLE theirs (LIKE ours INCLUDING STORAGE);
     CREATE INDEX ON samples (n);
 
+    -- A load takes more spellings than the server, and options turn off all but these.
+    IF type !~ 'char|text|mood' THEN
+        DELETE FROM samples WHERE v ~ '^ *$|\d- *$' OR (type ~ 'int' AND v ~ '\d\.0+ *$')
+                                  OR (type = 'uuid' AND v ~ '^ | $');
+    END IF;
+
     FOR sample IN SELECT n, v FROM samples LOOP
         BEGIN
             EXECUTE format('INSERT INTO theirs (v) VALUES (%L)', sample.v);
@@ -85,7 +91,8 @@ BEGIN
                    put_query('SELECT * FROM samples WHERE valid ORDER BY n'));
 
     result := haul.load('ours', put_query('SELECT * FROM samples ORDER BY n'), workers => 2,
-                        max_rejects => -1);
+                        max_rejects => -1,
+                        options => '{"decimal": ".", "thousands": "", "date_format": "datestyle"}');
     report := format('%s: %s differ, some valid: %s, some not: %s', type,
                      contents_differing('ours', 'theirs'), result.rows_loaded > count / 8,
                      result.rows_rejected > 0);

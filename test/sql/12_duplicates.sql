@@ -42,7 +42,8 @@ CREATE TABLE parent (id bigint PRIMARY KEY);
 INSERT INTO parent SELECT generate_series(1, 90);
 CREATE TABLE t (a int UNIQUE, b numeric UNIQUE, parent int REFERENCES parent);
 SELECT counts(r) FROM haul.load('t', put(E'1,1.0,1\n2,1.00,1\n2,2,1\nx,3,1\n3,3,99\n3,3,\n,,\n,,\n1,4,1\n'),
-                                max_rejects => 9, reject_file => full_path('bad.csv')) r;
+                                max_rejects => 9, reject_file => full_path('bad.csv'),
+                                options => '{"empty_rows": "keep"}') r;
 SELECT rows_of('t');
 SELECT line, constraint_name, detail FROM haul.rejects WHERE run_id = (SELECT max(run_id) FROM haul.rejects) ORDER BY reject_number;
 SELECT pg_read_file('haul/bad.csv');
@@ -115,13 +116,13 @@ CREATE TABLE t (a varchar, b smallint, FOREIGN KEY (a, b) REFERENCES pairs (a, b
 GRANT INSERT ON t TO regress_loader;
 SELECT put(E'x,1\nx,2\n,\nx,\nx,1\n');
 SET ROLE regress_loader;
-SELECT counts(r) FROM haul.load('t', 'haul/in.csv', max_rejects => 9) r;
+SELECT counts(r) FROM haul.load('t', 'haul/in.csv', max_rejects => 9, options => '{"empty_rows": "keep"}') r;
 RESET ROLE;
 SELECT line, detail FROM haul.rejects WHERE owner = 'regress_loader' ORDER BY line;
 
 -- As for INSERT, a key whose trigger does not fire is not checked.
 SET session_replication_role = replica;
-SELECT counts(r) FROM haul.load('t', 'haul/in.csv', max_rejects => 9) r;
+SELECT counts(r) FROM haul.load('t', 'haul/in.csv', max_rejects => 9, options => '{"empty_rows": "keep"}') r;
 RESET session_replication_role;
 DROP TABLE t, pairs;
 DROP ROLE regress_loader;

@@ -59,7 +59,7 @@ SELECT haul.describe('accounts.dat', jsonb_build_object('copybook', put('01 RATE
 
 -- Errors
 SELECT failure(format('SELECT haul.describe(%L)', put(content, gen || '.csv')))
-FROM unnest(ARRAY['', E'a;b\n1;2\n', E'a,b\n1\n', E'a,b\n1,"2\n', repeat('a,', 1600)]) WITH ORDINALITY c (content, gen);
+FROM unnest(ARRAY['', E'1;2,3\n4;5,6\n', E'a,b\n1\n', E'a,b\n1,"2\n', repeat('a,', 1600)]) WITH ORDINALITY c (content, gen);
 CALL shell('rm ?.csv');
 SELECT failure($$SELECT haul.describe(NULL)$$);
 SELECT failure($$SELECT haul.describe('haul/target.csv', '{"fields": "1"}')$$);

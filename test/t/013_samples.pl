@@ -128,17 +128,16 @@ is( sql($node, q{
 my $columns = described_columns('csv/cofog-multiline.csv', '{}');
 is($columns =~ s/\s+/ /gr, ' code text, description text, explanatorynote text, change_date text ',
 	'codes such as 01 are described as text');
-read_both_ways('cofog', 'csv/cofog-multiline.csv', $columns, q{format 'csv', header 'match'});
+read_both_ways('cofog', 'csv/cofog-multiline.csv', $columns, q{format 'csv'});
 is( sql($node, q{SELECT count(DISTINCT code), sum(length(explanatorynote)), max(length(explanatorynote)) FROM cofog}),
 	'188|81085|1825', 'fields of several lines');
 
 read_both_ways(
 	'election', 'csv/btw2021-results.csv',
-	described_columns('csv/btw2021-results.csv', '{"skip": 9, "delimiter": ";"}'),
-	q{format 'csv', header 'match', skip '9', delimiter ';'});
+	described_columns('csv/btw2021-results.csv', '{}'), q{format 'csv'});
 is( sql($node, q{
-		SELECT count(*), sum(anzahl), count(*) - count(anzahl), sum(replace(prozent, ',', '.')::numeric),
+		SELECT count(*), sum(anzahl), count(*) - count(anzahl), sum(prozent),
 		       pg_typeof(min(wahltag)), pg_typeof(min(gebietsnummer)) FROM election}),
-	'1000|589097264|176|8085.309190|text|text', 'a title, semicolons and decimal commas');
+	'1000|589097264|176|8085.309190|date|text', 'a title, semicolons and decimal commas');
 
 done_testing();
