@@ -79,7 +79,7 @@ haul_findings_of_nothing(void)
 	return (HaulFindings){ALL_CANDIDATES};
 }
 
-/* Codes such as 007, +4930123, 555 123 456 and 10.100.100.100 are text. */
+/* Codes such as 007, +4930123, (555), 555 123 456 and 10.100.100.100 are text. */
 static bool
 is_code(const HaulTypeTest *test, const char *text, int len)
 {
@@ -88,7 +88,7 @@ is_code(const HaulTypeTest *test, const char *text, int len)
 
 	for (int i = 0; i < len; i++)
 		points += text[i] == '.';
-	return strchr("+(", digits[0]) != NULL ||
+	return digits[0] == '+' || (digits[0] == '(' && strpbrk(text, ".,") == NULL) ||
 		   (digits[0] == '0' && isdigit((unsigned char) digits[1])) ||
 		   (!test->number.marks_are_stated && strchr(text, ',') == NULL &&
 			(strchr(text, ' ') != NULL || points > 2));

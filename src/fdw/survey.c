@@ -354,6 +354,7 @@ haul_survey_delimited(const HaulSources *sources, const HaulOptions *options)
 	if (survey.columns == NULL)
 		ereport(ERROR,
 				(errcode(ERRCODE_NO_DATA_FOUND), errmsg("the input has no record")));
+	haul_position_report_empty_rows(&survey.position, true);
 	drop_spare_columns(&survey);
 	is_named = has_header(&survey);
 	if (is_named && survey.other_file != NULL)

@@ -201,6 +201,7 @@ haul_description_create(const HaulRowType *row, const HaulRowType *layout,
 
 	/* Where there is one field, a blank line is a record like any other. */
 	haul_reader_configure(&description->reading, options, stated->nfields > 1);
+	description->delimiters_may_be_strings = dialect->empty_rows != options->empty_rows;
 	if (dialect->framing == HAUL_FRAMING_DELIMITED)
 		fields.columns = add_other_columns(fields.columns, row, options, stated);
 
@@ -212,6 +213,18 @@ haul_description_create(const HaulRowType *row, const HaulRowType *layout,
 	if (description->reading.search.is_needed)
 		tell_of_columns(description);
 	return description;
+}
+
+static bool
+has_typed_field(const HaulDescription *description, const HaulLayout *layout)
+{
+	for (int i = 0; i < layout->nfields; i++)
+	{
+		if (layout->columns[i] != InvalidAttrNumber &&
+			description->formats[layout->columns[i] - 1].is_typed)
+			return true;
+	}
+	return false;
 }
 
 HaulLayout
@@ -230,6 +243,10 @@ haul_description_begin_source(HaulDescription *description, const HaulSpan *firs
 		if (has_header)
 			layout = haul_header_read(description->row, dialect, &first->text, header,
 									  &layout);
+		if (description->delimiters_may_be_strings)
+			dialect->empty_rows = has_typed_field(description, &layout) ?
+									  HAUL_EMPTY_ROWS_AUTO :
+									  HAUL_EMPTY_ROWS_SKIP_BLANK;
 		layout.separation = first->top.separation;
 		haul_header_add_unloaded(&layout, layout.separation.spare_fields);
 	}

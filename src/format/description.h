@@ -13,7 +13,8 @@ typedef struct HaulDescription
 	const HaulRowType *row;
 	HaulReaderConfig reading;
 	HaulHeader header;
-	HaulLayout stated;		  /* unless a file's header says otherwise */
+	bool delimiters_may_be_strings; /* is a line of only those a row, if it can be? */
+	HaulLayout stated;				/* unless a file's header says otherwise */
 	HaulFieldFormat *formats; /* for each column of the table that can have a field */
 } HaulDescription;
 

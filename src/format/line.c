@@ -60,15 +60,19 @@ starts_as_number(const HaulField *field)
 static bool
 could_be(const HaulField *field, HaulSpellingKind kind)
 {
+	bool is_number = haul_spelling_is_number(kind);
 	bool has_digit = false;
 
 	for (int i = 0; i < field->len; i++)
 	{
 		if (field->data[i] == ';' || field->data[i] == '|' || field->data[i] == '\t')
 			return false;
+		if (is_number && i > 0 && field->data[i - 1] == ',' &&
+			!is_digit(field->data[i]))
+			return false;
 		has_digit |= is_digit(field->data[i]);
 	}
-	return haul_spelling_is_number(kind) ? starts_as_number(field) : has_digit;
+	return is_number ? starts_as_number(field) : has_digit;
 }
 
 HaulLine
@@ -77,6 +81,7 @@ haul_line_read(HaulLineReader *reader, int offset, char delimiter)
 	const HaulTopSearch *search = reader->search;
 	HaulRecord *record = &reader->record;
 	HaulLine line;
+	bool lacks_space = false;
 
 	if (delimiter != '\0' && delimiter != reader->dialect.separation.delimiter)
 		haul_dialect_separate(&reader->dialect,
@@ -89,19 +94,19 @@ haul_line_read(HaulLineReader *reader, int offset, char delimiter)
 					record->nfields <= record->max_fields &&
 					(reader->is_all || haul_split_is_complete(&reader->text, record)),
 		.is_empty = haul_split_is_empty(&reader->dialect, record),
-		.is_spaced = true,
 		.nfields = record->nfields};
 
 	for (int i = 0; i < Min(record->nfields, record->max_fields); i++)
 	{
 		HaulField field = record->fields[i];
-		bool follows_space = i == 0 || field.data[field.quoted ? -2 : 0] == ' ';
+		bool follows_space = i > 0 && field.data[field.quoted ? -2 : 0] == ' ';
 
 		haul_split_trim(&field, HAUL_TRIM_BOTH);
 		if (field.len == 0)
 			continue;
 
-		line.is_spaced &= follows_space;
+		line.is_spaced |= follows_space;
+		lacks_space |= i > 0 && !follows_space && !field.quoted;
 		line.last_filled = i + 1;
 		line.filled++;
 		line.words += !starts_as_number(&field);
@@ -113,7 +118,7 @@ haul_line_read(HaulLineReader *reader, int offset, char delimiter)
 			line.clashing++;
 		line.first_agrees |= i == 0 && line.agreeing > 0;
 	}
-	line.is_spaced &= line.filled > 1;
+	line.is_spaced &= line.filled > 1 && !lacks_space;
 	return line;
 }
 
@@ -128,7 +133,7 @@ read_name(void *argument)
 }
 
 void
-haul_line_count_names(HaulLineReader *reader, HaulLine *line)
+haul_line_count_names(HaulLineReader *reader, HaulLine *line, int least)
 {
 	const HaulTopSearch *search = reader->search;
 	List *names = NIL;
@@ -139,6 +144,8 @@ haul_line_count_names(HaulLineReader *reader, HaulLine *line)
 	{
 		Naming naming = {&reader->decoder, reader->record.fields[i]};
 
+		if (line->known + line->last_filled - i < least)
+			return;
 		if (naming.field.len > HAUL_MAX_NAME_LEN ||
 			haul_guard_run_pure(read_name, &naming) != NULL || naming.form[0] == '\0')
 			continue;

@@ -14,7 +14,7 @@ typedef struct HaulLine
 	int len;
 	bool is_whole; /* well-formed, and not cut off by the end of the top? */
 	bool is_empty;
-	bool is_spaced; /* does a space follow each delimiter? */
+	bool is_spaced; /* does a space follow each delimiter that no quote follows? */
 
 	int nfields;
 	int last_filled; /* the number of fields, less the blank ones at the end */
@@ -49,8 +49,8 @@ extern void haul_line_begin(HaulLineReader *reader, const HaulTopSearch *search,
 /* A delimiter of 0 is the dialect's own.  This leaves the names uncounted. */
 extern HaulLine haul_line_read(HaulLineReader *reader, int offset, char delimiter);
 
-/* For the line that was read last. */
-extern void haul_line_count_names(HaulLineReader *reader, HaulLine *line);
+/* For the line that was read last.  It gives up once there cannot be "least" names. */
+extern void haul_line_count_names(HaulLineReader *reader, HaulLine *line, int least);
 
 /* Has it this many fields, and perhaps blank ones after them? */
 static inline bool

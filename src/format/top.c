@@ -22,6 +22,9 @@
 /* Above an empty row, this many lines are titles unless they are surely records. */
 #define MAX_SET_OFF_LINES 3
 
+/* Below this many lines that are surely records, a header would be a bad record. */
+#define MAX_SURE_RECORDS 8
+
 #define USUAL_DELIMITERS ",;\t|"
 
 typedef struct Finder
@@ -37,6 +40,8 @@ typedef struct Finder
 /* The records that follow an offset, by one delimiter. */
 typedef struct Sample
 {
+	char delimiter;
+	int next_offset;
 	int count;
 	HaulLine lines[MAX_LINES];	/* but for blank ones */
 	bool is_set_off[MAX_LINES]; /* is it below one of those? */
@@ -160,23 +165,47 @@ list_delimiters(Finder *finder)
 /* Without a header */
 
 static Sample *
-take_sample(Finder *finder, int offset, char delimiter)
+begin_sample(int offset, char delimiter)
 {
 	Sample *sample = palloc(sizeof(Sample));
-	bool follows_blank = false;
 
-	for (sample->count = 0;
-		 sample->count < MAX_LINES && offset < finder->reader.text.len;)
+	sample->delimiter = delimiter;
+	sample->next_offset = offset;
+	sample->count = 0;
+	return sample;
+}
+
+/* Returns the line that it adds, or NULL if the sample is complete. */
+static const HaulLine *
+extend_sample(Finder *finder, Sample *sample)
+{
+	const HaulText *text = &finder->reader.text;
+
+	for (bool follows_blank = false;
+		 sample->count < MAX_LINES && sample->next_offset < text->len;
+		 follows_blank = true)
 	{
-		HaulLine line = haul_line_read(&finder->reader, offset, delimiter);
+		HaulLine *line = &sample->lines[sample->count];
 
-		sample->is_set_off[sample->count] = follows_blank;
-		follows_blank = line.is_empty && line.nfields == 1;
-		if (!follows_blank)
-			sample->lines[sample->count++] = line;
-		offset = line.is_whole ? offset + line.len :
-								 after_line(&finder->reader.text, offset);
+		*line = haul_line_read(&finder->reader, sample->next_offset, sample->delimiter);
+		sample->next_offset =
+			line->is_whole ? line->offset + line->len : after_line(text, line->offset);
+		if (!line->is_empty || line->nfields > 1)
+		{
+			sample->is_set_off[sample->count++] = follows_blank;
+			return line;
+		}
 	}
+	return NULL;
+}
+
+static Sample *
+take_sample(Finder *finder, int offset, char delimiter)
+{
+	Sample *sample = begin_sample(offset, delimiter);
+
+	while (extend_sample(finder, sample) != NULL)
+		continue;
 	return sample;
 }
 
@@ -282,12 +311,16 @@ choose_delimiter(Finder *finder)
 static int
 count_spare_fields(Finder *finder, int offset, int nfields, int in_header)
 {
-	const Sample *sample =
-		take_sample(finder, offset, finder->top.separation.delimiter);
+	Sample *sample = begin_sample(offset, finder->top.separation.delimiter);
+	const HaulLine *line;
 
-	if (count_of_width(sample, nfields + in_header) > 0 ||
-		(in_header == 0 && (nfields == 1 || finder->search->keeps_empty_rows)))
-		return in_header;
+	if (in_header == 0 && (nfields == 1 || finder->search->keeps_empty_rows))
+		return 0;
+	while ((line = extend_sample(finder, sample)) != NULL)
+	{
+		if (line->is_whole && !line->is_empty && line->nfields == nfields + in_header)
+			return in_header;
+	}
 
 	for (int i = 0; i < sample->count; i++)
 	{
@@ -296,6 +329,28 @@ count_spare_fields(Finder *finder, int offset, int nfields, int in_header)
 										   sample->lines[i].nfields - nfields;
 	}
 	return in_header;
+}
+
+/*
+ * A string may start with a space, but a number has no use for one.  So it takes a
+ * number after a space, and no line that lacks one after any delimiter.
+ */
+static bool
+are_records_spaced(Finder *finder)
+{
+	Sample *sample = begin_sample(finder->start, finder->top.separation.delimiter);
+	const HaulLine *line;
+	bool has_number = false;
+
+	while ((line = extend_sample(finder, sample)) != NULL)
+	{
+		if (line->filled > 1 && !line->is_spaced)
+			return false;
+		has_number |= finder->search->nfields > 0 ?
+						  line->agreeing > line->first_agrees :
+						  line->filled - line->words > 1;
+	}
+	return has_number && finder->search->finds_spacing;
 }
 
 /* With a header */
@@ -357,14 +412,17 @@ find_header(Finder *finder)
 	const HaulText *text = &finder->reader.text;
 	Candidate best = {0};
 	int records = 0;
-	bool is_sure = false;
+	int sure_records = 0;
 	int offset = finder->start;
 
-	for (int number = 0; number < MAX_LINES && offset < text->len; number++)
+	for (int number = 0;
+		 number < MAX_LINES && sure_records < MAX_SURE_RECORDS && offset < text->len;
+		 number++)
 	{
 		int next = after_line(text, offset);
 		bool is_empty = false;
 		bool is_record = false;
+		bool is_sure = false;
 
 		CHECK_FOR_INTERRUPTS();
 		for (int i = 0; i < finder->ndelimiters; i++)
@@ -374,7 +432,9 @@ find_header(Finder *finder)
 
 			if (i > 0 && line.nfields == 1)
 				continue;
-			haul_line_count_names(&finder->reader, &line);
+			haul_line_count_names(
+				&finder->reader, &line,
+				records > 0 ? Min(line.filled, search->nfields) / 2 + 1 : 1);
 			consider(finder, &best,
 					 (Candidate){line, finder->delimiters[i], .is_late = records > 0});
 
@@ -395,12 +455,80 @@ find_header(Finder *finder)
 			break;
 		if (!is_empty && !search->finds_titles)
 			break;
-		if (is_empty && !is_sure && records <= Min(search->nfields, MAX_SET_OFF_LINES))
+		sure_records += is_sure && (best.line.len == 0 || best.line.offset < offset);
+		if (is_empty && sure_records == 0 &&
+			records <= Min(search->nfields, MAX_SET_OFF_LINES))
 			records = 0;
 		records += is_record && (best.line.len == 0 || best.line.offset < offset);
 		offset = next;
 	}
 	return best;
+}
+
+/* Words that fill the records' width, below nothing that does. */
+static Candidate
+find_likely_header(Finder *finder, char delimiter)
+{
+	const Sample *sample = take_sample(finder, finder->start, delimiter);
+	int width = usual_width(sample);
+	int used = 0;
+	int records = 0;
+
+	for (int i = 0; i < sample->count; i++)
+	{
+		if (sample->lines[i].nfields == width)
+			used = Max(used, sample->lines[i].last_filled);
+	}
+
+	for (int i = 0; i < sample->count && records <= MAX_SET_OFF_LINES; i++)
+	{
+		const HaulLine *line = &sample->lines[i];
+		bool is_full = line->is_whole && line->last_filled <= width &&
+					   line->nfields >= used && 2 * line->filled > used;
+
+		if (is_full && records == 0 && 2 * line->words > line->filled &&
+			(i == 0 || (line->filled >= used && i + 1 < sample->count)))
+			return (Candidate){*line, delimiter};
+		if (!line->is_empty && !finder->search->finds_titles)
+			break;
+		if (line->is_empty)
+			records = 0;
+		else
+			records += is_full || (line->nfields == width && line->words == 0);
+		if (is_full && line->filled >= used)
+			break;
+	}
+	return (Candidate){0};
+}
+
+static bool
+has_header_without(Finder *finder, char delimiter, char other)
+{
+	HaulLine line = find_likely_header(finder, delimiter).line;
+
+	return line.nfields > 1 &&
+		   memchr(finder->reader.text.data + line.offset, other, line.len) == NULL;
+}
+
+/* Decimal commas can make records fit two delimiters, but they leave a header alone. */
+static void
+choose_delimiter_with_header(Finder *finder)
+{
+	HaulTop *top = &finder->top;
+	char rival;
+	bool suits_rival;
+
+	choose_delimiter(finder);
+	rival = top->rival_delimiter;
+	if (rival == '\0')
+		return;
+
+	suits_rival = has_header_without(finder, rival, top->separation.delimiter);
+	if (suits_rival == has_header_without(finder, top->separation.delimiter, rival))
+		return;
+	if (suits_rival)
+		top->separation.delimiter = rival;
+	top->rival_delimiter = '\0';
 }
 
 /* Its delimiter is the one that gives the most names, or else that fits the records. */
@@ -418,14 +546,14 @@ take_stated_header(Finder *finder)
 	{
 		HaulLine line = haul_line_read(&finder->reader, offset, finder->delimiters[i]);
 
-		haul_line_count_names(&finder->reader, &line);
+		haul_line_count_names(&finder->reader, &line, 1);
 		if (line.known > best.line.known)
 			best = (Candidate){line, finder->delimiters[i]};
 	}
 	if (best.line.known > 0)
 		return best;
 
-	choose_delimiter(finder);
+	choose_delimiter_with_header(finder);
 	best.delimiter = finder->top.separation.delimiter;
 	best.line = haul_line_read(&finder->reader, offset, best.delimiter);
 	return best;
@@ -467,43 +595,6 @@ accept_header(Finder *finder, const Candidate *header)
 
 /* With no table */
 
-/* Words that fill the records' width, below nothing that does. */
-static Candidate
-find_likely_header(Finder *finder)
-{
-	char delimiter = finder->top.separation.delimiter;
-	const Sample *sample = take_sample(finder, finder->start, delimiter);
-	int width = usual_width(sample);
-	int used = 0;
-	int records = 0;
-
-	for (int i = 0; i < sample->count; i++)
-	{
-		if (sample->lines[i].nfields == width)
-			used = Max(used, sample->lines[i].last_filled);
-	}
-
-	for (int i = 0; i < sample->count && records <= MAX_SET_OFF_LINES; i++)
-	{
-		const HaulLine *line = &sample->lines[i];
-		bool is_full = line->is_whole && line->last_filled <= width &&
-					   line->nfields >= used && 2 * line->filled > used;
-
-		if (is_full && records == 0 && 2 * line->words > line->filled &&
-			(i == 0 || (line->filled >= used && i + 1 < sample->count)))
-			return (Candidate){*line, delimiter};
-		if (!line->is_empty && !finder->search->finds_titles)
-			break;
-		if (line->is_empty)
-			records = 0;
-		else
-			records += is_full || (line->nfields == width && line->words == 0);
-		if (is_full && line->filled >= used)
-			break;
-	}
-	return (Candidate){0};
-}
-
 /* That of the records, if only blank fields make it differ from the header's. */
 static int
 width_below(Finder *finder, const HaulLine *header)
@@ -527,14 +618,20 @@ examine_without_table(Finder *finder)
 	HaulTop *top = &finder->top;
 	Candidate first = {0};
 
-	choose_delimiter(finder);
-	if (finder->search->header == HAUL_HEADER_AUTO)
-		first = find_likely_header(finder);
-	else if (finder->search->header != HAUL_HEADER_FALSE)
+	if (finder->search->header == HAUL_HEADER_FALSE)
+		choose_delimiter(finder);
+	else if (finder->search->header != HAUL_HEADER_AUTO)
 		first = take_stated_header(finder);
+	else
+	{
+		choose_delimiter_with_header(finder);
+		first = find_likely_header(finder, top->separation.delimiter);
+	}
 
-	top->separation.is_spaced = finder->search->finds_spacing && first.line.is_spaced &&
-								first.line.words == first.line.filled;
+	top->separation.is_spaced =
+		(finder->search->finds_spacing && first.line.is_spaced &&
+		 first.line.words == first.line.filled) ||
+		are_records_spaced(finder);
 	pass_to(finder, first.line.len > 0 ? first.line.offset : finder->start);
 	top->has_header = top->title_lines > 0;
 
@@ -561,6 +658,7 @@ examine_for_table(Finder *finder)
 
 	choose_delimiter(finder);
 	pass_to(finder, finder->start);
+	finder->top.separation.is_spaced = are_records_spaced(finder);
 	finder->top.separation.spare_fields =
 		count_spare_fields(finder, finder->start, search->nfields, 0);
 	if (header.is_late)
