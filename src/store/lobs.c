@@ -350,7 +350,7 @@ add_next_draft(HaulLobs *lobs, Slot *slot)
 
 		if (lobs->columns[i] == NULL)
 			continue;
-		name = DatumGetPointer(heap_getattr(tuple, i + 1, lobs->plan->desc, &isnull));
+		name = DatumGetPointer(fastgetattr(tuple, i + 1, lobs->plan->desc, &isnull));
 		if (isnull || VARSIZE_ANY_EXHDR(name) > sizeof(file->name))
 			continue;
 
