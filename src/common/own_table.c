@@ -129,6 +129,26 @@ set_member(const HaulOwnColumn *column, Datum value, void *member)
 	}
 }
 
+static void
+get_values(const HaulOwnTable *table, const void *row, Datum *values, bool *isnull)
+{
+	for (int i = 0; i < table->ncolumns; i++)
+		values[i] =
+			datum_of_member(&table->columns[i],
+							(const char *) row + table->columns[i].offset, &isnull[i]);
+}
+
+void
+haul_own_return(const HaulOwnTable *table, const void *row, ReturnSetInfo *set)
+{
+	Datum values[MAX_COLUMNS];
+	bool isnull[MAX_COLUMNS];
+
+	table_close(open_table(table, AccessShareLock), AccessShareLock);
+	get_values(table, row, values, isnull);
+	tuplestore_putvalues(set->setResult, set->setDesc, values, isnull);
+}
+
 void
 haul_own_insert(const HaulOwnTable *table, const void *row)
 {
@@ -136,10 +156,7 @@ haul_own_insert(const HaulOwnTable *table, const void *row)
 	Datum values[MAX_COLUMNS];
 	bool isnull[MAX_COLUMNS];
 
-	for (int i = 0; i < table->ncolumns; i++)
-		values[i] =
-			datum_of_member(&table->columns[i],
-							(const char *) row + table->columns[i].offset, &isnull[i]);
+	get_values(table, row, values, isnull);
 	haul_catalog_insert(rel, values, isnull);
 	table_close(rel, NoLock);
 	CommandCounterIncrement();
@@ -191,7 +208,10 @@ haul_own_begin_scan(const HaulOwnTable *table, int nkeys)
 	scan->rel = open_table(table, AccessShareLock);
 	scan->index = index_open(haul_catalog_find(psprintf("%s_index", table->name)),
 							 AccessShareLock);
-	scan->snapshot = RegisterSnapshot(GetLatestSnapshot());
+
+	/* An MVCC snapshot would make serializable loads conflict over the table. */
+	scan->snapshot = IsolationIsSerializable() ? SnapshotSelf :
+												 RegisterSnapshot(GetLatestSnapshot());
 	scan->scan =
 		haul_compat_begin_index_scan(scan->rel, scan->index, scan->snapshot, nkeys);
 	scan->slot = table_slot_create(scan->rel, NULL);
@@ -246,7 +266,8 @@ haul_own_end_scan(HaulOwnScan *scan)
 {
 	ExecDropSingleTupleTableSlot(scan->slot);
 	index_endscan(scan->scan);
-	UnregisterSnapshot(scan->snapshot);
+	if (scan->snapshot != SnapshotSelf)
+		UnregisterSnapshot(scan->snapshot);
 	index_close(scan->index, AccessShareLock);
 	table_close(scan->rel, AccessShareLock);
 	pfree(scan);

@@ -17,7 +17,7 @@
 #ifndef HAUL_OWN_TABLE_H
 #define HAUL_OWN_TABLE_H
 
-#include "nodes/pg_list.h"
+#include "nodes/execnodes.h"
 #include "storage/itemptr.h"
 
 typedef struct HaulOwnColumn
@@ -35,7 +35,17 @@ typedef struct HaulOwnTable
 	const HaulOwnColumn *columns;
 } HaulOwnTable;
 
+/* Its columns are in an array that is named as it is, with "_columns". */
+#define HAUL_OWN_TABLE(name, type)                                                     \
+	{                                                                                  \
+		CppAsString(name), sizeof(type), lengthof(name##_columns), name##_columns      \
+	}
+
 extern void haul_own_insert(const HaulOwnTable *table, const void *row);
+
+/* Adds it to the result of a function that returns the table's type. */
+extern void haul_own_return(const HaulOwnTable *table, const void *row,
+							ReturnSetInfo *set);
 
 /* It is an error if another transaction has deleted the row since it was read. */
 extern void haul_own_delete(const HaulOwnTable *table, void *row);

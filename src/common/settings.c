@@ -12,10 +12,12 @@
 
 #define DEFAULT_MAX_RECORD_KB (256 * 1024)
 #define DEFAULT_MIN_PARALLEL_KB (4 * 1024)
+#define DEFAULT_RETENTION_MINUTES (90 * 24 * 60)
 
 int haul_chunk_size = HAUL_MAX_CHUNK_SIZE;
 int haul_max_record_size = DEFAULT_MAX_RECORD_KB;
 int haul_min_parallel_input = DEFAULT_MIN_PARALLEL_KB;
+int haul_run_retention = DEFAULT_RETENTION_MINUTES;
 bool haul_enable_avx2 = true;
 
 void
@@ -31,6 +33,11 @@ haul_settings_define(void)
 		"Sets the amount of input below which no helper is started.", NULL,
 		&haul_min_parallel_input, DEFAULT_MIN_PARALLEL_KB, 0, INT_MAX, PGC_USERSET,
 		GUC_UNIT_KB, NULL, NULL, NULL);
+	DefineCustomIntVariable(
+		"pg_haul.run_retention",
+		"Sets how long a run stays in haul.runs after it has ended.",
+		"-1 keeps runs for ever.", &haul_run_retention, DEFAULT_RETENTION_MINUTES, -1,
+		INT_MAX, PGC_SUSET, GUC_UNIT_MIN, NULL, NULL, NULL);
 	DefineCustomIntVariable("pg_haul.chunk_size",
 							"Sets how much input is read and parsed at a time.",
 							"Small values are for testing.", &haul_chunk_size,

@@ -14,6 +14,7 @@
 extern int haul_chunk_size;			/* bytes */
 extern int haul_max_record_size;	/* kilobytes */
 extern int haul_min_parallel_input; /* kilobytes */
+extern int haul_run_retention;		/* minutes, or -1 */
 extern bool haul_enable_avx2;
 
 extern void haul_settings_define(void);

@@ -16,11 +16,6 @@
 /* The advisory locks of SQL have 1 or 2 there. */
 #define FIRST_LOCK_SPACE 0x6800
 
-#define TABLE(name, type)                                                              \
-	{                                                                                  \
-#name, sizeof(type), lengthof(name##_columns), name##_columns                  \
-	}
-
 const char *const haul_triggers_names[] = {"replica", "origin", NULL};
 const char *const haul_skip_info_names[] = {"output", "msgoutput", "sqloutput",
 											"nooutput", NULL};
@@ -51,7 +46,7 @@ static const HaulOwnColumn feed_definition_columns[] = {
 	{TEXTARRAYOID, offsetof(HaulFeed, skip_sqlstates)},
 	{JSONBOID, offsetof(HaulFeed, options)},
 };
-const HaulOwnTable haul_feed_definitions = TABLE(feed_definition, HaulFeed);
+const HaulOwnTable haul_feed_definitions = HAUL_OWN_TABLE(feed_definition, HaulFeed);
 
 static const HaulOwnColumn feed_mapping_columns[] = {
 	{INT8OID, offsetof(HaulTableMap, feed)},
@@ -69,7 +64,7 @@ static const HaulOwnColumn feed_mapping_columns[] = {
 	{TEXTARRAYOID, offsetof(HaulTableMap, ignore)},
 	{TEXTOID, offsetof(HaulTableMap, search_path)},
 };
-const HaulOwnTable haul_feed_mappings = TABLE(feed_mapping, HaulTableMap);
+const HaulOwnTable haul_feed_mappings = HAUL_OWN_TABLE(feed_mapping, HaulTableMap);
 
 static const HaulOwnColumn feed_progress_columns[] = {
 	{INT8OID, offsetof(HaulFeedProgress, feed)},
@@ -88,7 +83,8 @@ static const HaulOwnColumn feed_progress_columns[] = {
 	{TIMESTAMPTZOID, offsetof(HaulFeedProgress, apply_time)},
 	{BOOLOID, offsetof(HaulFeedProgress, is_behind)},
 };
-const HaulOwnTable haul_feed_progresses = TABLE(feed_progress, HaulFeedProgress);
+const HaulOwnTable haul_feed_progresses =
+	HAUL_OWN_TABLE(feed_progress, HaulFeedProgress);
 
 static const HaulOwnColumn feed_state_columns[] = {
 	{INT8OID, offsetof(HaulFeedState, feed)},
@@ -104,7 +100,7 @@ static const HaulOwnColumn feed_state_columns[] = {
 	{TEXTOID, offsetof(HaulFeedState, hint)},
 	{TEXTOID, offsetof(HaulFeedState, context)},
 };
-const HaulOwnTable haul_feed_states = TABLE(feed_state, HaulFeedState);
+const HaulOwnTable haul_feed_states = HAUL_OWN_TABLE(feed_state, HaulFeedState);
 
 static const HaulOwnColumn feed_copy_columns[] = {
 	{INT8OID, offsetof(HaulFeedCopy, feed)},
@@ -113,7 +109,7 @@ static const HaulOwnColumn feed_copy_columns[] = {
 	{INT8OID, offsetof(HaulFeedCopy, lsn)},
 	{BOOLOID, offsetof(HaulFeedCopy, has_lapsed)},
 };
-const HaulOwnTable haul_feed_copies = TABLE(feed_copy, HaulFeedCopy);
+const HaulOwnTable haul_feed_copies = HAUL_OWN_TABLE(feed_copy, HaulFeedCopy);
 
 static const HaulOwnColumn feed_column_columns[] = {
 	{INT8OID, offsetof(HaulFeedColumn, feed)},
@@ -122,20 +118,20 @@ static const HaulOwnColumn feed_column_columns[] = {
 	{REGCLASSOID, offsetof(HaulFeedColumn, target)},
 	{TEXTOID, offsetof(HaulFeedColumn, name)},
 };
-const HaulOwnTable haul_feed_columns = TABLE(feed_column, HaulFeedColumn);
+const HaulOwnTable haul_feed_columns = HAUL_OWN_TABLE(feed_column, HaulFeedColumn);
 
 static const HaulOwnColumn feed_file_columns[] = {
 	{INT8OID, offsetof(HaulFeedFile, feed)},
 	{TEXTOID, offsetof(HaulFeedFile, name)},
 };
-const HaulOwnTable haul_feed_files = TABLE(feed_file, HaulFeedFile);
+const HaulOwnTable haul_feed_files = HAUL_OWN_TABLE(feed_file, HaulFeedFile);
 
 static const HaulOwnColumn feed_share_columns[] = {
 	{INT8OID, offsetof(HaulFeedShare, feed)},
 	{INT8OID, offsetof(HaulFeedShare, first_number)},
 	{BYTEAOID, offsetof(HaulFeedShare, applied)},
 };
-const HaulOwnTable haul_feed_shares = TABLE(feed_share, HaulFeedShare);
+const HaulOwnTable haul_feed_shares = HAUL_OWN_TABLE(feed_share, HaulFeedShare);
 
 static const HaulOwnColumn feed_queue_columns[] = {
 	{INT8OID, offsetof(HaulQueuedChange, feed)},
@@ -144,7 +140,7 @@ static const HaulOwnColumn feed_queue_columns[] = {
 	{TIMESTAMPTZOID, offsetof(HaulQueuedChange, sent_at)},
 	{JSONOID, offsetof(HaulQueuedChange, change)},
 };
-const HaulOwnTable haul_feed_queue = TABLE(feed_queue, HaulQueuedChange);
+const HaulOwnTable haul_feed_queue = HAUL_OWN_TABLE(feed_queue, HaulQueuedChange);
 
 static const HaulOwnColumn unimported_log_columns[] = {
 	{INT8OID, offsetof(HaulUnimported, feed)},
@@ -163,7 +159,8 @@ static const HaulOwnColumn unimported_log_columns[] = {
 	{TEXTOID, offsetof(HaulUnimported, spelling), spelling_names},
 	{JSONOID, offsetof(HaulUnimported, change)},
 };
-const HaulOwnTable haul_feed_unimported = TABLE(unimported_log, HaulUnimported);
+const HaulOwnTable haul_feed_unimported =
+	HAUL_OWN_TABLE(unimported_log, HaulUnimported);
 
 void *
 haul_feed_row(const HaulOwnTable *table, int64 feed)

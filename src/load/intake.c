@@ -6,6 +6,7 @@
 
 #include "utils/memutils.h"
 
+#include "common/run.h"
 #include "load/intake.h"
 
 static void
@@ -80,6 +81,16 @@ report_progress(HaulIntake *intake, int64 bytes_read)
 	intake->progress->rows_excluded =
 		intake->rejects->count + store->blank_lines + store->writer->rows_filtered;
 	haul_progress_report(intake->progress);
+	haul_run_count(&(HaulRunCounts){
+		store->records_read, store->writer->rows_loaded, intake->rejects->count,
+		intake->progress->rows_excluded - intake->rejects->count, bytes_read});
+}
+
+static void
+report_sources(const HaulSources *sources)
+{
+	for (int i = 0; i < sources->count; i++)
+		haul_run_add_file(sources->items[i].label, sources->items[i].size);
 }
 
 void
@@ -96,6 +107,8 @@ haul_intake_run(HaulIntake *intake)
 	intake->position->layouts =
 		palloc0(sizeof(HaulLayout) * intake->position->sources->count);
 	old_context = MemoryContextSwitchTo(span_memory);
+	report_sources(intake->position->sources);
+	haul_run_enter(HAUL_PHASE_READING);
 	report_progress(intake, 0);
 	while (haul_pipeline_next(intake->pipeline, &span, &batch))
 	{
@@ -125,5 +138,6 @@ haul_intake_run(HaulIntake *intake)
 	/* Input with no record at all is still a statement on the table. */
 	if (intake->store->mapping == NULL)
 		set_layout(intake, &intake->description->stated);
+	haul_run_enter(HAUL_PHASE_STORING);
 	MemoryContextSwitchTo(old_context);
 }

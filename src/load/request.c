@@ -15,6 +15,8 @@
 
 #include "common/arguments.h"
 #include "common/catalog.h"
+#include "common/names.h"
+#include "common/run.h"
 #include "load/request.h"
 #include "store/writer.h"
 
@@ -183,6 +185,37 @@ return_result(FunctionCallInfo fcinfo, const HaulLoadResult *result, instr_time 
 	tuplestore_putvalues(set->setResult, set->setDesc, values, isnull);
 }
 
+void
+haul_request_check(FunctionCallInfo fcinfo)
+{
+	read_request(fcinfo);
+}
+
+typedef struct Call
+{
+	FunctionCallInfo fcinfo;
+	HaulLoadDriver driver;
+	HaulLoadRequest request;
+	HaulLoadResult result;
+} Call;
+
+static void
+drive(void *argument)
+{
+	Call *call = argument;
+	const HaulLoadResult *result = &call->result;
+	ListCell *cell;
+
+	call->request.run_id = haul_run_id();
+	call->result = call->driver(call->fcinfo, &call->request);
+
+	haul_run_count(&(HaulRunCounts){result->rows_read, result->rows_loaded,
+									result->rows_rejected, result->rows_filtered,
+									haul_run_counted().bytes});
+	foreach(cell, result->notes)
+		haul_run_add_note(lfirst(cell));
+}
+
 Datum
 haul_request_serve(FunctionCallInfo fcinfo, const char *name, int narguments,
 				   HaulLoadDriver driver)
@@ -190,8 +223,7 @@ haul_request_serve(FunctionCallInfo fcinfo, const char *name, int narguments,
 	MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "pg_haul load",
 												 ALLOCSET_DEFAULT_SIZES);
 	MemoryContext old_context = MemoryContextSwitchTo(memory);
-	HaulLoadRequest request;
-	HaulLoadResult result;
+	Call call = {fcinfo, driver};
 	instr_time start;
 	instr_time elapsed;
 
@@ -199,12 +231,15 @@ haul_request_serve(FunctionCallInfo fcinfo, const char *name, int narguments,
 	InitMaterializedSRF(fcinfo, 0);
 	if (PG_NARGS() != narguments)
 		haul_catalog_report_altered(name);
-	request = read_request(fcinfo);
-	result = driver(fcinfo, &request);
+	call.request = read_request(fcinfo);
+	haul_catalog_require_relation(call.request.target);
+	haul_run_do(&(HaulRunHeading){haul_names_choose("kind", name, haul_run_kind_names),
+								  haul_catalog_relation_name(call.request.target)},
+				drive, &call);
 
 	INSTR_TIME_SET_CURRENT(elapsed);
 	INSTR_TIME_SUBTRACT(elapsed, start);
-	return_result(fcinfo, &result, elapsed);
+	return_result(fcinfo, &call.result, elapsed);
 
 	MemoryContextSwitchTo(old_context);
 	MemoryContextDelete(memory);

@@ -41,6 +41,9 @@ typedef enum HaulLoadArgument
 typedef HaulLoadResult (*HaulLoadDriver)(FunctionCallInfo fcinfo,
 										 HaulLoadRequest *request);
 
+/* Raises the error that those arguments would get, where a null is the default. */
+extern void haul_request_check(FunctionCallInfo fcinfo);
+
 /* The whole of the SQL function of that name, which has so many arguments. */
 extern Datum haul_request_serve(FunctionCallInfo fcinfo, const char *name,
 								int narguments, HaulLoadDriver driver);

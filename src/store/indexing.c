@@ -17,6 +17,7 @@
 #include "utils/memutils.h"
 
 #include "common/catalog.h"
+#include "common/run.h"
 #include "index/build.h"
 #include "index/insert.h"
 #include "index/pending.h"
@@ -417,6 +418,7 @@ haul_indexing_finish(HaulIndexing *indexing)
 	bool may_lock;
 	ListCell *cell;
 
+	haul_run_enter(HAUL_PHASE_INDEXING);
 	foreach(cell, indexing->leaves)
 		any_to_build |= is_worth_building(lfirst(cell));
 	may_lock = any_to_build && may_lock_leaves(indexing);

@@ -1,0 +1,81 @@
+\echo Use "ALTER EXTENSION pg_haul UPDATE" to load this file. \quit
+
+-- Runs.  Only the C code writes this table; src/common/run_record.h says what it holds.
+
+CREATE TABLE haul.run_log (
+    run_id        bigint NOT NULL,
+    started_at    timestamptz NOT NULL,
+    updated_at    timestamptz NOT NULL,
+    parent_id     bigint NOT NULL,
+    kind          text NOT NULL,
+    job           text,
+    step          text,
+    params        json,
+    owner         name NOT NULL,
+    pid           integer NOT NULL,
+    target        text,
+    status        text NOT NULL,
+    phase         text NOT NULL,
+    files         text[],
+    file_count    bigint NOT NULL,
+    rows_read     bigint NOT NULL,
+    rows_loaded   bigint NOT NULL,
+    rows_rejected bigint NOT NULL,
+    rows_filtered bigint NOT NULL,
+    bytes         bigint NOT NULL,
+    work_done     bigint NOT NULL,
+    work_total    bigint NOT NULL,
+    phases        json NOT NULL,
+    note          text,
+    sqlstate      text,
+    error         text
+);
+
+CREATE INDEX run_log_index ON haul.run_log (run_id);
+SELECT pg_catalog.pg_extension_config_dump('haul.run_log', '');
+
+CREATE FUNCTION haul.recent_runs() RETURNS SETOF haul.run_log
+AS 'MODULE_PATHNAME', 'haul_recent_runs' LANGUAGE C STABLE ROWS 10;
+
+CREATE FUNCTION haul.stop(run_id bigint) RETURNS boolean
+AS 'MODULE_PATHNAME', 'haul_stop' LANGUAGE C STRICT;
+
+CREATE VIEW haul.runs WITH (security_barrier) AS
+    SELECT run_id, NULLIF(parent_id, 0) AS parent_id, kind, job, step, params::jsonb, owner,
+           target, status, started_at,
+           CASE WHEN status <> 'running' THEN updated_at END AS ended_at,
+           updated_at - started_at AS elapsed, phases::jsonb, files, file_count, bytes,
+           rows_read, rows_loaded, rows_rejected, rows_filtered, note, sqlstate, error
+    FROM (SELECT * FROM haul.run_log
+          UNION ALL
+          SELECT * FROM haul.recent_runs() r
+          WHERE NOT EXISTS (SELECT FROM haul.run_log WHERE run_id = r.run_id)) runs
+    WHERE owner IN (SELECT rolname FROM pg_catalog.pg_roles
+                    WHERE pg_catalog.pg_has_role(oid, 'USAGE'))
+       OR (SELECT rolsuper FROM pg_catalog.pg_roles WHERE rolname = CURRENT_USER);
+
+CREATE VIEW haul.progress AS
+    SELECT run_id, pid, kind, job, step, target, phase,
+           pg_catalog.floor(100 * share)::integer AS per_cent,
+           '[' || pg_catalog.rpad(pg_catalog.repeat('#', pg_catalog.floor(20 * share)::integer),
+                                  20, '.') || ']' AS bar,
+           rows_read, rows_loaded, rows_rejected, bytes,
+           (rows_read / seconds)::bigint AS rows_per_second,
+           (bytes / seconds)::bigint AS bytes_per_second,
+           pg_catalog.date_trunc('second', updated_at - started_at) AS elapsed,
+           CASE WHEN phase IN ('reading', 'writing') AND share > 0 THEN
+                pg_catalog.ceil(seconds * (1 - share) / share) * interval '1 s' END AS time_left
+    FROM haul.recent_runs(),
+         LATERAL (SELECT CASE WHEN work_total > 0 AND kind <> 'trickle'
+                              THEN LEAST(work_done::float8 / work_total, 1) END,
+                         GREATEST(pg_catalog.date_part('epoch', updated_at - started_at)
+                                  - COALESCE((phases ->> 'preparing')::float8, 0), 0.001)
+                 ) AS t (share, seconds)
+    WHERE status = 'running';
+
+GRANT SELECT ON haul.runs, haul.progress TO PUBLIC;
+
+COMMENT ON FUNCTION haul.recent_runs IS 'internal: the runs that are under way or have just failed';
+COMMENT ON FUNCTION haul.stop IS 'cancel a run';
+COMMENT ON VIEW haul.runs IS 'each load, extract, transfer, job and step, and how it ended';
+COMMENT ON VIEW haul.progress IS 'how far each run that is under way has got';

@@ -1,0 +1,281 @@
+/*
+ * run_file.c
+ *		Keep a run's record in a file, until it is in the table.
+ *
+ * The process at work holds a lock on the file, so the system tells us if it has died.
+ * Readers take no lock, and read again if a checksum shows that they have met a write.
+ * The files are not synced: only the record of a failure can go with the machine.
+ */
+#include "postgres.h"
+
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include "port/pg_crc32c.h"
+
+#include "common/archive.h"
+#include "common/compat.h"
+#include "common/run_record.h"
+
+#define DIRECTORY "pg_haul_runs"
+#define NAME_FORMAT "%u_%u_" INT64_FORMAT
+
+/* To be raised whenever HaulRunRecord changes. */
+#define FORMAT_VERSION 1
+
+#define MAX_READS 100
+
+/* A file that still holds no record after so long never will. */
+#define DAMAGED_AFTER_SECONDS 3600
+
+/* The strings follow, after their own size and checksum. */
+typedef struct Numbers
+{
+	int version;
+	HaulRunRecord record;
+} Numbers;
+
+typedef struct Seal
+{
+	uint32 size;
+	pg_crc32c checksum;
+} Seal;
+
+#define STRINGS_OFFSET (sizeof(Seal) + sizeof(Numbers))
+
+static void
+name_file(HaulRunFile file, char *path)
+{
+	snprintf(path, MAXPGPATH, DIRECTORY "/" NAME_FORMAT, MyDatabaseId, file.log,
+			 file.id);
+}
+
+static int
+open_file(HaulRunFile file, int flags)
+{
+	char path[MAXPGPATH];
+
+	name_file(file, path);
+	return BasicOpenFile(path, flags | O_CLOEXEC);
+}
+
+bool
+haul_run_file_create(HaulRunFile file, int *descriptor)
+{
+	const int flags = O_WRONLY | O_CREAT | O_EXCL;
+
+	*descriptor = open_file(file, flags);
+	if (*descriptor < 0 && errno == ENOENT &&
+		(MakePGDirectory(DIRECTORY) == 0 || errno == EEXIST))
+		*descriptor = open_file(file, flags);
+	if (*descriptor < 0 && errno == EEXIST)
+		return false;
+	if (*descriptor < 0)
+		ereport(ERROR,
+				(errcode_for_file_access(),
+				 errmsg("could not create a file in directory \"%s\": %m", DIRECTORY)));
+
+	ReserveExternalFD();
+	while (flock(*descriptor, LOCK_EX) != 0 && errno == EINTR)
+		;
+	return true;
+}
+
+void
+haul_run_file_close(int descriptor)
+{
+	close(descriptor);
+	ReleaseExternalFD();
+}
+
+void
+haul_run_file_remove(HaulRunFile file)
+{
+	char path[MAXPGPATH];
+
+	name_file(file, path);
+	unlink(path);
+}
+
+static void
+archive_strings(HaulArchive *archive, HaulRunRecord *record)
+{
+	char **strings[] = {&record->job,	   &record->step,	&record->params,
+						&record->owner,	   &record->target, &record->note,
+						&record->sqlstate, &record->error};
+	int nfiles = list_length(record->files);
+
+	for (size_t i = 0; i < lengthof(strings); i++)
+		haul_archive_string(archive, strings[i]);
+
+	haul_archive_bytes(archive, &nfiles, sizeof(nfiles));
+	for (int i = 0; i < nfiles; i++)
+	{
+		if (archive->cursor != NULL)
+			record->files = lappend(record->files, NULL);
+		haul_archive_string(archive,
+							(char **) &list_nth_cell(record->files, i)->ptr_value);
+	}
+}
+
+static pg_crc32c
+checksum_of(const void *bytes, Size size)
+{
+	pg_crc32c checksum;
+
+	INIT_CRC32C(checksum);
+	COMP_CRC32C(checksum, bytes, size);
+	return checksum;
+}
+
+static void
+write_sealed(int descriptor, off_t offset, const void *bytes, Size size)
+{
+	Seal seal = {size, checksum_of(bytes, size)};
+	char *sealed = palloc(sizeof(Seal) + size);
+
+	memcpy(sealed, &seal, sizeof(Seal));
+	memcpy(sealed + sizeof(Seal), bytes, size);
+	errno = ENOSPC;
+	if (pwrite(descriptor, sealed, sizeof(Seal) + size, offset) !=
+		(ssize_t) (sizeof(Seal) + size))
+		ereport(LOG,
+				(errcode_for_file_access(),
+				 errmsg("could not write a file in directory \"%s\": %m", DIRECTORY)));
+	pfree(sealed);
+}
+
+void
+haul_run_file_write(int descriptor, HaulRunRecord *record, bool with_strings)
+{
+	Numbers numbers = {FORMAT_VERSION, *record};
+
+	if (with_strings)
+	{
+		HaulArchive archive;
+
+		haul_archive_begin_write(&archive);
+		archive_strings(&archive, record);
+		write_sealed(descriptor, STRINGS_OFFSET, archive.written.data,
+					 archive.written.len);
+		pfree(archive.written.data);
+	}
+	write_sealed(descriptor, 0, &numbers, sizeof(numbers));
+}
+
+/* NULL unless the bytes are whole. */
+static char *
+read_sealed(int descriptor, off_t offset, uint32 *size)
+{
+	for (int reads = 0; reads < MAX_READS; reads++)
+	{
+		Seal seal;
+		char *bytes;
+
+		if (pread(descriptor, &seal, sizeof(Seal), offset) != sizeof(Seal) ||
+			seal.size == 0 || seal.size > lseek(descriptor, 0, SEEK_END))
+			break;
+		*size = seal.size;
+		bytes = palloc(seal.size);
+		if (pread(descriptor, bytes, seal.size, offset + sizeof(Seal)) == seal.size &&
+			checksum_of(bytes, seal.size) == seal.checksum)
+			return bytes;
+		pfree(bytes);
+		pg_usleep(100);
+	}
+	return NULL;
+}
+
+static HaulRunRecord *
+read_record(int descriptor)
+{
+	uint32 size;
+	Numbers *numbers = (Numbers *) read_sealed(descriptor, 0, &size);
+	char *strings;
+	HaulArchive archive;
+
+	if (numbers == NULL || size != sizeof(Numbers) ||
+		numbers->version != FORMAT_VERSION ||
+		(strings = read_sealed(descriptor, STRINGS_OFFSET, &size)) == NULL)
+		return NULL;
+
+	numbers->record.files = NIL;
+	numbers->record.phases = NULL;
+	haul_archive_begin_read(&archive, strings);
+	archive_strings(&archive, &numbers->record);
+	return &numbers->record;
+}
+
+/* The lock is taken before the first write, and released after the last. */
+HaulRunRecord *
+haul_run_file_read(HaulRunFile file, bool *is_in_use)
+{
+	int descriptor = open_file(file, O_RDONLY);
+	HaulRunRecord *record;
+
+	if (descriptor < 0)
+		return NULL;
+	record = read_record(descriptor);
+	*is_in_use = record != NULL && flock(descriptor, LOCK_SH | LOCK_NB) != 0;
+	if (record != NULL && !*is_in_use)
+		record = read_record(descriptor);
+	close(descriptor);
+	return record;
+}
+
+void
+haul_run_file_amend(HaulRunFile file, void (*amend)(HaulRunRecord *record))
+{
+	int descriptor = open_file(file, O_RDWR);
+	HaulRunRecord *record;
+
+	if (descriptor < 0)
+		return;
+	if ((record = read_record(descriptor)) != NULL)
+	{
+		amend(record);
+		haul_run_file_write(descriptor, record, true);
+	}
+	close(descriptor);
+}
+
+static bool
+is_useless(const char *path, Oid database, HaulRunFile file, Oid log)
+{
+	struct stat status;
+	bool is_in_use;
+
+	if (stat(path, &status) != 0 ||
+		time(NULL) < status.st_mtime + DAMAGED_AFTER_SECONDS)
+		return false;
+	if (database != MyDatabaseId)
+		return !SearchSysCacheExists1(DATABASEOID, ObjectIdGetDatum(database));
+	return file.log != log || haul_run_file_read(file, &is_in_use) == NULL;
+}
+
+List *
+haul_run_file_list(Oid log, bool tidies)
+{
+	DIR *directory = AllocateDir(DIRECTORY);
+	const struct dirent *entry;
+	List *files = NIL;
+
+	if (directory == NULL && errno == ENOENT)
+		return NIL;
+	while ((entry = ReadDir(directory, DIRECTORY)) != NULL)
+	{
+		char *path = psprintf(DIRECTORY "/%s", entry->d_name);
+		HaulRunFile *file = palloc(sizeof(HaulRunFile));
+		Oid database;
+
+		CHECK_FOR_INTERRUPTS();
+		if (sscanf(entry->d_name, NAME_FORMAT, &database, &file->log, &file->id) != 3)
+			continue;
+		if (tidies && is_useless(path, database, *file, log))
+			unlink(path);
+		else if (database == MyDatabaseId && file->log == log)
+			files = lappend(files, file);
+	}
+	FreeDir(directory);
+	return files;
+}

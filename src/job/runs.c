@@ -1,0 +1,59 @@
+/*
+ * runs.c
+ *		The SQL functions that show and stop the runs under way.
+ */
+#include "postgres.h"
+
+#include <signal.h>
+
+#include "funcapi.h"
+#include "storage/procarray.h"
+
+#include "common/catalog.h"
+#include "common/compat.h"
+#include "common/run_record.h"
+
+PG_FUNCTION_INFO_V1(haul_recent_runs);
+PG_FUNCTION_INFO_V1(haul_stop);
+
+static bool
+is_own(const HaulRunRecord *record)
+{
+	return has_privs_of_role(GetUserId(), get_role_oid(record->owner, true));
+}
+
+Datum
+haul_recent_runs(PG_FUNCTION_ARGS)
+{
+	ReturnSetInfo *set = (ReturnSetInfo *) fcinfo->resultinfo;
+	ListCell *cell;
+
+	InitMaterializedSRF(fcinfo, 0);
+	foreach(cell, haul_run_log_recent())
+	{
+		if (is_own(lfirst(cell)))
+			haul_own_return(&haul_run_log, lfirst(cell), set);
+	}
+	return (Datum) 0;
+}
+
+Datum
+haul_stop(PG_FUNCTION_ARGS)
+{
+	HaulRunFile file = {haul_run_log_oid(), PG_GETARG_INT64(0)};
+	bool is_in_use = false;
+	const HaulRunRecord *record = haul_run_file_read(file, &is_in_use);
+
+	if (record == NULL)
+		record = haul_own_find(&haul_run_log, file.id);
+	if (record == NULL)
+		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_OBJECT),
+						errmsg("run " INT64_FORMAT " does not exist", file.id)));
+	if (!is_own(record))
+		ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+						errmsg("must be owner of run " INT64_FORMAT, file.id)));
+
+	/* The whole process group, so that a program that it reads from ends too. */
+	PG_RETURN_BOOL(is_in_use && BackendPidGetProc(record->pid) != NULL &&
+				   kill(-record->pid, SIGINT) == 0);
+}
