@@ -101,6 +101,12 @@ haul_guard_run(void (*work)(void *arg), void *arg)
 ErrorData *
 haul_guard_run_pure(void (*work)(void *arg), void *arg)
 {
+	return haul_guard_run_pure_in(NULL, work, arg);
+}
+
+ErrorData *
+haul_guard_run_pure_in(MemoryContext parent, void (*work)(void *arg), void *arg)
+{
 	MemoryContext context = CurrentMemoryContext;
 	ErrorData *volatile error = NULL;
 
@@ -110,8 +116,12 @@ haul_guard_run_pure(void (*work)(void *arg), void *arg)
 	}
 	PG_CATCH();
 	{
-		MemoryContextSwitchTo(context);
+		MemoryContextSwitchTo(
+			parent != NULL ?
+				AllocSetContextCreate(parent, "pg_haul error", ALLOCSET_SMALL_SIZES) :
+				context);
 		error = CopyErrorData();
+		MemoryContextSwitchTo(context);
 
 		/* After an internal error there is no telling what is still held. */
 		if (is_trouble_in_server(error) || error->sqlerrcode == ERRCODE_INTERNAL_ERROR)

@@ -26,4 +26,8 @@ extern bool haul_guard_is_refusal(const ErrorData *error);
  */
 extern ErrorData *haul_guard_run_pure(void (*work)(void *arg), void *arg);
 
+/* The same, but the error is in a context of its own, below the given one. */
+extern ErrorData *haul_guard_run_pure_in(MemoryContext parent, void (*work)(void *arg),
+										 void *arg);
+
 #endif /* HAUL_GUARD_H */

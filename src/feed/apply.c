@@ -106,8 +106,10 @@ open_tables(HaulApplier *applier)
 	HaulApplierConfig *config = &applier->config;
 	bool skips = config->setup->feed->skips_elements && config->report_ignored != NULL;
 
-	applier->keyed = haul_keyed_begin(
-		&(HaulKeyedConfig){config->holds, skips ? skip_element : NULL, applier});
+	applier->keyed =
+		haul_keyed_begin(&(HaulKeyedConfig){.holds = config->holds,
+											.skip_element = skips ? skip_element : NULL,
+											.argument = applier});
 	applier->channels = NIL;
 	applier->nroutes = haul_shapes_count(config->shapes);
 	applier->routes = palloc0(sizeof(Route) * applier->nroutes);

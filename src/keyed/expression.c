@@ -27,8 +27,8 @@ typedef struct Typing
 	const Oid *types;
 } Typing;
 
-static HaulReference
-read_reference(const ColumnRef *column)
+HaulReference
+haul_formula_read_reference(const ColumnRef *column)
 {
 	List *names = column->fields;
 
@@ -69,7 +69,7 @@ collect_references(Node *node, void *argument)
 	{
 		HaulReference *reference = palloc(sizeof(HaulReference));
 
-		*reference = read_reference((ColumnRef *) node);
+		*reference = haul_formula_read_reference((ColumnRef *) node);
 		if (find_reference(*references, *reference) < 0)
 			*references = lappend(*references, reference);
 	}
@@ -85,8 +85,8 @@ make_formula(Node *raw)
 	return formula;
 }
 
-static void
-describe_text(void *text)
+void
+haul_formula_describe(void *text)
 {
 	/* It would point into the statement that the client sent. */
 	errposition(0);
@@ -96,7 +96,7 @@ describe_text(void *text)
 HaulFormula
 haul_formula_parse(const char *text)
 {
-	ErrorContextCallback callback = {error_context_stack, describe_text,
+	ErrorContextCallback callback = {error_context_stack, haul_formula_describe,
 									 unconstify(char *, text)};
 	SelectStmt bare = {.type = T_SelectStmt};
 	SelectStmt *select;
@@ -153,7 +153,8 @@ static Node *
 make_input(ParseState *state, ColumnRef *column)
 {
 	const Typing *typing = state->p_ref_hook_state;
-	int number = find_reference(typing->references, read_reference(column));
+	int number =
+		find_reference(typing->references, haul_formula_read_reference(column));
 	Param *input = makeNode(Param);
 
 	if (typing->types[number] == UNKNOWNOID)
@@ -189,6 +190,15 @@ note_functions(Node *node, void *expression)
 							expression_tree_walker(node, note_functions, expression));
 }
 
+bool
+haul_expression_may_query(Node *node)
+{
+	HaulExpression expression = {0};
+
+	note_functions(node, &expression);
+	return expression.may_query;
+}
+
 static HaulSavedRole
 become_author(HaulAuthor author, bool needs_path)
 {
@@ -209,6 +219,39 @@ become_author(HaulAuthor author, bool needs_path)
 	return caller;
 }
 
+Node *
+haul_expression_transform(ParseState *state, Node *raw)
+{
+	Node *node = transformExpr(state, raw, EXPR_KIND_SELECT_TARGET);
+
+	if (state->p_hasAggs || state->p_hasWindowFuncs || state->p_hasTargetSRFs)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			 errmsg(
+				 "cannot use an aggregate, window or set-returning function in an expression of pg_haul")));
+	return node;
+}
+
+Node *
+haul_expression_coerce(Node *node, Oid type, int32 typmod, const char *what)
+{
+	Oid from = exprType(node);
+	Node *cast = coerce_to_target_type(NULL, node, from, type, typmod,
+									   TypeCategory(from) == TYPCATEGORY_STRING ?
+										   COERCION_PLPGSQL :
+										   COERCION_ASSIGNMENT,
+									   COERCE_IMPLICIT_CAST, -1);
+
+	if (cast == NULL)
+		ereport(ERROR, (errcode(ERRCODE_DATATYPE_MISMATCH),
+						errmsg("%s must be of type %s, but its expression gives %s",
+							   what, format_type_be(type), format_type_be(from)),
+						errhint("Cast the expression.")));
+	assign_expr_collations(NULL, cast);
+	return cast;
+}
+
 /* Returns the type of its result. */
 static Oid
 compile_own(HaulExpression *expression, const HaulFormula *formula, const Oid *types)
@@ -220,13 +263,7 @@ compile_own(HaulExpression *expression, const HaulFormula *formula, const Oid *t
 
 	state->p_pre_columnref_hook = make_input;
 	state->p_ref_hook_state = &typing;
-	node = transformExpr(state, copyObject(formula->raw), EXPR_KIND_SELECT_TARGET);
-	if (state->p_hasAggs || state->p_hasWindowFuncs || state->p_hasTargetSRFs)
-		ereport(
-			ERROR,
-			(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			 errmsg(
-				 "cannot use an aggregate, window or set-returning function in an expression of pg_haul")));
+	node = haul_expression_transform(state, copyObject(formula->raw));
 	if (exprType(node) == UNKNOWNOID)
 		node = coerce_to_specific_type(state, node, TEXTOID, "expression");
 	assign_expr_collations(state, node);
@@ -249,18 +286,7 @@ compile_cast(HaulExpression *expression, Oid from, Oid to, int32 typmod,
 	result->typeMod = -1;
 	result->collation = get_typcollation(from);
 
-	/* A string is read as a file's field would be. */
-	cast = coerce_to_target_type(NULL, (Node *) result, from, to, typmod,
-								 TypeCategory(from) == TYPCATEGORY_STRING ?
-									 COERCION_PLPGSQL :
-									 COERCION_ASSIGNMENT,
-								 COERCE_IMPLICIT_CAST, -1);
-	if (cast == NULL)
-		ereport(ERROR, (errcode(ERRCODE_DATATYPE_MISMATCH),
-						errmsg("%s must be of type %s, but its expression gives %s",
-							   what, format_type_be(to), format_type_be(from)),
-						errhint("Cast the expression.")));
-	assign_expr_collations(NULL, cast);
+	cast = haul_expression_coerce((Node *) result, to, typmod, what);
 	expression->cast = ExecInitExpr(expression_planner((Expr *) cast), NULL);
 	expression->is_varlena = get_typlen(to) == -1;
 }

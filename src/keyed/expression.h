@@ -10,6 +10,7 @@
 #define HAUL_EXPRESSION_H
 
 #include "nodes/execnodes.h"
+#include "parser/parse_node.h"
 
 typedef struct HaulAuthor
 {
@@ -32,11 +33,26 @@ typedef struct HaulFormula
 
 extern HaulFormula haul_formula_parse(const char *text);
 
+extern HaulReference haul_formula_read_reference(const ColumnRef *column);
+
+/* An error context callback, whose argument is the expression's text. */
+extern void haul_formula_describe(void *text);
+
 /* A call of the named function, with one reference as its argument. */
 extern HaulFormula haul_formula_call(const char *function);
 
 extern bool haul_formula_is_reference(const HaulFormula *formula);
 extern bool haul_formula_is_null(const HaulFormula *formula);
+
+/* The state's hooks resolve the references. */
+extern Node *haul_expression_transform(ParseState *state, Node *raw);
+
+/* As for an assignment, but a string is read as a file's field would be. */
+extern Node *haul_expression_coerce(Node *node, Oid type, int32 typmod,
+									const char *what);
+
+/* Does it call a function of a user's that is not immutable? */
+extern bool haul_expression_may_query(Node *node);
 
 typedef struct HaulExpression
 {

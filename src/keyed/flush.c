@@ -135,7 +135,8 @@ begin_bulk(const HaulKeyedTable *table, Bulk *bulk)
 							.rejects = &bulk->rejects,
 							.batch_pages = HAUL_DEFAULT_BATCH_PAGES,
 							.workers = 1,
-							.never_locks = true});
+							.never_locks = true,
+							.is_part = true});
 	bulk->writer->set_layout(bulk->writer, &(HaulLayout){0});
 }
 
@@ -194,6 +195,7 @@ put_off(HaulKeyedTable *table, const HaulHeldChange *run, int count, int *nput_o
 static int
 apply_by_key(HaulKeyedTable *table)
 {
+	bool all_commute = table->tied == NULL && !table->inserts_in_order;
 	KeyOrder order = {0};
 	Bulk bulk = {0};
 	HaulBulkMeans means = {0};
@@ -207,8 +209,7 @@ apply_by_key(HaulKeyedTable *table)
 		means.walk = haul_walk_begin(table->rows, table->free_key->columns);
 		means.versions = haul_versions_begin(table->rows);
 	}
-	if (table->tied == NULL &&
-		table->held_inserts + table->held_merges >= MIN_BULK_ROWS)
+	if (all_commute && table->held_inserts + table->held_merges >= MIN_BULK_ROWS)
 		begin_bulk(table, &bulk);
 	means.writer = bulk.writer;
 
@@ -220,7 +221,7 @@ apply_by_key(HaulKeyedTable *table)
 						compare_keys(run, run + count, &order) == 0;)
 			count++;
 
-		if (table->tied == NULL)
+		if (all_commute)
 			apply_run(table, run, count, &means, &bulk);
 		else if (!haul_fold_apply_untied(table, run, count, &means))
 			put_off(table, run, count, &nput_off);

@@ -4,7 +4,7 @@
  *
  * The row is read once, and each change is made to a version of it in memory.  Every
  * version is held to the table's constraints, so a run fails if any of its changes
- *would. A single change is a run like any other.
+ * would.  A single change is a run like any other.
  */
 #include "postgres.h"
 
@@ -14,6 +14,7 @@
 #include "utils/lsyscache.h"
 
 #include "common/compat.h"
+#include "common/guard.h"
 #include "keyed/state.h"
 #include "store/rules.h"
 
@@ -164,16 +165,14 @@ take_values(HaulKeyedTable *table, const HaulRowChange *change, bool is_new)
 	change_elements(table, change, is_new);
 }
 
-static void
-report_missing_row(const HaulKeyedTable *table, const HaulRowChange *change)
+void
+haul_keyed_report_missing_row(Relation rel, bool is_update, const char *key)
 {
-	ereport(ERROR, (errcode(ERRCODE_NO_DATA_FOUND),
-					errmsg("there is no row of \"%s\" to %s",
-						   RelationGetRelationName(table->rows->rel),
-						   change->action == HAUL_ROW_UPDATE ? "update" : "delete"),
-					errdetail("The key is %s.",
-							  haul_search_describe(change->key->search, change->old)),
-					errtable(table->rows->rel)));
+	ereport(ERROR,
+			(errcode(ERRCODE_NO_DATA_FOUND),
+			 errmsg("there is no row of \"%s\" to %s", RelationGetRelationName(rel),
+					is_update ? "update" : "delete"),
+			 errdetail("The key is %s.", key), errtable(rel)));
 }
 
 /* Returns whether the row exists afterwards. */
@@ -191,7 +190,9 @@ make_change(HaulKeyedTable *table, const HaulRowChange *change, bool exists)
 	if (!exists && change->action != HAUL_ROW_INSERT && !change->merges)
 	{
 		if (!change->missing_ok)
-			report_missing_row(table, change);
+			haul_keyed_report_missing_row(
+				table->rows->rel, change->action == HAUL_ROW_UPDATE,
+				haul_search_describe(change->key->search, change->old));
 		return false;
 	}
 
@@ -200,6 +201,89 @@ make_change(HaulKeyedTable *table, const HaulRowChange *change, bool exists)
 	else
 		take_values(table, change, !exists);
 	return change->action != HAUL_ROW_DELETE;
+}
+
+/* A client's change, on its way into the version. */
+typedef struct Step
+{
+	HaulKeyedTable *table;
+	HaulRowChange *change;
+	bool exists;
+	bool differs;
+} Step;
+
+static void
+copy_row(const HaulKeyedTable *table, HaulRow to, HaulRow from)
+{
+	memcpy(to.values, from.values, sizeof(Datum) * table->ncolumns);
+	memcpy(to.isnull, from.isnull, sizeof(bool) * table->ncolumns);
+}
+
+/* A value that is the same stays where it is, which may be in the TOAST table. */
+static void
+take_client_values(void *arg)
+{
+	Step *step = arg;
+	HaulKeyedTable *table = step->table;
+	const HaulRowChange *change = step->change;
+	HaulRow version = table->version;
+
+	table->client->complete(table->client, step->change,
+							step->exists ? &table->version : NULL);
+	for (int i = 0; i < table->ncolumns; i++)
+	{
+		if (!change->given[i] ||
+			(step->exists && haul_rows_is_same(table->rows, i, change->new, version)))
+			continue;
+		version.values[i] = change->new.values[i];
+		version.isnull[i] = change->new.isnull[i];
+		step->differs = true;
+	}
+}
+
+static void
+check_version(void *table)
+{
+	haul_rows_check(((HaulKeyedTable *) table)->rows,
+					((HaulKeyedTable *) table)->version);
+}
+
+static ErrorData *
+attempt(const HaulKeyedTable *table, bool is_pure, void (*work)(void *arg), void *arg)
+{
+	if (is_pure && table->client->error_memory != NULL)
+		return haul_guard_run_pure_in(table->client->error_memory, work, arg);
+	work(arg);
+	return NULL;
+}
+
+/* A change that is at fault leaves the version as it was. */
+static HaulChangeOutcome
+make_client_change(HaulKeyedTable *table, HaulRowChange *change, bool exists,
+				   bool is_last, ErrorData **error)
+{
+	bool catches = table->client->error_memory != NULL;
+	Step step = {table, change, exists};
+
+	if (!change->merges && exists == (change->action == HAUL_ROW_INSERT))
+		return exists ? HAUL_CHANGE_KEY_TAKEN : HAUL_CHANGE_NO_ROW;
+	if (change->action == HAUL_ROW_DELETE)
+		return HAUL_CHANGE_DELETED;
+
+	if (catches)
+		copy_row(table, table->previous, table->version);
+	*error = attempt(table, table->client->computes_purely, take_client_values, &step);
+	if (*error == NULL && exists && !step.differs)
+		return HAUL_CHANGE_UNCHANGED;
+	if (*error == NULL && !exists)
+		haul_fold_fill_defaults(table, change, table->version);
+	if (*error == NULL && (!is_last || (catches && table->checks_purely)))
+		*error = attempt(table, table->checks_purely, check_version, table);
+
+	if (*error == NULL)
+		return exists ? HAUL_CHANGE_UPDATED : HAUL_CHANGE_INSERTED;
+	copy_row(table, table->version, table->previous);
+	return HAUL_CHANGE_REFUSED;
 }
 
 static bool
@@ -260,21 +344,18 @@ find_row(HaulKeyedTable *table, const HaulHeldChange *run, int count, HaulWalk *
 	return leaf;
 }
 
-static void
+static bool
 insert_version(HaulKeyedTable *table, HaulWriter *writer)
 {
 	TupleTableSlot *slot;
 
 	if (writer == NULL)
-	{
-		haul_rows_insert(table->rows, table->version);
-		return;
-	}
+		return haul_rows_insert(table->rows, table->version);
 
 	slot = ExecClearTuple(table->inserted);
-	memcpy(slot->tts_values, table->version.values, sizeof(Datum) * table->ncolumns);
-	memcpy(slot->tts_isnull, table->version.isnull, sizeof(bool) * table->ncolumns);
+	copy_row(table, (HaulRow){slot->tts_values, slot->tts_isnull}, table->version);
 	writer->add_row(writer, ExecStoreVirtualTuple(slot));
+	return true;
 }
 
 /* Sorting has scattered them. */
@@ -288,11 +369,62 @@ prefetch_ahead(const HaulKeyedTable *table, const HaulHeldChange *held)
 	}
 }
 
+/* Returns false if a trigger dropped it. */
+static bool
+write_version(HaulKeyedTable *table, HaulRowLeaf *leaf, bool exists,
+			  const HaulBulkMeans *means)
+{
+	if (leaf == NULL)
+		return !exists || insert_version(table, means->writer);
+
+	if (!exists)
+		haul_rows_delete(leaf);
+	else if (means->versions != NULL)
+		haul_versions_update(means->versions, leaf, table->version);
+	else
+		return haul_rows_update(table->rows, leaf, table->version);
+	return true;
+}
+
+static void
+apply_for_client(HaulKeyedTable *table, HaulRowLeaf *leaf, const HaulHeldChange *run,
+				 int count, const HaulBulkMeans *means)
+{
+	bool exists = leaf != NULL;
+	bool has_changed = false;
+
+	for (int i = 0; i < count; i++)
+	{
+		ErrorData *error = NULL;
+		HaulChangeOutcome outcome;
+
+		CHECK_FOR_INTERRUPTS();
+		prefetch_ahead(table, &run[i]);
+		outcome =
+			make_client_change(table, run[i].change, exists, i == count - 1, &error);
+		table->client->report(table->client, run[i].change, outcome, error);
+		if (outcome == HAUL_CHANGE_UNCHANGED || outcome >= HAUL_CHANGE_NO_ROW)
+			continue;
+		exists = outcome != HAUL_CHANGE_DELETED;
+		has_changed = true;
+	}
+
+	/* With such triggers, each change is a run. */
+	if (has_changed && !write_version(table, leaf, exists, means))
+		table->client->report(table->client, run->change, HAUL_CHANGE_DROPPED, NULL);
+}
+
 static void
 apply_to_found(HaulKeyedTable *table, HaulRowLeaf *leaf, const HaulHeldChange *run,
 			   int count, const HaulBulkMeans *means)
 {
 	bool exists = leaf != NULL;
+
+	if (table->client != NULL)
+	{
+		apply_for_client(table, leaf, run, count, means);
+		return;
+	}
 
 	for (int i = 0; i < count; i++)
 	{
@@ -304,15 +436,7 @@ apply_to_found(HaulKeyedTable *table, HaulRowLeaf *leaf, const HaulHeldChange *r
 			haul_rows_check(table->rows, table->version);
 	}
 	forget_arrays(table);
-
-	if (leaf != NULL && exists && means->versions != NULL)
-		haul_versions_update(means->versions, leaf, table->version);
-	else if (leaf != NULL && exists)
-		haul_rows_update(table->rows, leaf, table->version);
-	else if (leaf != NULL)
-		haul_rows_delete(leaf);
-	else if (exists)
-		insert_version(table, means->writer);
+	write_version(table, leaf, exists, means);
 }
 
 static void
@@ -341,6 +465,7 @@ keeps_tied_columns(const HaulKeyedTable *table, const HaulRowChange *change)
 	for (int i = -1; (i = bms_next_member(table->tied, i)) >= 0;)
 	{
 		if (has_element_change(change, i) ||
+			(table->client != NULL && bms_is_member(i, table->client->computed)) ||
 			(change->given[i] &&
 			 !haul_rows_is_same(table->rows, i, change->new, table->version)))
 			return false;
@@ -355,10 +480,19 @@ haul_fold_apply_untied(HaulKeyedTable *table, const HaulHeldChange *run, int cou
 	MemoryContext old_context = MemoryContextSwitchTo(table->keyed->run_memory);
 	HaulRowLeaf *leaf = NULL;
 	bool is_untied = true;
+	bool may_go_plain =
+		table->client != NULL && count == 1 && run->change->action == HAUL_ROW_INSERT;
 
 	for (int i = 0; is_untied && i < count; i++)
 		is_untied = run[i].change->action == HAUL_ROW_UPDATE || run[i].change->merges;
-	is_untied = is_untied && (leaf = find_row(table, run, count, means->walk)) != NULL;
+	if (is_untied || may_go_plain)
+		leaf = find_row(table, run, count, means->walk);
+
+	/* It need not be looked for again, and can go to the bulk writer. */
+	if (leaf == NULL && may_go_plain)
+		run->change->key = NULL;
+
+	is_untied = is_untied && leaf != NULL;
 	for (int i = 0; is_untied && i < count; i++)
 		is_untied = keeps_tied_columns(table, run[i].change);
 

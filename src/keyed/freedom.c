@@ -4,22 +4,30 @@
  *
  * Changes to different keys commute if one unique index is all that ties rows together.
  * A second could refuse a row that comes before the one that makes way for it, so then
- *only updates commute, and only those that leave its columns as they are.
+ * only updates commute, and only those that leave its columns as they are.  Where no
+ * other table is being changed, the same goes for the columns of a foreign key.
  */
 #include "postgres.h"
 
 #include "access/genam.h"
 #include "access/table.h"
+#include "catalog/partition.h"
+#include "catalog/pg_constraint.h"
+#include "catalog/pg_trigger.h"
+#include "commands/trigger.h"
 #include "miscadmin.h"
 #include "optimizer/optimizer.h"
 #include "partitioning/partdesc.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/partcache.h"
 #include "utils/typcache.h"
 
+#include "common/catalog.h"
 #include "common/compat.h"
 #include "index/btree.h"
 #include "keyed/state.h"
+#include "store/portable.h"
 #include "store/rules.h"
 
 /* The table's columns that the index has, if they decide equality as they do alone. */
@@ -86,7 +94,7 @@ add_tied_columns(HaulKeyedTable *table, const HaulRowLeaf *leaf, Relation index,
 		   index->rd_index->indimmediate && index->rd_index->indisvalid;
 }
 
-/* The primary key, or else the only unique one. */
+/* The client's key, the primary key, or else the only unique one. */
 static Bitmapset *
 find_key(HaulKeyedTable *table, const HaulRowLeaf *leaf)
 {
@@ -100,12 +108,15 @@ find_key(HaulKeyedTable *table, const HaulRowLeaf *leaf)
 	for (int i = 0; i < info->ri_NumIndices; i++)
 	{
 		Relation index = info->ri_IndexRelationDescs[i];
+		Bitmapset *own;
 
 		if (!haul_btree_enforces(index))
 			continue;
-		if (count == 1 || index->rd_index->indisprimary)
-			columns =
-				plain_columns(table->rows, leaf, index, info->ri_IndexRelationInfo[i]);
+		own = plain_columns(table->rows, leaf, index, info->ri_IndexRelationInfo[i]);
+		if (table->client != NULL ?
+				columns == NULL && bms_equal(own, table->client->key) :
+				count == 1 || index->rd_index->indisprimary)
+			columns = own;
 		else if (!add_tied_columns(table, leaf, index, info->ri_IndexRelationInfo[i]))
 			return NULL;
 	}
@@ -150,11 +161,87 @@ may_part_equals(Relation rel)
 	return parts;
 }
 
-static bool
-may_be_watched(Relation rel)
+static Oid
+root_of(Oid relid)
 {
-	return haul_rules_any_trigger_fires(rel, 0) ||
-		   haul_rules_checks_may_query(RelationGetDescr(rel));
+	return get_rel_relispartition(relid) ? llast_oid(get_partition_ancestors(relid)) :
+										   relid;
+}
+
+/* Ties the columns of a foreign key's trigger.  False if it does more than check them.
+ */
+static bool
+tie_foreign_key(HaulKeyedTable *table, Relation rel, const Trigger *trigger)
+{
+	int side = RI_FKey_trigger_type(trigger->tgfoid);
+	Oid function = trigger->tgfoid;
+	AttrNumber columns[2][INDEX_MAX_KEYS];
+	Bitmapset *own = NULL;
+	HeapTuple row;
+	Oid relid;
+	int count;
+
+	if (table->client == NULL || side == RI_TRIGGER_NONE ||
+		root_of(trigger->tgconstrrelid) == root_of(RelationGetRelid(rel)))
+		return false;
+
+	row = haul_catalog_lookup(CONSTROID, trigger->tgconstraint);
+	DeconstructFkConstraintRow(row, &count, columns[0], columns[1], NULL, NULL, NULL,
+							   NULL, NULL);
+	relid = side == RI_TRIGGER_FK ? ((Form_pg_constraint) GETSTRUCT(row))->conrelid :
+									((Form_pg_constraint) GETSTRUCT(row))->confrelid;
+	ReleaseSysCache(row);
+
+	for (int i = 0; i < count; i++)
+	{
+		AttrNumber number =
+			get_attnum(RelationGetRelid(table->rows->rel),
+					   get_attname(relid, columns[side != RI_TRIGGER_FK][i], false));
+
+		if (TupleDescAttr(table->rows->desc, number - 1)->attgenerated)
+			return false;
+		own = bms_add_member(own, number - 1);
+	}
+	table->tied = bms_add_members(table->tied, own);
+
+	if (side == RI_TRIGGER_FK || function == F_RI_FKEY_NOACTION_DEL ||
+		function == F_RI_FKEY_NOACTION_UPD || function == F_RI_FKEY_RESTRICT_DEL ||
+		function == F_RI_FKEY_RESTRICT_UPD)
+		return true;
+
+	/* An action on other rows is harmless only if no change can set it off. */
+	return !table->client->deletes && (TRIGGER_FOR_DELETE(trigger->tgtype) ||
+									   bms_is_subset(own, table->client->key));
+}
+
+static bool
+may_be_watched(HaulKeyedTable *table, Relation rel)
+{
+	for (int i = 0; rel->trigdesc != NULL && i < rel->trigdesc->numtriggers; i++)
+	{
+		const Trigger *trigger = &rel->trigdesc->triggers[i];
+
+		if (TRIGGER_FOR_ROW(trigger->tgtype) && haul_rules_trigger_fires(trigger) &&
+			!tie_foreign_key(table, rel, trigger))
+			return true;
+	}
+	return haul_rules_checks_may_query(RelationGetDescr(rel));
+}
+
+static bool
+has_pure_rules(TupleDesc desc)
+{
+	const TupleConstr *rules = desc->constr;
+	List *expressions = NIL;
+
+	for (int i = 0; rules != NULL && i < rules->num_check; i++)
+		expressions = lappend(expressions, stringToNode(rules->check[i].ccbin));
+	for (int i = 0; rules != NULL && i < rules->num_defval; i++)
+	{
+		if (TupleDescAttr(desc, rules->defval[i].adnum - 1)->attgenerated)
+			expressions = lappend(expressions, stringToNode(rules->defval[i].adbin));
+	}
+	return haul_portable_expression((Node *) expressions, NULL);
 }
 
 static bool
@@ -196,7 +283,8 @@ haul_freedom_examine(HaulKeyedTable *table)
 {
 	HaulRowTable *rows = table->rows;
 	MemoryContext old_context = MemoryContextSwitchTo(rows->memory);
-	bool is_watched = may_be_watched(rows->rel);
+	bool is_watched = may_be_watched(table, rows->rel);
+	bool is_pure = table->client != NULL && haul_router_is_portable(rows->router, NULL);
 	Bitmapset *key = NULL;
 	ListCell *cell;
 
@@ -205,7 +293,9 @@ haul_freedom_examine(HaulKeyedTable *table)
 		const HaulRowLeaf *leaf = haul_rows_leaf(rows, i);
 		Bitmapset *own = find_key(table, leaf);
 
-		is_watched |= may_be_watched(leaf->rel);
+		is_watched |= may_be_watched(table, leaf->rel);
+		is_pure = is_pure && !leaf->has_before_triggers &&
+				  has_pure_rules(RelationGetDescr(leaf->rel));
 		table->computes |= computes_from_array(RelationGetDescr(leaf->rel));
 		key = i == 0 || bms_equal(own, key) ? own : NULL;
 	}
@@ -215,6 +305,7 @@ haul_freedom_examine(HaulKeyedTable *table)
 		may_part_equals(rows->rel))
 		key = NULL;
 
+	table->checks_purely = is_pure;
 	table->freedom = is_watched	 ? HAUL_FREEDOM_NONE :
 					 key == NULL ? HAUL_FREEDOM_INSERTS :
 								   HAUL_FREEDOM_BY_KEY;
@@ -226,4 +317,28 @@ haul_freedom_examine(HaulKeyedTable *table)
 				bms_equal(((HaulKey *) lfirst(cell))->columns, key);
 	}
 	MemoryContextSwitchTo(old_context);
+}
+
+bool
+haul_keyed_is_unique(HaulKeyedTable *table, const Bitmapset *columns)
+{
+	HaulRowTable *rows = table->rows;
+	bool is_unique = bms_is_subset(haul_router_columns(rows->router), columns) &&
+					 !may_part_equals(rows->rel);
+
+	for (int number = 0; is_unique && number < rows->router->nleaves; number++)
+	{
+		const HaulRowLeaf *leaf = haul_rows_leaf(rows, number);
+
+		is_unique = false;
+		for (int i = 0; !is_unique && i < leaf->info->ri_NumIndices; i++)
+		{
+			Bitmapset *own =
+				plain_columns(rows, leaf, leaf->info->ri_IndexRelationDescs[i],
+							  leaf->info->ri_IndexRelationInfo[i]);
+
+			is_unique = own != NULL && bms_is_subset(own, columns);
+		}
+	}
+	return is_unique;
 }

@@ -130,13 +130,19 @@ haul_keyed_open(HaulKeyed *keyed, Oid relid)
 	old_context = MemoryContextSwitchTo(keyed->memory);
 	table = palloc0(sizeof(HaulKeyedTable));
 	table->keyed = keyed;
+	table->client = keyed->config.client;
 	table->rows = haul_rows_open(relid);
-	haul_keyed_check_rights(table->rows->rel);
+	if (table->client != NULL)
+		table->rows->updated = table->client->updated;
+	else
+		haul_keyed_check_rights(table->rows->rel);
 
 	table->ncolumns = table->rows->desc->natts;
 	table->defaults = palloc0(sizeof(HaulDefault) * table->ncolumns);
 	table->version = (HaulRow){palloc0(sizeof(Datum) * table->ncolumns),
 							   palloc(sizeof(bool) * table->ncolumns)};
+	table->previous = (HaulRow){palloc(sizeof(Datum) * table->ncolumns),
+								palloc(sizeof(bool) * table->ncolumns)};
 	table->edited = palloc0(sizeof(HaulElements *) * table->ncolumns);
 	table->inserted = MakeSingleTupleTableSlot(table->rows->desc, &TTSOpsVirtual);
 	keep_overlaps_in_order(table);
@@ -160,7 +166,9 @@ haul_keyed_rows(const HaulKeyedTable *table)
 HaulSavedRole
 haul_keyed_become_owner(const HaulKeyedTable *table)
 {
-	return haul_statement_become_if_other(table->rows->rel->rd_rel->relowner);
+	return table->client != NULL ?
+			   (HaulSavedRole){0} :
+			   haul_statement_become_if_other(table->rows->rel->rd_rel->relowner);
 }
 
 HaulKey *
@@ -188,28 +196,53 @@ haul_keyed_key(HaulKeyedTable *table, const Bitmapset *columns, bool is_single)
 	return key;
 }
 
-Bitmapset *
-haul_keyed_primary_key(Relation rel)
+/* The relation's cache knows neither of them for a partitioned table on 15. */
+static List *
+find_key_columns(Relation rel, bool is_for_replication)
 {
-	Bitmapset *columns = NULL;
+	List *columns = NIL;
 	ListCell *cell;
 
-	/* The relation's cache knows neither of them for a partitioned table on 15. */
 	foreach(cell, RelationGetIndexList(rel))
 	{
 		HeapTuple row = haul_catalog_lookup(INDEXRELID, lfirst_oid(cell));
 		Form_pg_index index = (Form_pg_index) GETSTRUCT(row);
+		bool is_best = is_for_replication ? index->indisreplident : index->indisprimary;
 
-		if (index->indimmediate &&
-			(index->indisreplident || (index->indisprimary && columns == NULL)))
+		if ((index->indimmediate || !is_for_replication) &&
+			(is_best ||
+			 ((index->indisprimary || index->indisreplident) && columns == NIL)))
 		{
-			columns = NULL;
+			columns = NIL;
 			for (int i = 0; i < index->indnkeyatts; i++)
-				columns = bms_add_member(columns, index->indkey.values[i] - 1);
+				columns = lappend_int(columns, index->indkey.values[i]);
 		}
 		ReleaseSysCache(row);
 	}
 	return columns;
+}
+
+List *
+haul_keyed_declared_key(Relation rel)
+{
+	return find_key_columns(rel, false);
+}
+
+Bitmapset *
+haul_keyed_columns(List *numbers)
+{
+	Bitmapset *columns = NULL;
+	ListCell *cell;
+
+	foreach(cell, numbers)
+		columns = bms_add_member(columns, lfirst_int(cell) - 1);
+	return columns;
+}
+
+Bitmapset *
+haul_keyed_primary_key(Relation rel)
+{
+	return haul_keyed_columns(find_key_columns(rel, true));
 }
 
 const Bitmapset *
@@ -262,6 +295,16 @@ haul_keyed_new_change(HaulKeyedTable *table, HaulRowAction action)
 	*change = (HaulRowChange){.action = action,
 							  .given = memset(change + 1, false, table->ncolumns)};
 	change->old = change->new = haul_keyed_new_row(table);
+	return change;
+}
+
+HaulRowChange *
+haul_keyed_adopt_change(HaulKeyedTable *table, HaulRowAction action, HaulRow row,
+						bool *given)
+{
+	HaulRowChange *change = allocate(&table->keyed->room, sizeof(HaulRowChange));
+
+	*change = (HaulRowChange){.action = action, .old = row, .new = row, .given = given};
 	return change;
 }
 
@@ -320,7 +363,9 @@ sum_up_defaults(HaulKeyedTable *table, const HaulRowChange *change)
 {
 	HaulDefault all = {0};
 
-	for (int i = 0; (change->key == NULL || change->merges) && i < table->ncolumns; i++)
+	for (int i = 0;
+		 (change->action == HAUL_ROW_INSERT || change->merges) && i < table->ncolumns;
+		 i++)
 	{
 		if (!change->given[i])
 		{
@@ -345,16 +390,19 @@ haul_keyed_apply(HaulKeyedTable *table, HaulRowChange *change)
 		haul_keyed_show(keyed);
 
 	/* Now, so that a sequence gives its numbers in the order of the changes. */
-	if (change->key == NULL)
+	if (change->key == NULL && table->client == NULL)
 	{
 		haul_fold_fill_defaults(table, change, change->new);
 		memset(change->given, true, table->ncolumns);
 	}
-	else
+	else if (change->key != NULL)
 		drop_unchanged_key(table, change);
 
-	if (can_hold(table, change) && (change->key == NULL || !defaults.is_volatile))
+	if (can_hold(table, change) &&
+		(table->client != NULL ? !defaults.may_query :
+								 change->key == NULL || !defaults.is_volatile))
 	{
+		table->inserts_in_order |= defaults.is_volatile && table->client != NULL;
 		haul_flush_hold(table, change);
 		return;
 	}

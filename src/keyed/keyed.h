@@ -48,8 +48,48 @@ typedef struct HaulRowChange
 typedef struct HaulKeyed HaulKeyed;
 typedef struct HaulKeyedTable HaulKeyedTable;
 
+typedef enum HaulChangeOutcome
+{
+	HAUL_CHANGE_INSERTED,
+	HAUL_CHANGE_UPDATED,
+	HAUL_CHANGE_UNCHANGED,
+	HAUL_CHANGE_DELETED,
+	HAUL_CHANGE_DROPPED, /* by a trigger or a rule */
+
+	/* From here on, the change is at fault. */
+	HAUL_CHANGE_NO_ROW,
+	HAUL_CHANGE_KEY_TAKEN,
+	HAUL_CHANGE_REFUSED
+} HaulChangeOutcome;
+
+/*
+ * One who changes a single table by a single key, and wants to know what came of each
+ * change.  It has checked the current user's rights, and changes are made as that user.
+ * An update that changes nothing is not written.
+ */
+typedef struct HaulKeyedClient
+{
+	const Bitmapset *key;
+	const Bitmapset *updated;  /* the columns that its updates set */
+	const Bitmapset *computed; /* those among them that depend on the row */
+	bool deletes;
+
+	/* If not NULL, errors go here where they can be caught without a rollback. */
+	MemoryContext error_memory;
+	bool computes_purely; /* can "complete" run under haul_guard_run_pure()? */
+
+	/* Finishes the change's values, and "given".  The row is NULL for an insert. */
+	void (*complete)(struct HaulKeyedClient *client, HaulRowChange *change,
+					 const HaulRow *row);
+
+	/* The error goes with HAUL_CHANGE_REFUSED.  A later report replaces an earlier. */
+	void (*report)(struct HaulKeyedClient *client, const HaulRowChange *change,
+				   HaulChangeOutcome outcome, ErrorData *error);
+} HaulKeyedClient;
+
 typedef struct HaulKeyedConfig
 {
+	HaulKeyedClient *client; /* or NULL */
 	bool holds; /* else each change is applied at once, and its row is locked first */
 
 	/* Told of an element that does not exist.  If it is NULL, that is an error. */
@@ -93,6 +133,11 @@ haul_room_reserve(HaulRoom *room, Size size)
 	return room->next;
 }
 
+/* One that has the caller's values, which must last until it settles. */
+extern HaulRowChange *haul_keyed_adopt_change(HaulKeyedTable *table,
+											  HaulRowAction action, HaulRow row,
+											  bool *given);
+
 /* One with no value given yet. */
 extern HaulRowChange *haul_keyed_new_change(HaulKeyedTable *table,
 											HaulRowAction action);
@@ -106,6 +151,9 @@ extern void haul_keyed_settle(HaulKeyed *keyed);
 /* Stores all that is held, for a query to see. */
 extern void haul_keyed_show(HaulKeyed *keyed);
 
+extern void haul_keyed_report_missing_row(Relation rel, bool is_update,
+										  const char *key);
+
 /* May a trigger have fired? */
 extern bool haul_keyed_has_fired(const HaulKeyed *keyed);
 
@@ -117,6 +165,14 @@ extern bool haul_keyed_is_worn(const HaulKeyed *keyed);
 
 /* The key by which changes may be applied in any order, or NULL if there is none. */
 extern const Bitmapset *haul_keyed_free_key(HaulKeyedTable *table);
+
+/* Has each leaf a unique index on some of these columns, which also choose the leaf? */
+extern bool haul_keyed_is_unique(HaulKeyedTable *table, const Bitmapset *columns);
+
+/* The numbers of its primary key's columns, or else its replica identity's, in order.
+ */
+extern List *haul_keyed_declared_key(Relation rel);
+extern Bitmapset *haul_keyed_columns(List *numbers);
 
 /* The table's primary key or replica identity, or NULL. */
 extern Bitmapset *haul_keyed_primary_key(Relation rel);

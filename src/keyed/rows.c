@@ -10,6 +10,7 @@
 #include "access/xact.h"
 #include "catalog/catalog.h"
 #include "catalog/namespace.h"
+#include "catalog/pg_trigger.h"
 #include "commands/trigger.h"
 #include "executor/nodeModifyTable.h"
 #include "utils/datum.h"
@@ -44,7 +45,7 @@ haul_rows_check_relation(Relation rel)
 HaulRowTable *
 haul_rows_open(Oid relid)
 {
-	HaulRowTable *table = palloc(sizeof(HaulRowTable));
+	HaulRowTable *table = palloc0(sizeof(HaulRowTable));
 	const char *extension = haul_target_diverting_extension();
 
 	table->rel = relation_open(relid, RowExclusiveLock);
@@ -80,7 +81,8 @@ match_columns(const HaulRowTable *table, HaulRowLeaf *leaf)
 		if (leaf->rel != table->rel)
 			number = get_attnum(RelationGetRelid(leaf->rel), NameStr(column->attname));
 		leaf->columns[i] = column->attisdropped ? -1 : number - 1;
-		if (!column->attisdropped && !column->attgenerated)
+		if (!column->attisdropped && !column->attgenerated &&
+			(table->updated == NULL || bms_is_member(i, table->updated)))
 			*updated =
 				bms_add_member(*updated, number - FirstLowInvalidHeapAttributeNumber);
 	}
@@ -110,7 +112,9 @@ open_leaf(HaulRowTable *table, int number)
 	ExecGetExtraUpdatedCols(leaf->info, leaf->estate);
 	match_columns(table, leaf);
 
-	leaf->has_triggers = haul_rules_any_trigger_fires(leaf->rel, 0);
+	leaf->has_triggers = haul_rules_any_trigger_fires(leaf->rel, TRIGGER_TYPE_ROW);
+	leaf->has_before_triggers =
+		haul_rules_any_trigger_fires(leaf->rel, TRIGGER_TYPE_ROW | TRIGGER_TYPE_BEFORE);
 
 	/* Else the executor would lock each row for them, and recheck it with no plan. */
 	if (!leaf->has_triggers)
@@ -266,32 +270,35 @@ end_write(HaulRowLeaf *leaf, MemoryContext old_context)
 		haul_rows_advance();
 }
 
-static void
+static bool
 note_new_row(const HaulRowLeaf *leaf)
 {
 	ListCell *cell;
 
 	/* A trigger may have kept it from being stored. */
 	if (!ItemPointerIsValid(&leaf->row->tts_tid))
-		return;
+		return false;
 	foreach(cell, leaf->hashes)
 		haul_row_hash_add(lfirst(cell), leaf->row);
+	return true;
 }
 
-static void
+static bool
 insert_placed(HaulRowLeaf *leaf)
 {
 	MemoryContext old_context = begin_write(leaf);
+	bool is_stored;
 
 	ExecSimpleRelationInsert(leaf->info, leaf->estate, leaf->row);
-	note_new_row(leaf);
+	is_stored = note_new_row(leaf);
 	end_write(leaf, old_context);
+	return is_stored;
 }
 
-void
+bool
 haul_rows_insert(HaulRowTable *table, HaulRow row)
 {
-	insert_placed(place_row(table, row));
+	return insert_placed(place_row(table, row));
 }
 
 void
@@ -303,24 +310,25 @@ haul_rows_delete(HaulRowLeaf *leaf)
 	end_write(leaf, old_context);
 }
 
-void
+bool
 haul_rows_update(HaulRowTable *table, HaulRowLeaf *leaf, HaulRow row)
 {
 	HaulRowLeaf *destination = place_row(table, row);
 	MemoryContext old_context;
+	bool is_stored;
 
 	if (destination != leaf)
 	{
 		haul_rows_delete(leaf);
-		insert_placed(destination);
-		return;
+		return insert_placed(destination);
 	}
 
 	old_context = begin_write(leaf);
 	ExecSimpleRelationUpdate(leaf->info, leaf->estate, &leaf->recheck, leaf->found,
 							 leaf->row);
-	note_new_row(leaf);
+	is_stored = note_new_row(leaf);
 	end_write(leaf, old_context);
+	return is_stored;
 }
 
 void

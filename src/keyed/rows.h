@@ -3,7 +3,7 @@
  *		Insert, update and delete single rows of a table or its partitions.
  *
  * Row triggers fire and statement triggers do not, as in the server's own replication.
- * No privilege is checked: the current user should be the table's owner.
+ * No privilege is checked.
  */
 #ifndef HAUL_ROWS_H
 #define HAUL_ROWS_H
@@ -28,7 +28,8 @@ typedef struct HaulRowLeaf
 	ResultRelInfo *info;
 	EPQState recheck;
 	int *columns; /* its own number for each of the table's; -1 for a dropped one */
-	bool has_triggers; /* that fire */
+	bool has_triggers; /* that fire for rows */
+	bool has_before_triggers;
 
 	TupleTableSlot *found;
 	TupleTableSlot *row;
@@ -40,6 +41,7 @@ typedef struct HaulRowTable
 	Relation rel;
 	TupleDesc desc;
 	MemoryContext memory;
+	const Bitmapset *updated; /* the columns that updates set; NULL for all */
 	HaulRouter *router;
 	HaulRowLeaf **leaves; /* by number; NULL until it is used */
 	ExprContext *context; /* for routing */
@@ -70,10 +72,11 @@ extern void haul_rows_read_found(const HaulRowTable *table, const HaulRowLeaf *l
 /* Raises the error that storing the row would, but for those of indexes. */
 extern void haul_rows_check(HaulRowTable *table, HaulRow row);
 
-extern void haul_rows_insert(HaulRowTable *table, HaulRow row);
+/* This and an update return false if a trigger kept the row from being stored. */
+extern bool haul_rows_insert(HaulRowTable *table, HaulRow row);
 
 /* These take the row in leaf->found.  An update may move it to another partition. */
-extern void haul_rows_update(HaulRowTable *table, HaulRowLeaf *leaf, HaulRow row);
+extern bool haul_rows_update(HaulRowTable *table, HaulRowLeaf *leaf, HaulRow row);
 extern void haul_rows_delete(HaulRowLeaf *leaf);
 
 /* Replaces the active snapshot with one that sees all that has been done so far. */

@@ -20,7 +20,7 @@
 #include "common/compat.h"
 #include "keyed/row_hash.h"
 #include "keyed/search.h"
-#include "value/charset.h"
+#include "value/key_text.h"
 
 /* So many scans cost about what a row hash does. */
 #define SCANS_BEFORE_HASHING 4
@@ -257,29 +257,17 @@ next_match(HaulSearch *search, LeafSearch *own, Method method, bool exactly)
 static char *
 describe(const HaulSearch *search)
 {
-	StringInfoData names;
-	StringInfoData values;
+	HaulKeyText key = {0};
 
-	initStringInfo(&names);
-	initStringInfo(&values);
 	for (int i = 0; i < search->ncolumns; i++)
 	{
 		Form_pg_attribute column =
 			TupleDescAttr(search->table->desc, search->columns[i]);
-		const char *comma = i > 0 ? ", " : "";
-		const char *text = "null";
-		Oid output;
-		bool is_varlena;
 
-		getTypeOutputInfo(column->atttypid, &output, &is_varlena);
-		if (!search->isnull[i])
-			text = OidOutputFunctionCall(output, search->values[i]);
-		appendStringInfo(&names, "%s%s", comma,
-						 quote_identifier(NameStr(column->attname)));
-		appendStringInfo(&values, "%s%s", comma,
-						 haul_charset_printable(text, (int) strlen(text), NAMEDATALEN));
+		haul_key_text_add(&key, quote_identifier(NameStr(column->attname)),
+						  column->atttypid, search->values[i], search->isnull[i]);
 	}
-	return psprintf("(%s)=(%s)", names.data, values.data);
+	return haul_key_text(&key);
 }
 
 static bool
@@ -450,7 +438,7 @@ find_in_leaf(HaulSearch *search, HaulRowLeaf *leaf, bool locks)
 
 		/* BEFORE triggers could not cope with a row that changes under them. */
 		make_visible(leaf);
-		if (!(locks || leaf->has_triggers) || lock_found(leaf))
+		if (!(locks || leaf->has_before_triggers) || lock_found(leaf))
 			return true;
 	}
 	ExecClearTuple(leaf->found);

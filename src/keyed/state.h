@@ -52,6 +52,7 @@ typedef struct HaulHeldChange
 struct HaulKeyedTable
 {
 	HaulKeyed *keyed;
+	HaulKeyedClient *client; /* or NULL */
 	HaulRowTable *rows;
 	int ncolumns;
 	HaulDefault *defaults;
@@ -61,7 +62,10 @@ struct HaulKeyedTable
 	HaulFreedom freedom;
 	bool computes; /* does a CHECK constraint or a generated column take an array? */
 	HaulKey *free_key;
-	Bitmapset *tied; /* the columns of any further unique indexes */
+	bool checks_purely; /* can haul_rows_check() run under haul_guard_run_pure()? */
+	Bitmapset
+		*tied; /* the columns of any further unique indexes, and of foreign keys */
+	bool inserts_in_order; /* must they keep it, for the sake of a default? */
 
 	HaulHeldChange *held;
 	int nheld;
@@ -71,6 +75,7 @@ struct HaulKeyedTable
 
 	/* The row as the changes so far have left it. */
 	HaulRow version;
+	HaulRow previous;	   /* to go back to, if a change is refused */
 	HaulElements **edited; /* for each column; NULL unless it is ahead of the version */
 	bool any_edited;
 	TupleTableSlot *inserted;

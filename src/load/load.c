@@ -16,6 +16,9 @@
 #include "format/description.h"
 #include "index/pending.h"
 #include "io/client.h"
+#include "keyed/writer.h"
+#include "load/formulas.h"
+#include "load/identity.h"
 #include "load/intake.h"
 #include "load/load.h"
 #include "load/pipeline.h"
@@ -30,6 +33,7 @@ typedef struct Load
 {
 	const HaulLoadRequest *request;
 	HaulDescription *description;
+	HaulShaping *shaping;
 	HaulTarget *target;
 	HaulRejects *rejects;
 	HaulWriterConfig writing;
@@ -64,6 +68,14 @@ needs_table_alone(const HaulLoadRequest *request)
 		   haul_mode_leaves_pending(request->index_mode);
 }
 
+/* Is the table taken only once the input is staged? */
+static bool
+takes_table_late(const HaulLoadRequest *request)
+{
+	return request->staging && needs_table_alone(request) &&
+		   !haul_mode_is_keyed(request->mode);
+}
+
 /* The target must not be open. */
 static void
 take_table(Load *load)
@@ -94,6 +106,9 @@ create_writer(Load *load, List *order_by)
 	const HaulLoadRequest *request = load->request;
 	HaulScreening screening = HAUL_SCREEN_KEYS;
 
+	if (haul_mode_is_keyed(request->mode))
+		return haul_keyed_writer_create(&load->writing, load->shaping,
+										request->staging);
 	if (!request->staging && order_by == NIL &&
 		!haul_orphans_are_possible(load->target))
 		return haul_writer_create(&load->writing);
@@ -117,7 +132,7 @@ store_staged(Load *load)
 	HaulWriter *writer;
 
 	load->stage->finish(load->stage);
-	if (load->request->staging && needs_table_alone(load->request))
+	if (takes_table_late(load->request))
 	{
 		haul_target_close(load->target);
 		take_table(load);
@@ -129,13 +144,15 @@ store_staged(Load *load)
 	return writer;
 }
 
-static HaulDescription *
-describe_input(const HaulLoadRequest *request, Relation target)
+static void
+describe_input(Load *load)
 {
+	const HaulLoadRequest *request = load->request;
 	Relation layout = OidIsValid(request->layout) ?
 						  relation_open(request->layout, AccessShareLock) :
 						  NULL;
-	HaulDescription *description;
+	const HaulRowType *declared;
+	const HaulOptions *options;
 
 	if (layout != NULL &&
 		(layout->rd_rel->relkind != RELKIND_FOREIGN_TABLE ||
@@ -148,13 +165,14 @@ describe_input(const HaulLoadRequest *request, Relation target)
 			(errcode(ERRCODE_WRONG_OBJECT_TYPE),
 			 errmsg("\"layout\" must be a foreign table of the server haul_files")));
 
-	description = haul_description_create(
-		haul_header_row_type(target),
-		layout != NULL ? haul_header_row_type(layout) : request->fields,
-		haul_options_read(layout, request->options), request->columns, GetUserId());
+	declared = layout != NULL ? haul_header_row_type(layout) : request->fields;
+	options = haul_options_read(layout, request->options);
+	load->shaping =
+		haul_formulas_compile(request, load->target->rel, declared, options);
+	load->description = haul_description_create(&load->shaping->input, declared,
+												options, request->columns, GetUserId());
 	if (layout != NULL)
 		relation_close(layout, NoLock);
-	return description;
 }
 
 static void
@@ -163,6 +181,7 @@ prepare(Load *load, int64 run_id)
 	const HaulLoadRequest *request = load->request;
 	const HaulSources *sources = request->sources;
 	const HaulReaderConfig *reading;
+	const HaulFieldFormat *formats;
 	HaulLobs *lobs;
 	List *order_by = NIL;
 
@@ -170,9 +189,12 @@ prepare(Load *load, int64 run_id)
 									request->max_rejects != 0);
 	if (request->order_by != NULL)
 		order_by = haul_order_by_parse(load->target, request->order_by);
-	load->description = describe_input(request, load->target->rel);
+	if (request->identity != HAUL_IDENTITY_STORE)
+		haul_identity_check(load->target->rel, request->identity == HAUL_IDENTITY_KEEP);
+	describe_input(load);
 	reading = &load->description->reading;
-	lobs = haul_lobs_create(load->target, load->description->formats);
+	formats = haul_shaping_formats(load->shaping, load->description->formats);
+	lobs = haul_lobs_create(load->target, formats);
 
 	load->position = (HaulPosition){
 		.sources = sources,
@@ -197,7 +219,7 @@ prepare(Load *load, int64 run_id)
 									   .in_order = order_by != NIL};
 	if (lobs != NULL)
 		load->writing.compressed = haul_lobs_compressed_columns(lobs);
-	load->store = haul_store_create(load->target, load->description->formats, lobs,
+	load->store = haul_store_create(load->target, load->shaping, formats, lobs,
 									create_writer(load, order_by), &load->position,
 									&load->rejects->handler);
 }
@@ -263,12 +285,11 @@ haul_load_run(const HaulLoadRequest *request)
 
 	PreventCommandIfReadOnly("haul.load()");
 	PreventCommandIfParallelMode("haul.load()");
-	haul_target_check(request->target, request->mode == HAUL_LOAD_REPLACE,
-					  request->index_mode);
+	haul_target_check(request->target, request->mode, request->index_mode);
 
 	/* Two loads that both went on from a shared lock to an exclusive one would
 	 * deadlock. */
-	if (request->staging && needs_table_alone(request))
+	if (takes_table_late(request))
 		haul_target_lock(request->target, ShareUpdateExclusiveLock);
 	else
 		take_table(&load);
@@ -286,6 +307,8 @@ haul_load_run(const HaulLoadRequest *request)
 	error_context_stack = callback.previous;
 
 	haul_rejects_end(load.rejects);
+	if (request->identity == HAUL_IDENTITY_KEEP)
+		haul_identity_advance(load.target->rel);
 	haul_target_close(load.target);
 	haul_progress_end();
 	CommandCounterIncrement();
@@ -293,7 +316,9 @@ haul_load_run(const HaulLoadRequest *request)
 	result.rows_read = load.store->records_read;
 	result.rows_loaded = writer->rows_loaded;
 	result.rows_rejected = load.rejects->count;
-	result.rows_filtered = load.store->blank_lines + writer->rows_filtered;
+	result.rows_filtered =
+		load.store->blank_lines + load.store->filtered + writer->rows_filtered;
+	result.changes = writer->changes;
 	result.writer = writer->name;
 	check_min_rows(request, &result);
 
@@ -302,7 +327,8 @@ haul_load_run(const HaulLoadRequest *request)
 		warn_of_pending(&result, load.target->name);
 	if (load.left_unlogged)
 		warn_of_unlogged(&result, load.target->name);
-	add_note(&result, load.target->sql_reason);
+	if (!haul_mode_is_keyed(request->mode))
+		add_note(&result, load.target->sql_reason);
 	add_note(&result, load.store->slow_reason);
 	add_note(&result, writer->note);
 	if (missing_helpers > 0)

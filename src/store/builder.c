@@ -62,10 +62,14 @@ struct HaulBuilder
 {
 	const HaulPlan *plan;
 	int ncolumns;
+	int nstored;
+	TupleDesc stored_desc;
 	Column *columns;
-	List *checks; /* ExprStates */
-	bool has_generated;
-	bool has_rules; /* anything to do between parsing and packing? */
+	ExprState *filter;
+	List *computed; /* the Columns that are mapped, and then those that are generated */
+	List *checks;	/* ExprStates */
+	bool rearranges; /* is a stored row not the same as a parsed one? */
+	bool has_rules;	 /* anything to do between parsing and packing? */
 
 	char *second_area; /* for laying a row out again */
 
@@ -83,6 +87,7 @@ struct HaulBuilder
 typedef enum Outcome
 {
 	OUTCOME_BUILT,
+	OUTCOME_FILTERED,
 	OUTCOME_DEFERRED,
 	OUTCOME_BATCH_FULL
 } Outcome;
@@ -118,7 +123,10 @@ prepare_column(HaulBuilder *builder, int index)
 				constant->constvalue, constant->constbyval, constant->constlen);
 	}
 
-	builder->has_generated |= source->source == HAUL_COLUMN_GENERATED;
+	if (source->source == HAUL_COLUMN_MAPPED)
+		builder->computed = lcons(column, builder->computed);
+	else if (source->source == HAUL_COLUMN_GENERATED)
+		builder->computed = lappend(builder->computed, column);
 	haul_group_add_column(&builder->group, &column->parser, source->field, index);
 }
 
@@ -129,18 +137,25 @@ haul_builder_create(const HaulPlan *plan)
 
 	builder->plan = plan;
 	builder->ncolumns = plan->desc->natts;
+	builder->nstored = plan->nstored;
+	builder->stored_desc = CreateTemplateTupleDesc(plan->nstored);
+	for (AttrNumber number = 1; number <= plan->nstored; number++)
+		TupleDescCopyEntry(builder->stored_desc, number, plan->desc, number);
 	builder->columns = palloc0(sizeof(Column) * builder->ncolumns);
 	haul_group_init(&builder->group, &plan->dialect, plan->nfields, builder->ncolumns);
 	for (int i = 0; i < builder->ncolumns; i++)
 		prepare_column(builder, i);
 	builder->checks = ExecInitExprList(plan->checks, NULL);
+	builder->filter = ExecInitExpr(plan->filter, NULL);
+	builder->rearranges =
+		builder->computed != NIL || builder->nstored < builder->ncolumns;
 	builder->has_rules =
-		builder->has_generated || builder->checks != NIL || plan->router != NULL;
+		builder->rearranges || builder->checks != NIL || plan->router != NULL;
 
 	builder->context = CreateStandaloneExprContext();
 	builder->context->ecxt_scantuple =
 		ExecStoreVirtualTuple(MakeSingleTupleTableSlot(plan->desc, &TTSOpsVirtual));
-	if (builder->has_generated || plan->compresses)
+	if (builder->rearranges || plan->compresses)
 		builder->second_area = palloc(HAUL_BATCH_CAPACITY);
 	if (plan->nshapes > 0)
 		builder->keys =
@@ -193,7 +208,7 @@ put_null(HaulBuilder *builder, int index, int row)
 
 	builder->group.isnull[row * builder->ncolumns + index] = true;
 	builder->progress.with_nulls |= HAUL_ROW_BIT(row);
-	return !plan->not_null || plan->source == HAUL_COLUMN_GENERATED;
+	return !plan->not_null || plan->source >= HAUL_COLUMN_MAPPED;
 }
 
 /* For any cell but one that the native parser took as it was. */
@@ -268,7 +283,7 @@ lay_out_again(HaulBuilder *builder, Row *row)
 {
 	row->data = row->end = builder->second_area;
 	row->infomask = 0;
-	for (int i = 0; i < builder->ncolumns; i++)
+	for (int i = 0; i < builder->nstored; i++)
 	{
 		const Column *column = &builder->columns[i];
 
@@ -292,14 +307,15 @@ lay_out_again(HaulBuilder *builder, Row *row)
 }
 
 static bool
-generate_columns(HaulBuilder *builder, Row *row)
+compute_columns(HaulBuilder *builder, Row *row)
 {
-	for (int i = 0; i < builder->ncolumns; i++)
-	{
-		const Column *column = &builder->columns[i];
+	ListCell *cell;
 
-		if (column->plan->source != HAUL_COLUMN_GENERATED)
-			continue;
+	foreach(cell, builder->computed)
+	{
+		const Column *column = lfirst(cell);
+		int i = (int) (column - builder->columns);
+
 		row->values[i] =
 			ExecEvalExpr(column->expression, builder->context, &row->isnull[i]);
 		if (row->isnull[i] && column->plan->not_null)
@@ -308,14 +324,30 @@ generate_columns(HaulBuilder *builder, Row *row)
 	return lay_out_again(builder, row);
 }
 
+static inline void
+show_row(HaulBuilder *builder, const Row *row)
+{
+	builder->context->ecxt_scantuple->tts_values = row->values;
+	builder->context->ecxt_scantuple->tts_isnull = row->isnull;
+}
+
+static inline bool
+passes_filter(HaulBuilder *builder, const Row *row)
+{
+	bool isnull;
+
+	show_row(builder, row);
+	return DatumGetBool(ExecEvalExpr(builder->filter, builder->context, &isnull)) &&
+		   !isnull;
+}
+
 static inline bool
 apply_rules(HaulBuilder *builder, Row *row)
 {
 	ListCell *cell;
 
-	builder->context->ecxt_scantuple->tts_values = row->values;
-	builder->context->ecxt_scantuple->tts_isnull = row->isnull;
-	if (builder->has_generated && !generate_columns(builder, row))
+	show_row(builder, row);
+	if (builder->rearranges && !compute_columns(builder, row))
 		return false;
 
 	foreach(cell, builder->checks)
@@ -335,13 +367,13 @@ apply_rules(HaulBuilder *builder, Row *row)
 static inline int
 header_len(const HaulBuilder *builder, const Row *row)
 {
-	return haul_packed_header_len(builder->ncolumns, row->infomask);
+	return haul_packed_header_len(builder->nstored, row->infomask);
 }
 
 static inline bool
 needs_toast(const HaulBuilder *builder, const Row *row)
 {
-	return haul_packed_needs_toast(builder->ncolumns, row->infomask,
+	return haul_packed_needs_toast(builder->nstored, row->infomask,
 								   row->end - row->data);
 }
 
@@ -353,13 +385,14 @@ prepare_large_row(HaulBuilder *builder, Row *row)
 
 	if (plan->compresses)
 	{
-		haul_toast_compress(plan->desc, row->values, row->isnull,
+		haul_toast_compress(builder->stored_desc, row->values, row->isnull,
 							(int) (row->end - row->data),
 							(int) TOAST_TUPLE_TARGET - header_len(builder, row));
 		if (!lay_out_again(builder, row))
 			return false;
 	}
-	return !plan->finishes || haul_toast_row_fits(plan->desc, row->values, row->isnull);
+	return !plan->finishes ||
+		   haul_toast_row_fits(builder->stored_desc, row->values, row->isnull);
 }
 
 static inline bool
@@ -418,7 +451,7 @@ pack_row(HaulBuilder *builder, const Row *row)
 										HAUL_SHORT_STRING + keys_size)))
 		return builder->batch->nruns == 0 ? OUTCOME_DEFERRED : OUTCOME_BATCH_FULL;
 
-	data = haul_packed_begin_row(start, builder->ncolumns, row->infomask, row->isnull,
+	data = haul_packed_begin_row(start, builder->nstored, row->infomask, row->isnull,
 								 data_len);
 	builder->rows_end = haul_packed_end(haul_copy_padded(data, row->data, data_len));
 
@@ -449,8 +482,11 @@ finish_row(HaulBuilder *builder, int number)
 				   (builder->progress.with_varlenas >> number & 1) * HEAP_HASVARWIDTH,
 			   .sequence_offset = builder->progress.sequence_offsets[number]};
 
-	if (unlikely((builder->progress.alive & HAUL_ROW_BIT(number)) == 0) ||
-		(builder->has_rules && !apply_rules(builder, &row)) ||
+	if (unlikely((builder->progress.alive & HAUL_ROW_BIT(number)) == 0))
+		return OUTCOME_DEFERRED;
+	if (builder->filter != NULL && !passes_filter(builder, &row))
+		return OUTCOME_FILTERED;
+	if ((builder->has_rules && !apply_rules(builder, &row)) ||
 		(unlikely(needs_toast(builder, &row)) && !prepare_large_row(builder, &row)))
 		return OUTCOME_DEFERRED;
 	return pack_row(builder, &row);
@@ -469,7 +505,9 @@ finish_group(HaulBuilder *builder)
 
 		builder->progress.current_row = builder->progress.next_row;
 		outcome = finish_row(builder, builder->progress.next_row);
-		if (unlikely(outcome != OUTCOME_BUILT))
+		if (outcome == OUTCOME_FILTERED)
+			builder->batch->nfiltered++;
+		else if (unlikely(outcome != OUTCOME_BUILT))
 		{
 			if (outcome == OUTCOME_BATCH_FULL || !has_room(builder, 0))
 				return false;
@@ -512,7 +550,7 @@ haul_builder_run(HaulBuilder *builder, const HaulText *text, HaulBatch *batch)
 	ErrorData *error;
 	ErrorContextCallback *callbacks = error_context_stack;
 
-	batch->consumed = batch->lines = batch->nrows = batch->nruns = 0;
+	batch->consumed = batch->lines = batch->nrows = batch->nfiltered = batch->nruns = 0;
 	builder->batch = batch;
 	builder->rows_end = batch->rows;
 	builder->keys_size = 0;

@@ -39,6 +39,7 @@ typedef struct HaulBatch
 	int consumed; /* how much of the text it covers */
 	int lines;
 	int nrows;
+	int nfiltered; /* records, which are in no run */
 	int nruns;
 	int keys_offset;
 	union

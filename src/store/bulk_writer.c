@@ -146,9 +146,13 @@ start_statement(BulkWriter *writer)
 	MemoryContext old_context = MemoryContextSwitchTo(checker->estate->es_query_cxt);
 
 	AfterTriggerBeginQuery();
-	writer->common.transition_capture = checker->modify_state->mt_transition_capture =
-		MakeTransitionCaptureState(rel->trigdesc, RelationGetRelid(rel), CMD_INSERT);
-	ExecBSInsertTriggers(checker->estate, checker->root);
+	if (!writer->config.is_part)
+	{
+		writer->common.transition_capture =
+			checker->modify_state->mt_transition_capture = MakeTransitionCaptureState(
+				rel->trigdesc, RelationGetRelid(rel), CMD_INSERT);
+		ExecBSInsertTriggers(checker->estate, checker->root);
+	}
 	writer->started = true;
 	MemoryContextSwitchTo(old_context);
 }
@@ -185,8 +189,9 @@ finish(HaulWriter *base)
 	if (writer->common.indexing->note != NULL)
 		base->note = pstrdup(writer->common.indexing->note);
 
-	ExecASInsertTriggers(checker->estate, checker->root,
-						 writer->common.transition_capture);
+	if (!writer->config.is_part)
+		ExecASInsertTriggers(checker->estate, checker->root,
+							 writer->common.transition_capture);
 	AfterTriggerEndQuery(checker->estate);
 	haul_checker_close(checker);
 }

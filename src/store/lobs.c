@@ -180,7 +180,7 @@ haul_lobs_archive(HaulArchive *archive, HaulLobs **lobs)
 bool
 haul_lobs_has_column(const HaulLobs *lobs, int index)
 {
-	return lobs != NULL && lobs->columns[index] != NULL;
+	return lobs != NULL && index < lobs->ncolumns && lobs->columns[index] != NULL;
 }
 
 Bitmapset *

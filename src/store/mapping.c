@@ -48,18 +48,33 @@ prepare_default(HaulMapping *mapping, HaulMappedColumn *column)
 	mapping->row_at_a_time |= haul_rules_may_query(expression);
 }
 
+static ExprState *
+prepare_expression(HaulMapping *mapping, Expr *expression)
+{
+	mapping->row_at_a_time |= haul_rules_may_query(expression);
+	return ExecInitExpr(expression, NULL);
+}
+
 static void
 prepare_column(HaulMapping *mapping, HaulMappedColumn *column, const HaulTarget *target,
 			   const HaulFieldFormat *format)
 {
 	Form_pg_attribute attribute = column->attribute;
+	bool is_stored = attribute->attnum <= mapping->shaping->nstored;
 
 	column->is_domain = get_typtype(attribute->atttypid) == TYPTYPE_DOMAIN;
 	mapping->may_query |= haul_rules_type_may_query(attribute->atttypid);
+	if (column->shaped->value != NULL)
+	{
+		column->value = prepare_expression(mapping, column->shaped->value);
+		mapping->mapped = lappend(mapping->mapped, column);
+		return;
+	}
 	if (column->field < 0)
 	{
-		/* An INSERT statement supplies the defaults itself. */
-		if (target->sql_reason == NULL || target->checks_bound)
+		/* An INSERT statement supplies the defaults itself, and so do keyed changes. */
+		if (is_stored && !haul_mode_is_keyed(mapping->shaping->mode) &&
+			(target->sql_reason == NULL || target->checks_bound))
 			prepare_default(mapping, column);
 		return;
 	}
@@ -67,7 +82,10 @@ prepare_column(HaulMapping *mapping, HaulMappedColumn *column, const HaulTarget 
 	haul_decoder_init(&column->decoder, mapping->position->dialect, format);
 	haul_input_init(&column->input, format, attribute->atttypid, attribute->atttypmod);
 
-	if (format->default_marker == NULL)
+	mapping->has_fields = true;
+	mapping->filter_has_fields |= column->shaped->turn == HAUL_TURN_FILTER;
+
+	if (format->default_marker == NULL || !is_stored)
 		return;
 	if (mapping->rel->rd_rel->relkind == RELKIND_VIEW)
 		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
@@ -77,26 +95,38 @@ prepare_column(HaulMapping *mapping, HaulMappedColumn *column, const HaulTarget 
 }
 
 HaulMapping *
-haul_mapping_create(const HaulTarget *target, const HaulLayout *layout,
-					const HaulFieldFormat *formats, HaulLobs *lobs,
-					HaulPosition *position)
+haul_mapping_create(const HaulTarget *target, const HaulShaping *shaping,
+					const HaulLayout *layout, const HaulFieldFormat *formats,
+					HaulLobs *lobs, HaulPosition *position)
 {
 	HaulMapping *mapping = palloc0(sizeof(HaulMapping));
-	TupleDesc desc = CreateTupleDescCopyConstr(RelationGetDescr(target->rel));
+	TupleDesc stored = CreateTupleDescCopyConstr(RelationGetDescr(target->rel));
+	TupleDesc desc = shaping->desc;
 
 	mapping->rel = target->rel;
+	mapping->shaping = shaping;
 	mapping->layout = haul_header_copy_layout(layout);
 	mapping->lobs = lobs;
 	mapping->position = position;
 	mapping->record.fields = palloc(sizeof(HaulField) * layout->nfields);
 	mapping->record.max_fields = layout->nfields;
 	mapping->context = CreateStandaloneExprContext();
-	mapping->row = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
+	mapping->row = mapping->work = mapping->context->ecxt_scantuple =
+		ExecStoreAllNullTuple(MakeSingleTupleTableSlot(desc, &TTSOpsVirtual));
+	if (!haul_mode_is_keyed(shaping->mode))
+	{
+		mapping->row = MakeSingleTupleTableSlot(stored, &TTSOpsVirtual);
+		mapping->row->tts_values = mapping->work->tts_values;
+		mapping->row->tts_isnull = mapping->work->tts_isnull;
+	}
+	mapping->filter = prepare_expression(mapping, shaping->filter);
+	mapping->op = prepare_expression(mapping, shaping->op);
 
 	mapping->columns = palloc(sizeof(HaulMappedColumn) * desc->natts);
 	for (int i = 0; i < desc->natts; i++)
-		mapping->columns[i] =
-			(HaulMappedColumn){.attribute = TupleDescAttr(desc, i), .field = -1};
+		mapping->columns[i] = (HaulMappedColumn){.attribute = TupleDescAttr(desc, i),
+												 .shaped = &shaping->columns[i],
+												 .field = -1};
 	for (int field = 0; field < layout->nfields; field++)
 	{
 		if (layout->columns[field] != InvalidAttrNumber)
@@ -110,7 +140,7 @@ haul_mapping_create(const HaulTarget *target, const HaulLayout *layout,
 			prepare_column(mapping, column, target,
 						   &formats[column - mapping->columns]);
 	}
-	mapping->may_query |= mapping->row_at_a_time || haul_rules_checks_may_query(desc);
+	mapping->may_query |= mapping->row_at_a_time || haul_rules_checks_may_query(stored);
 	return mapping;
 }
 
@@ -118,8 +148,8 @@ static void
 set_default(HaulMapping *mapping, int index)
 {
 	const HaulMappedColumn *column = &mapping->columns[index];
-	Datum *value = &mapping->row->tts_values[index];
-	bool *isnull = &mapping->row->tts_isnull[index];
+	Datum *value = &mapping->work->tts_values[index];
+	bool *isnull = &mapping->work->tts_isnull[index];
 
 	*isnull = column->default_state == NULL;
 
@@ -134,20 +164,6 @@ set_default(HaulMapping *mapping, int index)
 	}
 	else if (column->default_state != NULL)
 		*value = ExecEvalExpr(column->default_state, mapping->context, isnull);
-}
-
-/* Defaults come last, so that a record that is rejected uses none up. */
-static void
-finish_row(HaulMapping *mapping, const Bitmapset *marked_default)
-{
-	mapping->position->column = NULL;
-	for (int i = 0; i < mapping->row->tts_tupleDescriptor->natts; i++)
-	{
-		if (mapping->columns[i].field < 0 ||
-			(marked_default != NULL && bms_is_member(i, marked_default)))
-			set_default(mapping, i);
-	}
-	ExecStoreVirtualTuple(mapping->row);
 }
 
 static void
@@ -165,101 +181,228 @@ call_input_function(HaulMapping *mapping, int index)
 	const HaulField *text = &position->value;
 	HaulInput *input = &mapping->columns[index].input;
 
-	mapping->row->tts_isnull[index] = text->data == NULL;
-	mapping->row->tts_values[index] =
+	mapping->work->tts_isnull[index] = text->data == NULL;
+	mapping->work->tts_values[index] =
 		text->data != NULL && haul_lobs_has_column(mapping->lobs, index) ?
 			haul_lobs_value(mapping->lobs, index, text) :
 			haul_input_call(input, text);
 	if (input->format->makes_large_object && text->data != NULL &&
 		position->objects != NULL)
 		haul_objects_note(position->objects, position->source, position->line,
-						  DatumGetObjectId(mapping->row->tts_values[index]));
+						  DatumGetObjectId(mapping->work->tts_values[index]));
 }
 
-bool
+static void
+check_domain(HaulMapping *mapping, int index)
+{
+	HaulMappedColumn *column = &mapping->columns[index];
+
+	domain_check(mapping->work->tts_values[index], mapping->work->tts_isnull[index],
+				 column->attribute->atttypid, &column->domain_cache,
+				 mapping->context->ecxt_per_query_memory);
+}
+
+static void
+convert_field(HaulMapping *mapping, int index, Bitmapset **marked_default)
+{
+	HaulMappedColumn *column = &mapping->columns[index];
+	HaulField field = mapping->record.fields[column->field];
+	HaulFieldMeaning meaning;
+
+	enter_column(mapping, column, field);
+	meaning = haul_field_decode(&column->decoder, &field);
+	mapping->position->value = meaning == HAUL_FIELD_VALUE ? field : (HaulField){0};
+	if (meaning != HAUL_FIELD_DEFAULT)
+		call_input_function(mapping, index);
+	else if (column->shaped->is_needed)
+		set_default(mapping, index);
+	else
+		*marked_default = bms_add_member(*marked_default, index);
+}
+
+static inline void
+convert_drafted(HaulMapping *mapping, int index)
+{
+	const HaulMappedColumn *column = &mapping->columns[index];
+	HaulField text = {0};
+
+	if (column->drafted_as_text)
+	{
+		const char *value = DatumGetPointer(mapping->work->tts_values[index]);
+
+		if (!mapping->work->tts_isnull[index])
+			text = (HaulField){VARDATA_ANY(value), (int) VARSIZE_ANY_EXHDR(value)};
+		enter_column(mapping, column, text);
+		mapping->position->raw_field = NULL;
+		call_input_function(mapping, index);
+	}
+	else if (column->is_domain)
+	{
+		enter_column(mapping, column, text);
+		check_domain(mapping, index);
+	}
+}
+
+/* Makes the values of a turn, from the split record or else from the draft. */
+static inline void
+take_turn(HaulMapping *mapping, HaulTurn turn, bool is_draft,
+		  Bitmapset **marked_default)
+{
+	ListCell *cell;
+
+	for (int i = 0; mapping->has_fields && i < mapping->layout.nfields; i++)
+	{
+		int index = mapping->layout.columns[i] - 1;
+
+		if (index < 0 || mapping->columns[index].shaped->turn != turn)
+			continue;
+		if (is_draft)
+			convert_drafted(mapping, index);
+		else
+			convert_field(mapping, index, marked_default);
+	}
+	mapping->position->column = NULL;
+
+	foreach(cell, mapping->mapped)
+	{
+		const HaulMappedColumn *column = lfirst(cell);
+		int index = column->attribute->attnum - 1;
+
+		if (column->shaped->turn != turn)
+			continue;
+		mapping->computing = NameStr(column->attribute->attname);
+		mapping->work->tts_values[index] = ExecEvalExpr(
+			column->value, mapping->context, &mapping->work->tts_isnull[index]);
+		if (column->is_domain)
+			check_domain(mapping, index);
+		mapping->computing = NULL;
+	}
+}
+
+static bool
+passes_filter(HaulMapping *mapping, bool is_draft)
+{
+	bool isnull;
+
+	take_turn(mapping, HAUL_TURN_FILTER, is_draft, NULL);
+	return DatumGetBool(ExecEvalExpr(mapping->filter, mapping->context, &isnull)) &&
+		   !isnull;
+}
+
+/* Returns whether the record deletes a row. */
+static bool
+read_key_and_op(HaulMapping *mapping, bool is_draft)
+{
+	int index = mapping->shaping->op_column - 1;
+	bool isnull;
+	Datum op;
+
+	take_turn(mapping, HAUL_TURN_KEY, is_draft, NULL);
+	if (mapping->op == NULL)
+		return mapping->shaping->mode == HAUL_LOAD_DELETE;
+
+	op = ExecEvalExpr(mapping->op, mapping->context, &isnull);
+	mapping->work->tts_values[index] = CharGetDatum(haul_shaping_read_op(op, isnull));
+	mapping->work->tts_isnull[index] = false;
+	return DatumGetChar(mapping->work->tts_values[index]) == HAUL_OP_DELETE;
+}
+
+static void
+finish_row(HaulMapping *mapping, bool is_draft)
+{
+	const HaulShaping *shaping = mapping->shaping;
+	Bitmapset *marked_default = NULL;
+
+	if (haul_mode_is_keyed(shaping->mode) && read_key_and_op(mapping, is_draft))
+	{
+		for (int i = 0; i < shaping->desc->natts; i++)
+			mapping->work->tts_isnull[i] |= shaping->columns[i].turn == HAUL_TURN_REST;
+		return;
+	}
+
+	/* Defaults come last, so that a record that is rejected uses none up. */
+	take_turn(mapping, HAUL_TURN_REST, is_draft, &marked_default);
+	for (int i = 0; i < shaping->desc->natts; i++)
+	{
+		if ((mapping->columns[i].field < 0 && mapping->columns[i].value == NULL &&
+			 i < shaping->nstored) ||
+			(marked_default != NULL && bms_is_member(i, marked_default)))
+			set_default(mapping, i);
+	}
+}
+
+/* The last row may have been materialized. */
+static void
+begin_row(HaulMapping *mapping)
+{
+	ExecStoreVirtualTuple(ExecClearTuple(mapping->row));
+}
+
+static void
+give_record(HaulMapping *mapping, HaulRecord record)
+{
+	int index = mapping->shaping->record_column - 1;
+
+	mapping->work->tts_values[index] =
+		PointerGetDatum(cstring_to_text_with_len(record.data, record.text_len));
+	mapping->work->tts_isnull[index] = false;
+}
+
+HaulRecordFate
 haul_mapping_from_record(HaulMapping *mapping)
 {
 	HaulPosition *position = mapping->position;
 	HaulRecord *record = &mapping->record;
-	Bitmapset *marked_default = NULL;
+	bool is_whole;
+	bool filters_first;
 
 	haul_split_record(position->dialect, &position->text, position->offset, record);
-	if (!haul_position_check_record(position, record, &mapping->layout,
-									mapping->row->tts_tupleDescriptor))
-		return false;
+	begin_row(mapping);
+	if (mapping->shaping->record_column != InvalidAttrNumber)
+		give_record(mapping, *record);
 
-	ExecClearTuple(mapping->row);
-	for (int i = 0; i < record->nfields; i++)
-	{
-		int index = mapping->layout.columns[i] - 1;
-		HaulField field = record->fields[i];
-		HaulFieldMeaning meaning;
+	/* What reads only the record's bytes does not mind how many fields it has. */
+	is_whole = record->fault == HAUL_FAULT_NONE && record->text_len > 0 &&
+			   mapping->shaping->record_column != InvalidAttrNumber;
+	filters_first = is_whole && mapping->filter != NULL && !mapping->filter_has_fields;
+	if (filters_first && !passes_filter(mapping, false))
+		return HAUL_RECORD_IS_FILTERED;
 
-		if (index < 0)
-			continue;
+	if ((mapping->has_fields || !is_whole) &&
+		!haul_position_check_record(position, record, &mapping->layout,
+									mapping->shaping->desc))
+		return HAUL_RECORD_IS_BLANK;
+	if (!filters_first && mapping->filter != NULL && !passes_filter(mapping, false))
+		return HAUL_RECORD_IS_FILTERED;
 
-		enter_column(mapping, &mapping->columns[index], field);
-		meaning = haul_field_decode(&mapping->columns[index].decoder, &field);
-		mapping->position->value = meaning == HAUL_FIELD_VALUE ? field : (HaulField){0};
-		if (meaning == HAUL_FIELD_DEFAULT)
-			marked_default = bms_add_member(marked_default, index);
-		else
-			call_input_function(mapping, index);
-	}
-
-	finish_row(mapping, marked_default);
-	return true;
+	finish_row(mapping, false);
+	return HAUL_RECORD_IS_ROW;
 }
 
 static void
 deform(HaulMapping *mapping, TupleDesc desc, const HaulPackedRow *packed)
 {
-	ExecClearTuple(mapping->row);
-	heap_deform_tuple(haul_packed_to_tuple(packed), desc, mapping->row->tts_values,
-					  mapping->row->tts_isnull);
+	begin_row(mapping);
+	heap_deform_tuple(haul_packed_to_tuple(packed), desc, mapping->work->tts_values,
+					  mapping->work->tts_isnull);
 }
 
-void
+HaulRecordFate
 haul_mapping_from_draft(HaulMapping *mapping, TupleDesc draft_desc,
 						const HaulPackedRow *draft)
 {
-	TupleTableSlot *row = mapping->row;
-
 	deform(mapping, draft_desc, draft);
-	for (int i = 0; i < mapping->layout.nfields; i++)
-	{
-		int index = mapping->layout.columns[i] - 1;
-		HaulMappedColumn *column;
-		HaulField text = {0};
+	if (mapping->shaping->record_column != InvalidAttrNumber)
+		give_record(mapping, haul_position_record(mapping->position));
+	if (mapping->filter != NULL && !passes_filter(mapping, true))
+		return HAUL_RECORD_IS_FILTERED;
 
-		if (index < 0)
-			continue;
-
-		column = &mapping->columns[index];
-		if (column->drafted_as_text)
-		{
-			const char *value = DatumGetPointer(row->tts_values[index]);
-
-			if (!row->tts_isnull[index])
-				text = (HaulField){VARDATA_ANY(value), (int) VARSIZE_ANY_EXHDR(value)};
-			enter_column(mapping, column, text);
-			mapping->position->raw_field = NULL;
-			call_input_function(mapping, index);
-		}
-		else if (column->is_domain)
-		{
-			enter_column(mapping, column, text);
-			domain_check(row->tts_values[index], row->tts_isnull[index],
-						 column->attribute->atttypid, &column->domain_cache,
-						 mapping->context->ecxt_per_query_memory);
-		}
-	}
-	finish_row(mapping, NULL);
+	finish_row(mapping, true);
+	return HAUL_RECORD_IS_ROW;
 }
 
 void
 haul_mapping_from_finished(HaulMapping *mapping, const HaulPackedRow *row)
 {
 	deform(mapping, mapping->row->tts_tupleDescriptor, row);
-	ExecStoreVirtualTuple(mapping->row);
 }

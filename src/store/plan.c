@@ -32,6 +32,7 @@ haul_plan_archive(HaulArchive *archive, HaulPlan *plan)
 		haul_archive_node(archive, &column->labels);
 	}
 
+	haul_archive_node(archive, &plan->filter);
 	haul_archive_node(archive, &plan->checks);
 	haul_archive_array(archive, &plan->shapes, sizeof(HaulKeyShape) * plan->nshapes);
 	haul_archive_array(archive, &plan->router, sizeof(HaulRouter));

@@ -19,6 +19,7 @@ typedef enum HaulColumnSource
 	HAUL_COLUMN_FIELD,
 	HAUL_COLUMN_DEFAULT,
 	HAUL_COLUMN_SEQUENCE, /* a placeholder, which the caller fills in */
+	HAUL_COLUMN_MAPPED,
 	HAUL_COLUMN_GENERATED
 } HaulColumnSource;
 
@@ -26,7 +27,7 @@ typedef struct HaulColumnPlan
 {
 	HaulColumnSource source;
 	bool not_null;
-	Expr *expression; /* of a default or a generated column */
+	Expr *expression; /* of a default, or a mapped or generated column */
 
 	/* For a field; the last three are as for haul_codec_init(). */
 	int field;
@@ -42,12 +43,14 @@ typedef struct HaulPlan
 	HaulDialect dialect;
 	int nfields;
 
-	/* The target's, but with text for each column whose type is not portable. */
+	/* The work row's, but with text for each column whose type is not portable. */
 	TupleDesc desc;
 	HaulColumnPlan *columns;
+	int nstored; /* how many of them a packed row has */
 
 	bool finishes;
-	bool compresses;	/* large values, as TOAST would */
+	bool compresses; /* large values, as TOAST would */
+	Expr *filter;
 	List *checks;		/* expressions that must not be false */
 	HaulRouter *router; /* NULL if all rows go to leaf 0 */
 	int nshapes;		/* of the keys to make for each row */

@@ -114,7 +114,14 @@ add_column_rules(HaulPlan *plan, Relation rel, const HaulMappedColumn *mapped,
 
 	column->not_null = attribute->attnotnull;
 
-	if (mapped->field >= 0)
+	if (mapped->shaped->value != NULL)
+	{
+		column->expression = mapped->shaped->value;
+		column->source =
+			IsA(column->expression, Const) ? HAUL_COLUMN_DEFAULT : HAUL_COLUMN_MAPPED;
+	}
+
+	if (mapped->field >= 0 || mapped->shaped->value != NULL)
 	{
 		if (mapped->is_domain)
 			add_domain_checks(plan, column, attribute);
@@ -154,7 +161,7 @@ add_column_rules(HaulPlan *plan, Relation rel, const HaulMappedColumn *mapped,
 static Bitmapset *
 late_columns(const HaulMapping *mapping)
 {
-	Bitmapset *late = NULL;
+	Bitmapset *late = bms_make_singleton(mapping->shaping->record_column);
 
 	for (int i = 0; i < RelationGetNumberOfAttributes(mapping->rel); i++)
 	{
@@ -175,9 +182,14 @@ add_rules(HaulPlan *plan, const HaulTarget *target, const HaulMapping *mapping)
 	const TupleConstr *constraints = RelationGetDescr(target->rel)->constr;
 	Bitmapset *late = late_columns(mapping);
 
+	plan->filter = mapping->shaping->filter;
+	if (!haul_portable_expression((Node *) plan->filter, late))
+		return "the filter";
+
 	for (int i = 0; i < plan->desc->natts; i++)
 	{
 		const HaulMappedColumn *column = &mapping->columns[i];
+		Node *value = (Node *) column->shaped->value;
 		const char *name = quote_identifier(NameStr(column->attribute->attname));
 
 		if (column->drafted_as_text)
@@ -185,13 +197,16 @@ add_rules(HaulPlan *plan, const HaulTarget *target, const HaulMapping *mapping)
 								"the LOB file of column %s" :
 								"the type of column %s",
 							name);
+		if (value != NULL && !IsA(value, Const) &&
+			!haul_portable_expression(value, late))
+			return psprintf("the map of column %s", name);
 		if (!column->attribute->attisdropped &&
 			!add_column_rules(plan, target->rel, column, late))
-			return psprintf(column->field >= 0 ? "the domain of column %s" :
-							column->attribute->attgenerated ?
-												 "generated column %s" :
-												 "the default of column %s",
-							name);
+			return psprintf(
+				column->field >= 0 || value != NULL ? "the domain of column %s" :
+				column->attribute->attgenerated		? "generated column %s" :
+													  "the default of column %s",
+				name);
 	}
 
 	for (int i = 0; constraints != NULL && i < constraints->num_check; i++)
@@ -236,13 +251,15 @@ haul_planner_make_plan(const HaulTarget *target, HaulMapping *mapping,
 {
 	HaulPlan *draft = palloc0(sizeof(HaulPlan));
 	HaulPlan *finished = palloc(sizeof(HaulPlan));
-	int natts = RelationGetNumberOfAttributes(target->rel);
+	const HaulShaping *shaping = mapping->shaping;
+	int natts = shaping->desc->natts;
 	bool reads_ahead = false;
 	const char *obstacle;
 
 	draft->dialect = *mapping->position->dialect;
 	draft->nfields = mapping->layout.nfields;
-	draft->desc = CreateTupleDescCopy(RelationGetDescr(target->rel));
+	draft->desc = CreateTupleDescCopy(shaping->desc);
+	draft->nstored = natts;
 	draft->columns = palloc0(sizeof(HaulColumnPlan) * natts);
 	for (int i = 0; i < natts; i++)
 	{
@@ -256,7 +273,7 @@ haul_planner_make_plan(const HaulTarget *target, HaulMapping *mapping,
 
 	/* Helpers that read LOB files do more than parse, so that needs no note. */
 	*reason = NULL;
-	if (target->sql_reason != NULL || reads_ahead)
+	if (target->sql_reason != NULL || haul_mode_is_keyed(shaping->mode) || reads_ahead)
 		return draft;
 
 	*finished = *draft;
@@ -271,6 +288,7 @@ haul_planner_make_plan(const HaulTarget *target, HaulMapping *mapping,
 	}
 
 	finished->finishes = true;
+	finished->nstored = shaping->nstored;
 	finished->compresses = haul_target_has_usual_toast(target->rel);
 	if (can_make_keys(finished, target))
 	{

@@ -12,7 +12,9 @@
  */
 #include "postgres.h"
 
+#include "access/heapam.h"
 #include "access/htup_details.h"
+#include "access/relation.h"
 #include "catalog/pg_sequence.h"
 #include "catalog/pg_type.h"
 #include "commands/sequence.h"
@@ -21,6 +23,7 @@
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
 
 #include "common/catalog.h"
 #include "common/compat.h"
@@ -128,6 +131,37 @@ haul_sequence_take(HaulSequence *sequence, int wanted)
 		sequence->singles_to_take--;
 	else if (sequence->remaining == 1)
 		sequence->singles_to_take = wanted - 1;
+}
+
+int64
+haul_sequence_peek(Oid relid, int64 *increment)
+{
+	Relation rel = relation_open(relid, AccessShareLock);
+	TableScanDesc scan = table_beginscan(rel, SnapshotAny, 0, NULL);
+	Form_pg_sequence_data state =
+		(Form_pg_sequence_data) GETSTRUCT(heap_getnext(scan, ForwardScanDirection));
+	int64 next = state->last_value;
+	Oid owner;
+
+	*increment = read_parameters(relid, &owner).seqincrement;
+	if (state->is_called && pg_add_s64_overflow(state->last_value, *increment, &next))
+		next = state->last_value;
+	table_endscan(scan);
+	relation_close(rel, NoLock);
+	return next;
+}
+
+void
+haul_sequence_pretend(HaulSequence *sequence, int64 taken)
+{
+	/* nextval() is to refuse such a user. */
+	if (sequence->check_permissions &&
+		pg_class_aclcheck(sequence->relid, GetUserId(), ACL_USAGE | ACL_UPDATE) !=
+			ACLCHECK_OK)
+		return;
+	sequence->next = haul_sequence_peek(sequence->relid, &sequence->increment);
+	sequence->next += taken * sequence->increment;
+	sequence->remaining = PG_INT64_MAX;
 }
 
 void

@@ -27,6 +27,12 @@ typedef struct HaulSequence
 extern HaulSequence *haul_sequence_from_default(Expr *expression);
 
 extern void haul_sequence_take(HaulSequence *sequence, int wanted);
+
+/* What nextval() would give.  No privilege is checked. */
+extern int64 haul_sequence_peek(Oid relid, int64 *increment);
+
+/* From now on it gives the values that would follow so many, and takes none. */
+extern void haul_sequence_pretend(HaulSequence *sequence, int64 taken);
 extern void haul_sequence_report_overflow(const HaulSequence *sequence);
 
 /* "wanted" is how many values are known to be needed, this one included. */

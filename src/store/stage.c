@@ -171,6 +171,8 @@ keep(Stage *stage, const Entry *entry)
 {
 	HaulPosition *position = stage->config.position;
 
+	if (stage->config.is_dry && stage->checker != NULL)
+		return;
 	if (stage->sort == NULL)
 	{
 		haul_spool_append(stage->spool, entry, entry->size);

@@ -35,13 +35,15 @@ typedef struct Cursor
 } Cursor;
 
 HaulStore *
-haul_store_create(const HaulTarget *target, const HaulFieldFormat *formats,
-				  HaulLobs *lobs, HaulWriter *writer, HaulPosition *position,
-				  HaulRejectHandler *rejects)
+haul_store_create(const HaulTarget *target, const HaulShaping *shaping,
+				  const HaulFieldFormat *formats, HaulLobs *lobs, HaulWriter *writer,
+				  HaulPosition *position, HaulRejectHandler *rejects)
 {
 	HaulStore *store = palloc0(sizeof(HaulStore));
 
 	store->target = target;
+	store->shaping = shaping;
+	store->layouts = palloc0(sizeof(HaulLayout *) * position->sources->count);
 	store->formats = formats;
 	store->lobs = lobs;
 	store->position = position;
@@ -54,23 +56,32 @@ haul_store_create(const HaulTarget *target, const HaulFieldFormat *formats,
 }
 
 bool
-haul_store_set_layout(HaulStore *store, const HaulLayout *layout)
+haul_store_set_layout(HaulStore *store, const HaulLayout *of_input)
 {
 	MemoryContext outer = MemoryContextGetParent(store->layout_memory);
-	MemoryContext old_context;
+	MemoryContext old_context = MemoryContextSwitchTo(outer);
+	HaulPosition *position = store->position;
+	HaulLayout *layout = palloc(sizeof(HaulLayout));
+	HaulLayout given;
 	const char *reason;
 
+	*layout = haul_shaping_layout(store->shaping, of_input, position->dialect,
+								  &position->text);
+	store->layouts[position->source] = layout;
+	MemoryContextSwitchTo(old_context);
 	if (store->mapping != NULL &&
 		haul_header_same_fields(layout, &store->mapping->layout))
 		return false;
 
 	/* First, so that no default is evaluated for a user who may not insert. */
-	store->writer->set_layout(store->writer, layout);
+	given = haul_shaping_given_columns(store->shaping, layout);
+	store->writer->set_layout(store->writer, &given);
+	store->has_needed_fields = false;
 
 	MemoryContextReset(store->layout_memory);
 	old_context = MemoryContextSwitchTo(store->layout_memory);
-	store->mapping = haul_mapping_create(store->target, layout, store->formats,
-										 store->lobs, store->position);
+	store->mapping = haul_mapping_create(store->target, store->shaping, layout,
+										 store->formats, store->lobs, store->position);
 	store->plan = haul_planner_make_plan(store->target, store->mapping, &reason);
 	store->builder = haul_builder_create(store->plan);
 	MemoryContextSwitchTo(old_context);
@@ -83,6 +94,9 @@ haul_store_set_layout(HaulStore *store, const HaulLayout *layout)
 	store->sequence = NULL;
 	for (int i = 0; i < store->plan->desc->natts; i++)
 	{
+		if (store->is_dry && store->mapping->columns[i].sequence != NULL)
+			haul_sequence_pretend(store->mapping->columns[i].sequence,
+								  store->records_read);
 		if (store->plan->columns[i].source == HAUL_COLUMN_SEQUENCE)
 		{
 			store->sequence = store->mapping->columns[i].sequence;
@@ -131,6 +145,17 @@ fill_placeholders(const Cursor *cursor, const HaulRun *run)
 	}
 }
 
+static inline void
+meet_fate(HaulStore *store, HaulRecordFate fate)
+{
+	if (fate == HAUL_RECORD_IS_ROW)
+		store->writer->add_row(store->writer, store->mapping->row);
+	else if (fate == HAUL_RECORD_IS_FILTERED)
+		store->filtered++;
+	else
+		store->blank_lines++;
+}
+
 static void
 store_deferred_record(const Cursor *cursor)
 {
@@ -138,10 +163,7 @@ store_deferred_record(const Cursor *cursor)
 
 	store->records_read++;
 	ResetExprContext(store->mapping->context);
-	if (haul_mapping_from_record(store->mapping))
-		store->writer->add_row(store->writer, store->mapping->row);
-	else
-		store->blank_lines++;
+	meet_fate(store, haul_mapping_from_record(store->mapping));
 }
 
 static inline HaulRows
@@ -170,14 +192,14 @@ store_next_row(Cursor *cursor)
 	cursor->rows_left_in_run--;
 	store->records_read++;
 	ResetExprContext(store->mapping->context);
-	if (store->plan->finishes && store->writer->add_rows(store->writer, &single))
-		return;
-
-	if (store->plan->finishes)
+	if (!store->plan->finishes)
+		meet_fate(store,
+				  haul_mapping_from_draft(store->mapping, store->plan->desc, &row));
+	else if (!store->writer->add_rows(store->writer, &single))
+	{
 		haul_mapping_from_finished(store->mapping, &row);
-	else
-		haul_mapping_from_draft(store->mapping, store->plan->desc, &row);
-	store->writer->add_row(store->writer, store->mapping->row);
+		meet_fate(store, HAUL_RECORD_IS_ROW);
+	}
 }
 
 static inline void
@@ -271,6 +293,10 @@ reject_record(HaulStore *store, ErrorData *error)
 			GetMemoryChunkContext(error),
 			"If this line is a title or a header with other names, pass over it with the option \"skip\".");
 
+	if (store->mapping->computing != NULL)
+		error->column_name = MemoryContextStrdup(GetMemoryChunkContext(error),
+												 store->mapping->computing);
+	store->mapping->computing = NULL;
 	position->value.data = NULL; /* the error has it already */
 
 	/* A fault that only writing finds in an earlier record comes first. */
@@ -298,6 +324,8 @@ store_batch(HaulStore *store, int source, int64 line, const HaulText *text,
 
 	haul_position_set_line(store->position, source, 0);
 	store->position->text = *text;
+	store->records_read += batch->nfiltered;
+	store->filtered += batch->nfiltered;
 	if (store->lobs != NULL)
 		haul_lobs_begin_batch(store->lobs, store->plan, batch);
 
@@ -319,6 +347,14 @@ int64
 haul_store_text(HaulStore *store, int source, int64 line, HaulText text,
 				HaulBatch *batch)
 {
+	/* Only now, since input with no records lacks nothing. */
+	if (!store->has_needed_fields)
+	{
+		haul_position_set_line(store->position, source, line);
+		haul_shaping_require_fields(store->shaping, &store->mapping->layout);
+		store->has_needed_fields = true;
+	}
+
 	for (; text.len > 0; batch = NULL)
 	{
 		if (batch == NULL)

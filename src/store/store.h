@@ -12,15 +12,20 @@
 typedef struct HaulStore
 {
 	const HaulTarget *target;
-	const HaulFieldFormat *formats;
-	HaulLobs *lobs; /* or NULL */
+	const HaulShaping *shaping;
+	const HaulFieldFormat *formats; /* for the work row */
+	HaulLobs *lobs;					/* or NULL */
 	HaulPosition *position;
 	HaulRejectHandler *rejects;
 	HaulWriter *writer;
 
+	bool is_dry;				/* must sequences be left as they are? */
+	const HaulLayout **layouts; /* of the work row, for each source that has begun */
+
 	/* These change with the layout. */
 	MemoryContext layout_memory;
 	HaulMapping *mapping;
+	bool has_needed_fields; /* false until a record has come */
 	HaulPlan *plan;
 	HaulBuilder *builder;
 	HaulSequence *sequence; /* for the placeholder in finished rows */
@@ -31,9 +36,11 @@ typedef struct HaulStore
 	const char *slow_reason; /* why rows are not finished by the builder, or NULL */
 	int64 records_read;
 	int64 blank_lines;
+	int64 filtered;
 } HaulStore;
 
 extern HaulStore *haul_store_create(const HaulTarget *target,
+									const HaulShaping *shaping,
 									const HaulFieldFormat *formats, HaulLobs *lobs,
 									HaulWriter *writer, HaulPosition *position,
 									HaulRejectHandler *rejects);

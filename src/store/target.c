@@ -62,12 +62,38 @@ check_may_leave_pending(Oid relid, char kind)
 	haul_catalog_require_owner(relid);
 }
 
+static bool
+has_right(Oid relid, AclMode right)
+{
+	return pg_class_aclcheck(relid, GetUserId(), right) == ACLCHECK_OK ||
+		   ((right & ACL_ALL_RIGHTS_COLUMN) != 0 &&
+			pg_attribute_aclcheck_all(relid, GetUserId(), right, ACLMASK_ANY) ==
+				ACLCHECK_OK);
+}
+
+static bool
+may_begin(Oid relid, HaulLoadMode mode)
+{
+	AclMode wanted = haul_mode_rights(mode);
+	AclMode held = 0;
+
+	for (AclMode right = ACL_INSERT; right <= ACL_TRUNCATE; right <<= 1)
+	{
+		if ((wanted & right) != 0 && has_right(relid, right))
+			held |= right;
+	}
+
+	/* Which changes there are is not known yet. */
+	return mode == HAUL_LOAD_CHANGES ? (held & ACL_SELECT) != 0 && held != ACL_SELECT :
+									   held == wanted;
+}
+
 void
-haul_target_check(Oid relid, bool replace, HaulIndexMode index_mode)
+haul_target_check(Oid relid, HaulLoadMode mode, HaulIndexMode index_mode)
 {
 	char kind = get_rel_relkind(relid);
 	char *name = get_rel_name(relid);
-	Oid user = GetUserId();
+	bool replace = mode == HAUL_LOAD_REPLACE;
 
 	haul_catalog_require_relation(relid);
 	if (kind != RELKIND_RELATION && kind != RELKIND_PARTITIONED_TABLE &&
@@ -88,10 +114,7 @@ haul_target_check(Oid relid, bool replace, HaulIndexMode index_mode)
 				 errmsg("cannot load into \"%s\", which is a system catalog", name)));
 
 	/* The writer checks each column, once it knows which the input has. */
-	if ((pg_class_aclcheck(relid, user, ACL_INSERT) != ACLCHECK_OK &&
-		 pg_attribute_aclcheck_all(relid, user, ACL_INSERT, ACLMASK_ANY) !=
-			 ACLCHECK_OK) ||
-		(replace && pg_class_aclcheck(relid, user, ACL_TRUNCATE) != ACLCHECK_OK))
+	if (!may_begin(relid, mode))
 		aclcheck_error(ACLCHECK_NO_PRIV, get_relkind_objtype(kind), name);
 
 	if (haul_mode_leaves_pending(index_mode))
@@ -238,8 +261,8 @@ leaves_need_sql(HaulTarget *target)
 	return reason;
 }
 
-static const char *
-choose_writer(HaulTarget *target)
+const char *
+haul_target_needs_statement(const HaulTarget *target)
 {
 	Relation rel = target->rel;
 	const char *extension = haul_target_diverting_extension();
@@ -253,8 +276,17 @@ choose_writer(HaulTarget *target)
 	if (extension != NULL)
 		return psprintf("extension %s may keep the rows of %s elsewhere", extension,
 						target->name);
+	return NULL;
+}
 
-	target->router = haul_router_create(rel);
+static const char *
+choose_writer(HaulTarget *target)
+{
+	const char *reason = haul_target_needs_statement(target);
+
+	if (reason != NULL)
+		return reason;
+	target->router = haul_router_create(target->rel);
 	return leaves_need_sql(target);
 }
 

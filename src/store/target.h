@@ -9,6 +9,7 @@
 
 #include "index/key.h"
 #include "index/mode.h"
+#include "store/mode.h"
 #include "store/router.h"
 
 typedef struct HaulTarget
@@ -34,7 +35,7 @@ typedef struct HaulTarget
 } HaulTarget;
 
 /* Checks that the user may load the relation at all. */
-extern void haul_target_check(Oid relid, bool replace, HaulIndexMode index_mode);
+extern void haul_target_check(Oid relid, HaulLoadMode mode, HaulIndexMode index_mode);
 
 /* An installed extension that may keep a table's rows outside it, or NULL. */
 extern const char *haul_target_diverting_extension(void);
@@ -44,6 +45,9 @@ extern void haul_target_lock(Oid relid, LOCKMODE lock);
 
 extern HaulTarget *haul_target_open(Oid relid, HaulIndexMode index_mode,
 									bool allows_rejects);
+
+/* Why only a statement can change it, whatever its partitions are like; or NULL. */
+extern const char *haul_target_needs_statement(const HaulTarget *target);
 
 /* While it is closed it can be emptied.  Locks are kept. */
 extern void haul_target_close(HaulTarget *target);

@@ -6,6 +6,7 @@
 #define HAUL_WRITER_H
 
 #include "format/header.h"
+#include "store/mode.h"
 #include "store/packed.h"
 #include "store/position.h"
 #include "store/target.h"
@@ -17,11 +18,12 @@ struct HaulWriter
 	const char *name;
 	int64 rows_loaded;
 	int64 rows_filtered; /* dropped by a trigger or a rule */
+	HaulChangeCounts changes;
 
 	const char *note; /* why it was not as fast as it might be, or NULL */
 	bool flush_due;	  /* does it hold so much that it should take no more first? */
 
-	/* Says which columns the rows from now on have fields for. */
+	/* Says which columns the rows from now on have values for. */
 	void (*set_layout)(HaulWriter *writer, const HaulLayout *layout);
 
 	/* If not NULL, told that a user's function may query the table between rows. */
@@ -59,6 +61,8 @@ typedef struct HaulWriterConfig
 	int workers;
 	bool in_order;	  /* must rows be stored just as they come? */
 	bool never_locks; /* must others have the table throughout, even if it is empty? */
+	bool is_part;	  /* of a statement whose own triggers another fires? */
+	bool is_dry;	  /* will no row be stored that can be checked without that? */
 	bool screened;	  /* have their keys been checked already? */
 
 	/* The target's columns, from 0, whose long values come compressed if they can be.

@@ -1,0 +1,308 @@
+/*
+ * scope.c
+ *		What the names in a load's expressions stand for, and of what types they are.
+ *
+ * A field that goes to no column has no type of its own.  It gets the first of a few
+ *with which the operator or function that takes it makes sense.  The server's way with
+ *an untyped parameter would not do: it makes an integer of x in "x > 0".
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/parse_coerce.h"
+#include "parser/parse_type.h"
+#include "utils/lsyscache.h"
+
+#include "common/guard.h"
+#include "load/scope.h"
+
+static const Oid usual_types[] = {TEXTOID,	NUMERICOID,		INT4OID,
+								  BOOLOID,	TIMESTAMPTZOID, INTERVALOID,
+								  JSONBOID, BYTEAOID,		UUIDOID};
+
+typedef struct Inference
+{
+	const HaulScope *scope;
+	List *open; /* the untyped fields that the present node takes */
+	int cases;	/* how many CASE expressions it is in */
+} Inference;
+
+typedef struct Trial
+{
+	const HaulScope *scope;
+	Node *raw;
+	Oid result_type; /* or InvalidOid for any */
+} Trial;
+
+HaulSourceField *
+haul_scope_find_field(const HaulScope *scope, const char *name)
+{
+	ListCell *cell;
+
+	foreach(cell, scope->fields)
+	{
+		if (strcmp(((HaulSourceField *) lfirst(cell))->name, name) == 0)
+			return lfirst(cell);
+	}
+	return NULL;
+}
+
+static Node *
+make_reference(const HaulScope *scope, const ColumnRef *node)
+{
+	HaulReference reference = haul_formula_read_reference(node);
+	Form_pg_attribute column;
+
+	if (!haul_scope_is_target(&reference))
+	{
+		const HaulSourceField *field = haul_scope_find_field(scope, reference.name);
+		Oid type = OidIsValid(field->type) ? field->type : TEXTOID;
+
+		return (Node *) makeVar(
+			1, field->place, type, field->typmod,
+			field->place == field->column ?
+				TupleDescAttr(scope->target, field->column - 1)->attcollation :
+				get_typcollation(type),
+			0);
+	}
+
+	column = TupleDescAttr(scope->target, 0);
+	while (strcmp(NameStr(column->attname), reference.name) != 0)
+		column = TupleDescAttr(scope->target, column->attnum);
+
+	if (!scope->has_no_row)
+		return (Node *) makeVar(INNER_VAR, column->attnum, column->atttypid,
+								column->atttypmod, column->attcollation, 0);
+	return (const Node *) node == scope->counter ?
+			   scope->counter_start :
+			   (Node *) makeNullConst(column->atttypid, column->atttypmod,
+									  column->attcollation);
+}
+
+static Node *
+resolve_reference(ParseState *state, ColumnRef *node)
+{
+	return make_reference(state->p_ref_hook_state, node);
+}
+
+Node *
+haul_scope_transform(const HaulScope *scope, Node *raw)
+{
+	ParseState *state = make_parsestate(NULL);
+
+	state->p_pre_columnref_hook = resolve_reference;
+	state->p_ref_hook_state = unconstify(HaulScope *, scope);
+	return haul_expression_transform(state, raw);
+}
+
+static void
+try_types(void *arg)
+{
+	const Trial *trial = arg;
+	Node *node = haul_scope_transform(trial->scope, trial->raw);
+
+	if (OidIsValid(trial->result_type))
+		haul_expression_coerce(node, trial->result_type, -1, "it");
+}
+
+static Oid
+type_of_column(const HaulScope *scope, const HaulSourceField *field)
+{
+	Oid type = getBaseType(TupleDescAttr(scope->target, field->column - 1)->atttypid);
+
+	return type == VARCHAROID || type == BPCHAROID ? TEXTOID : type;
+}
+
+static bool
+fits(Trial *trial, List *fields, Oid type, bool as_columns)
+{
+	ErrorData *error;
+	ListCell *cell;
+
+	foreach(cell, fields)
+	{
+		HaulSourceField *field = lfirst(cell);
+
+		field->type = as_columns && field->column != InvalidAttrNumber ?
+						  type_of_column(trial->scope, field) :
+						  type;
+	}
+	error = haul_guard_run(try_types, trial);
+	if (error == NULL)
+		return true;
+
+	haul_guard_forget(error);
+	foreach(cell, fields)
+		((HaulSourceField *) lfirst(cell))->type = InvalidOid;
+	return false;
+}
+
+/* If none fits, compiling the expression will say what is wrong. */
+static void
+choose_types(Trial trial, List *fields, Oid likely)
+{
+	for (int as_columns = 1; as_columns >= 0; as_columns--)
+	{
+		if (OidIsValid(likely) && fits(&trial, fields, likely, as_columns))
+			return;
+		for (size_t i = 0; i < lengthof(usual_types); i++)
+		{
+			if (fits(&trial, fields, usual_types[i], as_columns))
+				return;
+		}
+	}
+}
+
+static bool
+is_operator(const Node *node, const char *names)
+{
+	return IsA(node, A_Expr) && ((const A_Expr *) node)->kind == AEXPR_OP &&
+		   strstr(names,
+				  psprintf(" %s ", strVal(llast(((const A_Expr *) node)->name)))) !=
+			   NULL;
+}
+
+/* What is compared with a column or added to it is like it, but may have a fraction. */
+static Oid
+type_of_other_operand(const HaulScope *scope, const Node *node)
+{
+	const Node *operands[2] = {0};
+
+	if (is_operator(node, " + - = <> < <= > >= || "))
+	{
+		operands[0] = ((const A_Expr *) node)->lexpr;
+		operands[1] = ((const A_Expr *) node)->rexpr;
+	}
+
+	for (size_t i = 0; i < lengthof(operands); i++)
+	{
+		const Var *column =
+			operands[i] != NULL && IsA(operands[i], ColumnRef) ?
+				(Var *) make_reference(scope, (ColumnRef *) operands[i]) :
+				NULL;
+		Oid type = column != NULL ? getBaseType(column->vartype) : TEXTOID;
+		char category = TypeCategory(type);
+
+		if (category == TYPCATEGORY_STRING ||
+			(category == TYPCATEGORY_DATETIME && is_operator(node, " + ")) ||
+			((type == INT2OID || type == INT4OID || type == INT8OID) &&
+			 column->varno != INNER_VAR))
+			continue;
+		return type;
+	}
+	return InvalidOid;
+}
+
+/* As text, 10 would silently be less than 9. */
+static void
+refuse_blind_comparison(const Node *node, List *fields)
+{
+	const HaulSourceField *first = linitial(fields);
+	const HaulSourceField *last = llast(fields);
+
+	if (first != last && first->column == InvalidAttrNumber &&
+		last->column == InvalidAttrNumber && is_operator(node, " < <= > >= "))
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_INDETERMINATE_DATATYPE),
+			 errmsg(
+				 "cannot tell as what type the fields \"%s\" and \"%s\" are to be compared",
+				 first->name, last->name),
+			 errhint("Cast them, as in source.%s::numeric.", first->name)));
+}
+
+static void
+decide(const Inference *inference, Node *node)
+{
+	HaulSourceField *first = linitial(inference->open);
+
+	/* A cast that may be skipped must not be made while the field is read. */
+	if (IsA(node, TypeCast))
+		first->cast_type =
+			inference->cases > 0 || OidIsValid(first->cast_type) ?
+				TEXTOID :
+				getBaseType(typenameTypeId(NULL, ((TypeCast *) node)->typeName));
+	else if (!IsA(node, NullTest))
+	{
+		refuse_blind_comparison(node, inference->open);
+		choose_types((Trial){inference->scope, node}, inference->open,
+					 type_of_other_operand(inference->scope, node));
+	}
+}
+
+static bool
+takes_operands(const Node *node)
+{
+	return IsA(node, A_Expr) || IsA(node, BoolExpr) || IsA(node, FuncCall) ||
+		   IsA(node, CaseExpr) || IsA(node, CoalesceExpr) || IsA(node, MinMaxExpr) ||
+		   IsA(node, BooleanTest) || IsA(node, NullTest) || IsA(node, A_Indirection) ||
+		   (IsA(node, TypeCast) && IsA(((const TypeCast *) node)->arg, ColumnRef));
+}
+
+static bool
+infer(Node *node, void *argument)
+{
+	Inference *inference = argument;
+	List *outer = inference->open;
+	List *open;
+	ListCell *cell;
+
+	if (node != NULL && IsA(node, ColumnRef))
+	{
+		HaulReference reference = haul_formula_read_reference((ColumnRef *) node);
+
+		if (!haul_scope_is_target(&reference))
+			inference->open = list_append_unique_ptr(
+				outer, haul_scope_find_field(inference->scope, reference.name));
+		return false;
+	}
+	if (node == NULL || !takes_operands(node))
+		return raw_expression_tree_walker(node, infer, inference);
+
+	inference->open = NIL;
+	inference->cases += IsA(node, CaseExpr);
+	raw_expression_tree_walker(node, infer, inference);
+	inference->cases -= IsA(node, CaseExpr);
+
+	open = inference->open;
+	foreach(cell, open)
+	{
+		if (OidIsValid(((HaulSourceField *) lfirst(cell))->type))
+			open = foreach_delete_current(open, cell);
+	}
+	if ((inference->open = open) != NIL)
+		decide(inference, node);
+	inference->open = outer;
+	return false;
+}
+
+void
+haul_scope_infer(const HaulScope *scope, Node *raw, Oid result_type)
+{
+	Inference inference = {scope};
+	ListCell *cell;
+
+	infer(raw, &inference);
+	foreach(cell, inference.open)
+	{
+		if (!OidIsValid(((HaulSourceField *) lfirst(cell))->type))
+			choose_types((Trial){scope, raw, result_type}, list_make1(lfirst(cell)),
+						 IsA(raw, ColumnRef) ? getBaseType(result_type) : InvalidOid);
+	}
+}
+
+void
+haul_scope_settle(const HaulScope *scope)
+{
+	ListCell *cell;
+
+	foreach(cell, scope->fields)
+	{
+		HaulSourceField *field = lfirst(cell);
+
+		if (!OidIsValid(field->type))
+			field->type = OidIsValid(field->cast_type) ? field->cast_type : TEXTOID;
+	}
+}
