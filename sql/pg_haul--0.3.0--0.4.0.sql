@@ -60,3 +60,92 @@ BEGIN
              WHERE pronamespace = 'haul'::regnamespace AND prosrc = f.symbol), f.purpose);
     END LOOP;
 END $$;
+
+-- Rejects and load ids
+
+-- How each load with rejects was run.  The columns are those of src/load/reject_run.c.
+CREATE TABLE haul.reject_run (
+    run_id          bigint NOT NULL,
+    owner           name NOT NULL,
+    reloaded_by     bigint NOT NULL,
+    search_path     text NOT NULL,
+    target          regclass NOT NULL,
+    layout          regclass,
+    options         jsonb,
+    mode            text NOT NULL,
+    max_rejects     bigint NOT NULL,
+    reject_file     text,
+    exception_table text,
+    map             jsonb,
+    filter          text,
+    op              text,
+    key             text[],
+    identity        text NOT NULL,
+    columns         text[],
+    field_names     text[],
+    field_types     text[],
+    files           text[] NOT NULL,
+    tops            text[] NOT NULL,
+    line_end        text NOT NULL,
+    trailer         text NOT NULL,
+    has_no_header   boolean NOT NULL,
+    is_recoded      boolean NOT NULL,
+    written         text[],
+    written_stamp   text NOT NULL
+);
+CREATE INDEX reject_run_index ON haul.reject_run (run_id);
+
+CREATE TABLE haul.load_id_log (
+    checksum bigint NOT NULL,
+    target   regclass NOT NULL,
+    load_id  text NOT NULL,
+    run_id   bigint NOT NULL,
+    owner    name NOT NULL,
+    loaded   timestamptz NOT NULL,
+    PRIMARY KEY (run_id, checksum)
+);
+CREATE INDEX load_id_log_index ON haul.load_id_log (checksum);
+
+-- A name that the dump does not create could not be restored.
+SELECT pg_catalog.pg_extension_config_dump('haul.reject_run', $$
+    WHERE target IN (SELECT oid FROM pg_catalog.pg_class WHERE relpersistence <> 't')
+      AND coalesce(layout, target) IN (SELECT oid FROM pg_catalog.pg_class WHERE relpersistence <> 't')
+      AND run_id IN (SELECT run_id FROM haul.reject_log)$$);
+SELECT pg_catalog.pg_extension_config_dump('haul.load_id_log', $$
+    WHERE target IN (SELECT oid FROM pg_catalog.pg_class WHERE relpersistence <> 't')$$);
+
+CREATE OR REPLACE VIEW haul.rejects WITH (security_barrier) AS
+    SELECT run_id, reject_number, owner, target, file, line, column_name,
+           constraint_name, sqlstate, message, detail, record,
+           CASE WHEN sqlstate = '22P04' OR (column_name IS NOT NULL AND sqlstate NOT LIKE '23%')
+                THEN 'bad' ELSE 'failed' END AS kind,
+           (SELECT nullif(max(r.reloaded_by), 0) FROM haul.reject_run r
+            WHERE r.run_id = reject_log.run_id) AS reloaded_by
+    FROM haul.reject_log
+    WHERE owner IN (SELECT rolname FROM pg_catalog.pg_roles
+                    WHERE pg_catalog.pg_has_role(oid, 'USAGE'))
+       OR (SELECT rolsuper FROM pg_catalog.pg_roles WHERE rolname = CURRENT_USER);
+
+GRANT UPDATE (record) ON haul.rejects TO PUBLIC;
+
+CREATE VIEW haul.load_ids WITH (security_barrier) AS
+    SELECT target, load_id, run_id, owner, loaded
+    FROM haul.load_id_log
+    WHERE EXISTS (SELECT FROM pg_catalog.pg_class c
+                  WHERE c.oid = target
+                    AND (pg_catalog.pg_has_role(c.relowner, 'USAGE')
+                         OR owner IN (SELECT rolname FROM pg_catalog.pg_roles r
+                                      WHERE pg_catalog.pg_has_role(r.oid, 'USAGE'))));
+
+GRANT SELECT, DELETE ON haul.load_ids TO PUBLIC;
+
+COMMENT ON VIEW haul.load_ids IS 'the load ids that each table has had, and will refuse';
+
+CREATE FUNCTION haul.reload_rejects(
+    run_id      bigint,
+    source      text DEFAULT NULL,
+    max_rejects bigint DEFAULT NULL,
+    dry_run     boolean DEFAULT false)
+RETURNS SETOF haul.load_result AS 'MODULE_PATHNAME', 'haul_reload_rejects' LANGUAGE C ROWS 1;
+
+COMMENT ON FUNCTION haul.reload_rejects IS 'load the corrected rejects of a run, as that run would have';

@@ -16,6 +16,8 @@
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
 #include "commands/sequence.h"
+#include "common/hashfn.h"
+#include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
@@ -23,12 +25,6 @@
 
 #include "common/catalog.h"
 #include "common/compat.h"
-
-static const Oid reject_log_types[] = {INT8OID, INT8OID, NAMEOID, TEXTOID,
-									   TEXTOID, INT8OID, TEXTOID, TEXTOID,
-									   TEXTOID, TEXTOID, TEXTOID, BYTEAOID};
-
-#define REJECT_LOG_COLUMNS ((int) lengthof(reject_log_types))
 
 typedef enum IndexLogColumn
 {
@@ -162,39 +158,20 @@ haul_catalog_insert(Relation rel, Datum *values, bool *isnull)
 	FreeExecutorState(estate);
 }
 
-static Datum
-text_or_null(const char *string)
+Datum
+haul_catalog_text(const char *string)
 {
 	return string != NULL ? CStringGetTextDatum(string) : (Datum) 0;
 }
 
 void
-haul_catalog_add_reject(const HaulRejectEntry *entry)
+haul_catalog_lock_name(const char *table, const char *name)
 {
-	Relation rel = haul_catalog_open("reject_log", reject_log_types, REJECT_LOG_COLUMNS,
-									 RowExclusiveLock);
-	const ErrorData *error = entry->error;
-	char *owner = GetUserNameFromId(GetUserId(), false);
-	Datum values[REJECT_LOG_COLUMNS] = {
-		Int64GetDatum(entry->run_id),
-		Int64GetDatum(entry->number),
-		DirectFunctionCall1(namein, CStringGetDatum(owner)),
-		text_or_null(entry->target),
-		text_or_null(entry->file),
-		Int64GetDatum(entry->line),
-		text_or_null(entry->column),
-		text_or_null(error->constraint_name),
-		text_or_null(unpack_sql_state(error->sqlerrcode)),
-		text_or_null(error->message != NULL ? error->message : ""),
-		text_or_null(error->detail),
-		PointerGetDatum(cstring_to_text_with_len(entry->record, entry->record_len))};
-	bool isnull[REJECT_LOG_COLUMNS];
+	uint64 hash =
+		hash_bytes_extended((const unsigned char *) name, (int) strlen(name), 0);
 
-	for (int i = 0; i < REJECT_LOG_COLUMNS; i++)
-		isnull[i] = reject_log_types[i] == TEXTOID && values[i] == (Datum) 0;
-
-	haul_catalog_insert(rel, values, isnull);
-	table_close(rel, NoLock);
+	LockDatabaseObject(haul_catalog_find(table), (Oid) hash, (uint16) (hash >> 32),
+					   ExclusiveLock);
 }
 
 static Relation
@@ -213,9 +190,9 @@ void
 haul_catalog_add_index(const HaulIndexEntry *entry)
 {
 	Relation rel = open_index_log(RowExclusiveLock);
-	Datum values[INDEX_LOG_COLUMNS] = {Int64GetDatum(entry->run_id),
-									   TimestampTzGetDatum(GetCurrentTimestamp()),
-									   text_or_null(entry->file), entry->reference};
+	Datum values[INDEX_LOG_COLUMNS] = {
+		Int64GetDatum(entry->run_id), TimestampTzGetDatum(GetCurrentTimestamp()),
+		haul_catalog_text(entry->file), entry->reference};
 	bool isnull[INDEX_LOG_COLUMNS] = {[INDEX_LOG_FILE] = entry->file == NULL};
 
 	haul_catalog_insert(rel, values, isnull);

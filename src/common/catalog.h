@@ -26,19 +26,6 @@ extern void haul_catalog_require_owner(Oid relid);
 /* The ordinary tables that hold a relation's rows; not children by inheritance. */
 extern List *haul_catalog_leaves(Oid relid, LOCKMODE lock);
 
-typedef struct HaulRejectEntry
-{
-	int64 run_id;
-	int64 number;
-	const char *target;
-	const char *file;
-	int64 line;
-	const char *column; /* NULL if no one column is at fault */
-	const ErrorData *error;
-	const char *record;
-	int record_len;
-} HaulRejectEntry;
-
 /* For an object of the extension that is not as the library expects. */
 extern void haul_catalog_report_altered(const char *name);
 
@@ -54,7 +41,12 @@ extern Relation haul_catalog_open(const char *name, const Oid *types, int ncolum
 extern void haul_catalog_insert(Relation rel, Datum *values, bool *isnull);
 
 extern int64 haul_catalog_next_run_id(void);
-extern void haul_catalog_add_reject(const HaulRejectEntry *entry);
+
+/* A text value, or 0 for NULL. */
+extern Datum haul_catalog_text(const char *string);
+
+/* Locks a name, among those for one of our tables, until the transaction ends. */
+extern void haul_catalog_lock_name(const char *table, const char *name);
 
 typedef struct HaulIndexEntry
 {

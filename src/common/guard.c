@@ -55,8 +55,8 @@ is_trouble_in_server(const ErrorData *error)
 	}
 }
 
-ErrorData *
-haul_guard_catch(void (*work)(void *arg), void *arg)
+static ErrorData *
+run_in_subtransaction(void (*work)(void *arg), void *arg, void (*end)(void))
 {
 	MemoryContext context = CurrentMemoryContext;
 	ResourceOwner owner = CurrentResourceOwner;
@@ -70,7 +70,7 @@ haul_guard_catch(void (*work)(void *arg), void *arg)
 	PG_TRY();
 	{
 		work(arg);
-		ReleaseCurrentSubTransaction();
+		end();
 	}
 	PG_CATCH();
 	{
@@ -86,6 +86,22 @@ haul_guard_catch(void (*work)(void *arg), void *arg)
 	MemoryContextSwitchTo(context);
 	CurrentResourceOwner = owner;
 	return error;
+}
+
+ErrorData *
+haul_guard_catch(void (*work)(void *arg), void *arg)
+{
+	return run_in_subtransaction(work, arg, ReleaseCurrentSubTransaction);
+}
+
+void
+haul_guard_undo(void (*work)(void *arg), void *arg)
+{
+	ErrorData *error =
+		run_in_subtransaction(work, arg, RollbackAndReleaseCurrentSubTransaction);
+
+	if (error != NULL)
+		ReThrowError(error);
 }
 
 ErrorData *

@@ -17,6 +17,9 @@ extern ErrorData *haul_guard_catch(void (*work)(void *arg), void *arg);
 
 extern void haul_guard_forget(ErrorData *error);
 
+/* Runs work(arg) in a subtransaction, and rolls that back.  Any error is raised. */
+extern void haul_guard_undo(void (*work)(void *arg), void *arg);
+
 /* Is this how a constraint, policy, trigger or expression refuses a row? */
 extern bool haul_guard_is_refusal(const ErrorData *error);
 

@@ -22,6 +22,7 @@
 #include "common/compat.h"
 #include "feed/channel.h"
 #include "feed/publisher.h"
+#include "value/key_text.h"
 
 #define BUCKETS 65536
 #define MAX_KEYS 100
@@ -108,24 +109,12 @@ hash_columns(TupleDesc desc, const Bitmapset *columns, HaulRow row)
 static char *
 spell_key(TupleDesc desc, const Bitmapset *key, HaulRow row)
 {
-	bool is_single = bms_num_members(key) == 1;
-	StringInfoData text;
+	HaulKeyText text = {.is_whole = true};
 
-	initStringInfo(&text);
 	for (int i = -1; (i = bms_next_member(key, i)) >= 0;)
-	{
-		Oid output;
-		bool is_varlena;
-
-		getTypeOutputInfo(TupleDescAttr(desc, i)->atttypid, &output, &is_varlena);
-		appendStringInfo(&text, "%s%s",
-						 text.len > 0 ? ", " :
-						 is_single	  ? "" :
-										"(",
-						 row.isnull[i] ? "null" :
-										 OidOutputFunctionCall(output, row.values[i]));
-	}
-	return psprintf("%s%s", text.data, is_single ? "" : ")");
+		haul_key_text_add(&text, "", TupleDescAttr(desc, i)->atttypid, row.values[i],
+						  row.isnull[i]);
+	return bms_num_members(key) == 1 ? text.values : psprintf("(%s)", text.values);
 }
 
 static void

@@ -233,7 +233,8 @@ take_client_values(void *arg)
 	for (int i = 0; i < table->ncolumns; i++)
 	{
 		if (!change->given[i] ||
-			(step->exists && haul_rows_is_same(table->rows, i, change->new, version)))
+			(step->exists &&
+			 haul_rows_is_same(table->rows->desc, i, change->new, version)))
 			continue;
 		version.values[i] = change->new.values[i];
 		version.isnull[i] = change->new.isnull[i];
@@ -467,7 +468,7 @@ keeps_tied_columns(const HaulKeyedTable *table, const HaulRowChange *change)
 		if (has_element_change(change, i) ||
 			(table->client != NULL && bms_is_member(i, table->client->computed)) ||
 			(change->given[i] &&
-			 !haul_rows_is_same(table->rows, i, change->new, table->version)))
+			 !haul_rows_is_same(table->rows->desc, i, change->new, table->version)))
 			return false;
 	}
 	return true;

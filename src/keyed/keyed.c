@@ -327,7 +327,7 @@ drop_unchanged_key(const HaulKeyedTable *table, HaulRowChange *change)
 			new.isnull[i] = old.isnull[i];
 			change->given[i] = true;
 		}
-		else if (!haul_rows_is_same(table->rows, i, old, new))
+		else if (!haul_rows_is_same(table->rows->desc, i, old, new))
 			is_same = false;
 	}
 	if (is_same)

@@ -177,9 +177,9 @@ haul_rows_prepare_order(const HaulRowTable *table, int column, SortSupport suppo
 }
 
 bool
-haul_rows_is_same(const HaulRowTable *table, int column, HaulRow a, HaulRow b)
+haul_rows_is_same(TupleDesc desc, int column, HaulRow a, HaulRow b)
 {
-	Form_pg_attribute attribute = TupleDescAttr(table->desc, column);
+	Form_pg_attribute attribute = TupleDescAttr(desc, column);
 
 	if (a.isnull[column] || b.isnull[column])
 		return a.isnull[column] == b.isnull[column];

@@ -61,9 +61,15 @@ extern HaulRowLeaf *haul_rows_route(HaulRowTable *table, HaulRow row);
 extern void haul_rows_prepare_order(const HaulRowTable *table, int column,
 									SortSupport support);
 
+/* The values that a slot has so far. */
+static inline HaulRow
+haul_rows_of_slot(const TupleTableSlot *slot)
+{
+	return (HaulRow){slot->tts_values, slot->tts_isnull};
+}
+
 /* Have both rows the same bytes in that column? */
-extern bool haul_rows_is_same(const HaulRowTable *table, int column, HaulRow a,
-							  HaulRow b);
+extern bool haul_rows_is_same(TupleDesc desc, int column, HaulRow a, HaulRow b);
 
 /* The values stay good until leaf->found is cleared. */
 extern void haul_rows_read_found(const HaulRowTable *table, const HaulRowLeaf *leaf,

@@ -277,11 +277,8 @@ is_same_row(TupleTableSlot *a, TupleTableSlot *b)
 	slot_getallattrs(b);
 	for (int i = 0; i < a->tts_tupleDescriptor->natts; i++)
 	{
-		Form_pg_attribute column = TupleDescAttr(a->tts_tupleDescriptor, i);
-
-		if (a->tts_isnull[i] != b->tts_isnull[i] ||
-			(!a->tts_isnull[i] && !datum_image_eq(a->tts_values[i], b->tts_values[i],
-												  column->attbyval, column->attlen)))
+		if (!haul_rows_is_same(a->tts_tupleDescriptor, i, haul_rows_of_slot(a),
+							   haul_rows_of_slot(b)))
 			return false;
 	}
 	return true;

@@ -8,7 +8,6 @@
 #include "postgres.h"
 
 #include "access/heapam.h"
-#include "utils/datum.h"
 
 #include "common/compat.h"
 #include "index/insert.h"
@@ -97,12 +96,9 @@ keeps_key(const HaulRowLeaf *leaf, const HaulKeyShape *shape)
 	for (const HaulKeyColumn *column = shape->columns;
 		 column < shape->columns + shape->ncolumns; column++)
 	{
-		int i = column->source;
-
-		if (leaf->found->tts_isnull[i] != leaf->row->tts_isnull[i] ||
-			(!leaf->row->tts_isnull[i] &&
-			 !datum_image_eq(leaf->found->tts_values[i], leaf->row->tts_values[i],
-							 column->by_value, column->length)))
+		if (!haul_rows_is_same(RelationGetDescr(leaf->rel), column->source,
+							   haul_rows_of_slot(leaf->found),
+							   haul_rows_of_slot(leaf->row)))
 			return false;
 	}
 	return true;

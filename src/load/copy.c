@@ -21,9 +21,25 @@
 #define SWITCH_OPTION "haul"
 
 /* Options of the statement that are arguments of the function. */
-static const char *const argument_names[] = {
-	"mode",		   "workers",	 "max_rejects", "reject_file", "min_rows", "log_mode",
-	"batch_pages", "index_mode", "order_by",	"staging",	   "layout"};
+static const char *const argument_names[] = {"mode",
+											 "workers",
+											 "max_rejects",
+											 "reject_file",
+											 "min_rows",
+											 "log_mode",
+											 "batch_pages",
+											 "index_mode",
+											 "order_by",
+											 "staging",
+											 "layout",
+											 "map",
+											 "filter",
+											 "key",
+											 "op",
+											 "identity",
+											 "exception_table",
+											 "load_id",
+											 "dry_run"};
 
 static ProcessUtility_hook_type next_hook = NULL;
 
@@ -81,6 +97,21 @@ append_json_member(StringInfo json, DefElem *option)
 	}
 }
 
+/* The names are String nodes. */
+static void
+append_names(StringInfo call, const char *argument, List *names)
+{
+	ListCell *cell;
+
+	foreach(cell, names)
+	{
+		if (foreach_current_index(cell) == 0)
+			appendStringInfo(call, ", %s => ARRAY[", argument);
+		appendStringInfo(call, "%s%s", quote_literal_cstr(strVal(lfirst(cell))),
+						 lnext(names, cell) == NULL ? "]" : ", ");
+	}
+}
+
 static char *
 make_call(const CopyStmt *copy)
 {
@@ -94,12 +125,7 @@ make_call(const CopyStmt *copy)
 					 copy->is_program ? "program" : "source",
 					 quote_literal_cstr(copy->filename ? copy->filename : "stdin"));
 
-	foreach(cell, copy->attlist)
-		appendStringInfo(&call, "%s%s%s",
-						 foreach_current_index(cell) == 0 ? ", columns => ARRAY[" :
-															", ",
-						 quote_literal_cstr(strVal(lfirst(cell))),
-						 lnext(copy->attlist, cell) == NULL ? "]" : "");
+	append_names(&call, "columns", copy->attlist);
 
 	/* COPY's defaults; of two equal keys, the later one counts. */
 	initStringInfo(&options);
@@ -110,7 +136,10 @@ make_call(const CopyStmt *copy)
 	{
 		DefElem *option = lfirst_node(DefElem, cell);
 
-		if (is_argument(option->defname))
+		if (is_argument(option->defname) && option->arg != NULL &&
+			IsA(option->arg, List))
+			append_names(&call, option->defname, (List *) option->arg);
+		else if (is_argument(option->defname))
 			appendStringInfo(&call, ", %s => %s", option->defname,
 							 quote_literal_cstr(
 								 option->arg == NULL ? "true" : defGetString(option)));
@@ -138,7 +167,8 @@ run_as_load(const CopyStmt *copy, QueryCompletion *completion)
 	if (copy->whereClause != NULL)
 		ereport(ERROR,
 				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				 errmsg("COPY with the option \"haul\" cannot have a WHERE clause")));
+				 errmsg("COPY with the option \"haul\" cannot have a WHERE clause"),
+				 errhint("Give the condition as the option \"filter\".")));
 
 	SPI_connect();
 	if (SPI_execute(make_call(copy), false, 0) != SPI_OK_SELECT || SPI_processed != 1)

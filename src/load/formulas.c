@@ -206,7 +206,8 @@ take_declared_type(const Compilation *work, HaulSourceField *field,
 
 	if (named != NULL &&
 		(haul_format_is_delimited(format) || format == HAUL_FORMAT_BINARY))
-		parseTypeString(named, &field->type, &field->typmod, 0);
+		typenameTypeIdAndMod(NULL, haul_compat_parse_type_name(named), &field->type,
+							 &field->typmod);
 	else if (declared != NULL)
 	{
 		field->typmod = declared->atttypmod;

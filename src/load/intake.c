@@ -12,8 +12,6 @@
 static void
 set_layout(HaulIntake *intake, const HaulLayout *layout)
 {
-	if (intake->started != NULL && intake->store->mapping == NULL)
-		intake->started->set_layout(intake->started, layout);
 	if (haul_store_set_layout(intake->store, layout))
 		haul_pipeline_set_plan(intake->pipeline, intake->store->plan,
 							   intake->store->builder);
@@ -78,8 +76,8 @@ report_progress(HaulIntake *intake, int64 bytes_read)
 
 	intake->progress->bytes_read = bytes_read;
 	intake->progress->rows_loaded = store->writer->rows_loaded;
-	intake->progress->rows_excluded =
-		intake->rejects->count + store->blank_lines + store->writer->rows_filtered;
+	intake->progress->rows_excluded = intake->rejects->count + store->blank_lines +
+									  store->filtered + store->writer->rows_filtered;
 	haul_progress_report(intake->progress);
 	haul_run_count(&(HaulRunCounts){
 		store->records_read, store->writer->rows_loaded, intake->rejects->count,

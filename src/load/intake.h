@@ -16,7 +16,6 @@ typedef struct HaulIntake
 	HaulDescription *description;
 	HaulPipeline *pipeline;
 	HaulStore *store;
-	HaulWriter *started; /* the writer after a stage, if it is there from the start */
 	HaulRejects *rejects;
 	HaulPosition *position;
 	HaulProgress *progress;

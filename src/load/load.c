@@ -6,12 +6,14 @@
 
 #include "access/relation.h"
 #include "access/xact.h"
+#include "catalog/pg_collation.h"
 #include "commands/progress.h"
 #include "foreign/foreign.h"
 #include "utils/builtins.h"
 
 #include "common/catalog.h"
 #include "common/compat.h"
+#include "common/guard.h"
 #include "common/progress.h"
 #include "format/description.h"
 #include "index/pending.h"
@@ -21,7 +23,9 @@
 #include "load/identity.h"
 #include "load/intake.h"
 #include "load/load.h"
+#include "load/load_id.h"
 #include "load/pipeline.h"
+#include "load/reject_run.h"
 #include "load/rejects.h"
 #include "store/order_by.h"
 #include "store/orphans.h"
@@ -44,6 +48,7 @@ typedef struct Load
 	HaulPipeline *pipeline;
 	HaulPosition position;
 	HaulProgress progress;
+	HaulLoadResult result;
 } Load;
 
 static int
@@ -97,6 +102,14 @@ take_table(Load *load)
 		haul_pending_list();
 	load->left_unlogged =
 		request->unlogged && haul_replace_stop_logging(request->target);
+}
+
+/* Is it a dry run in which the stage can do all the checking? */
+static bool
+only_stages(const Load *load)
+{
+	return load->request->dry_run && load->stage != NULL &&
+		   load->target->sql_reason == NULL;
 }
 
 /* Returns the writer that records go to first. */
@@ -176,17 +189,18 @@ describe_input(Load *load)
 }
 
 static void
-prepare(Load *load, int64 run_id)
+prepare(Load *load)
 {
 	const HaulLoadRequest *request = load->request;
 	const HaulSources *sources = request->sources;
+	bool allows_rejects = load->rejects->handler.tolerant;
 	const HaulReaderConfig *reading;
 	const HaulFieldFormat *formats;
 	HaulLobs *lobs;
 	List *order_by = NIL;
 
-	load->target = haul_target_open(request->target, request->index_mode,
-									request->max_rejects != 0);
+	load->target =
+		haul_target_open(request->target, request->index_mode, allows_rejects);
 	if (request->order_by != NULL)
 		order_by = haul_order_by_parse(load->target, request->order_by);
 	if (request->identity != HAUL_IDENTITY_STORE)
@@ -196,24 +210,24 @@ prepare(Load *load, int64 run_id)
 	formats = haul_shaping_formats(load->shaping, load->description->formats);
 	lobs = haul_lobs_create(load->target, formats);
 
-	load->position = (HaulPosition){
-		.sources = sources,
-		.dialect = &reading->dialect,
-		.activity = "load",
-		.objects = request->max_rejects != 0 ? haul_objects_create() : NULL};
+	load->position =
+		(HaulPosition){.sources = sources,
+					   .dialect = &reading->dialect,
+					   .activity = "load",
+					   .objects = allows_rejects ? haul_objects_create() : NULL};
 	load->progress =
 		(HaulProgress){.relid = request->target,
 					   .type = progress_type(sources),
 					   .bytes_total = sources->all_files ? sources->total_size : 0};
 
-	load->rejects = haul_rejects_begin(run_id, load->target->name, request->max_rejects,
-									   request->reject_file, sources, reading);
+	haul_rejects_open(load->rejects, reading);
 	load->pipeline =
 		haul_pipeline_create(reading, request->sources, lobs, request->workers - 1);
 	load->writing = (HaulWriterConfig){.target = load->target,
 									   .position = &load->position,
 									   .rejects = &load->rejects->handler,
-									   .run_id = run_id,
+									   .run_id = load->result.run_id,
+									   .is_dry = request->dry_run,
 									   .batch_pages = request->batch_pages,
 									   .workers = request->workers,
 									   .in_order = order_by != NIL};
@@ -222,6 +236,9 @@ prepare(Load *load, int64 run_id)
 	load->store = haul_store_create(load->target, load->shaping, formats, lobs,
 									create_writer(load, order_by), &load->position,
 									&load->rejects->handler);
+	load->store->started = load->started;
+	load->store->is_dry = request->dry_run;
+	haul_rejects_attach(load->rejects, load->store);
 }
 
 static void
@@ -229,7 +246,7 @@ check_min_rows(const HaulLoadRequest *request, const HaulLoadResult *result)
 {
 	if (result->rows_loaded < request->min_rows)
 		ereport(
-			ERROR,
+			request->dry_run ? WARNING : ERROR,
 			(errcode(ERRCODE_NO_DATA_FOUND),
 			 errmsg("fewer rows were loaded (" INT64_FORMAT
 					") than min_rows (" INT64_FORMAT ") demands",
@@ -273,70 +290,152 @@ warn_of_pending(const HaulLoadResult *result, const char *name)
 					 quote_literal_cstr(name))));
 }
 
-HaulLoadResult
-haul_load_run(const HaulLoadRequest *request)
+/* A dry run has no limit, and must not fail, or its rejects would go with it. */
+static void
+warn_of_failure(const HaulLoadRequest *request, const HaulLoadResult *result)
 {
-	Load load = {.request = request};
+	if (request->max_rejects >= 0 && result->rows_rejected > request->max_rejects)
+		ereport(WARNING,
+				(errmsg("the load would fail, since more records are bad (" INT64_FORMAT
+						") than max_rejects (" INT64_FORMAT ") allows",
+						result->rows_rejected, request->max_rejects),
+				 errhint("They are in haul.rejects, with run_id " INT64_FORMAT ".",
+						 result->run_id)));
+}
+
+/* Returns the writer that got the rows in the end. */
+static HaulWriter *
+finish_writing(Load *load)
+{
+	HaulWriter *writer = load->store->writer;
+
+	if (load->stage != NULL && !only_stages(load))
+		writer = store_staged(load);
+	writer->finish(writer);
+	return writer;
+}
+
+static void
+count_rows(const Load *load, const HaulWriter *writer, HaulLoadResult *result)
+{
+	result->rows_read = load->store->records_read;
+	result->rows_rejected = load->rejects->count;
+	result->rows_filtered =
+		load->store->blank_lines + load->store->filtered + writer->rows_filtered;
+	result->rows_loaded =
+		only_stages(load) ?
+			result->rows_read - result->rows_rejected - result->rows_filtered :
+			writer->rows_loaded;
+	result->changes = writer->changes;
+	result->writer = only_stages(load) ? "bulk" : writer->name;
+
+	if (!haul_mode_is_keyed(load->request->mode))
+		add_note(result, load->target->sql_reason);
+	add_note(result, load->store->slow_reason);
+	add_note(result, writer->note);
+}
+
+/* All that a dry run rolls back. */
+static void
+load_rows(void *arg)
+{
+	Load *load = arg;
+	const HaulLoadRequest *request = load->request;
 	ErrorContextCallback callback = {error_context_stack, haul_position_describe,
-									 &load.position};
-	HaulLoadResult result = {0};
+									 &load->position};
 	HaulWriter *writer;
 	int missing_helpers;
-
-	PreventCommandIfReadOnly("haul.load()");
-	PreventCommandIfParallelMode("haul.load()");
-	haul_target_check(request->target, request->mode, request->index_mode);
 
 	/* Two loads that both went on from a shared lock to an exclusive one would
 	 * deadlock. */
 	if (takes_table_late(request))
-		haul_target_lock(request->target, ShareUpdateExclusiveLock);
+		haul_target_lock(request->target, request->dry_run ? RowExclusiveLock :
+															 ShareUpdateExclusiveLock);
 	else
-		take_table(&load);
-
-	result.run_id = request->run_id != 0 ? request->run_id : haul_catalog_next_run_id();
-	prepare(&load, result.run_id);
+		take_table(load);
+	prepare(load);
 
 	error_context_stack = &callback;
-	haul_intake_run(&(HaulIntake){load.description, load.pipeline, load.store,
-								  load.started, load.rejects, &load.position,
-								  &load.progress});
-	result.workers = 1 + haul_pipeline_finish(load.pipeline, &missing_helpers);
-	writer = load.stage != NULL ? store_staged(&load) : load.store->writer;
-	writer->finish(writer);
+	haul_intake_run(&(HaulIntake){load->description, load->pipeline, load->store,
+								  load->rejects, &load->position, &load->progress});
+	load->result.workers = 1 + haul_pipeline_finish(load->pipeline, &missing_helpers);
+	writer = finish_writing(load);
 	error_context_stack = callback.previous;
 
-	haul_rejects_end(load.rejects);
-	if (request->identity == HAUL_IDENTITY_KEEP)
-		haul_identity_advance(load.target->rel);
-	haul_target_close(load.target);
-	haul_progress_end();
-	CommandCounterIncrement();
-
-	result.rows_read = load.store->records_read;
-	result.rows_loaded = writer->rows_loaded;
-	result.rows_rejected = load.rejects->count;
-	result.rows_filtered =
-		load.store->blank_lines + load.store->filtered + writer->rows_filtered;
-	result.changes = writer->changes;
-	result.writer = writer->name;
-	check_min_rows(request, &result);
-
-	result.indexes_pending = list_length(haul_pending_list_for(request->target));
-	if (result.indexes_pending > 0 && haul_mode_leaves_pending(request->index_mode))
-		warn_of_pending(&result, load.target->name);
-	if (load.left_unlogged)
-		warn_of_unlogged(&result, load.target->name);
-	if (!haul_mode_is_keyed(request->mode))
-		add_note(&result, load.target->sql_reason);
-	add_note(&result, load.store->slow_reason);
-	add_note(&result, writer->note);
+	haul_rejects_close(load->rejects);
+	count_rows(load, writer, &load->result);
 	if (missing_helpers > 0)
-		add_note(&result,
+		add_note(&load->result,
 				 psprintf("max_worker_processes left no slot for %d of the helpers",
 						  missing_helpers));
+	check_min_rows(request, &load->result);
 
-	if (request->sources->items[0].kind == HAUL_SOURCE_STDIN)
-		haul_client_end(result.rows_loaded);
-	return result;
+	if (request->identity == HAUL_IDENTITY_KEEP && !request->dry_run)
+		haul_identity_advance(load->target->rel);
+	haul_target_close(load->target);
+	haul_progress_end();
+}
+
+/* It is staged, so that the bulk writer need store nothing and a replace empty nothing.
+ */
+static HaulLoadRequest
+as_dry_run(HaulLoadRequest request)
+{
+	request.staging = !haul_mode_is_keyed(request.mode);
+	request.index_mode = HAUL_INDEX_BATCH;
+	request.unlogged = false;
+	return request;
+}
+
+char *
+haul_load_path(const char *path, int64 run_id)
+{
+	return path == NULL ? NULL :
+						  TextDatumGetCString(DirectFunctionCall3Coll(
+							  replace_text, C_COLLATION_OID, CStringGetTextDatum(path),
+							  CStringGetTextDatum(HAUL_RUN_ID_MARK),
+							  CStringGetTextDatum(psprintf(INT64_FORMAT, run_id))));
+}
+
+HaulLoadResult
+haul_load_run(const HaulLoadRequest *asked)
+{
+	HaulLoadRequest request = asked->dry_run ? as_dry_run(*asked) : *asked;
+	Load load = {.request = &request};
+	HaulLoadResult *result = &load.result;
+
+	PreventCommandIfReadOnly("haul.load()");
+	PreventCommandIfParallelMode("haul.load()");
+	haul_target_check(request.target, request.mode, asked->index_mode);
+	if (request.load_id != NULL)
+		haul_load_id_check(request.target, request.load_id);
+
+	result->run_id = request.run_id != 0 ? request.run_id : haul_catalog_next_run_id();
+	load.rejects = haul_rejects_begin(&request, result->run_id);
+	if (request.dry_run)
+	{
+		haul_guard_undo(load_rows, &load);
+		warn_of_failure(&request, result);
+		add_note(result, "this was a dry run, which stored nothing");
+	}
+	else
+	{
+		load_rows(&load);
+		if (request.load_id != NULL)
+			haul_load_id_record(request.target, request.load_id, result->run_id);
+		if (result->rows_rejected > 0)
+			haul_reject_run_record(&request, load.rejects);
+	}
+	haul_rejects_end(load.rejects);
+	CommandCounterIncrement();
+
+	result->indexes_pending = list_length(haul_pending_list_for(request.target));
+	if (result->indexes_pending > 0 && haul_mode_leaves_pending(request.index_mode))
+		warn_of_pending(result, load.target->name);
+	if (load.left_unlogged)
+		warn_of_unlogged(result, load.target->name);
+
+	if (request.sources->items[0].kind == HAUL_SOURCE_STDIN)
+		haul_client_end(result->rows_loaded);
+	return *result;
 }

@@ -62,6 +62,11 @@ typedef struct HaulLoadResult
 	List *notes; /* C strings */
 } HaulLoadResult;
 
-extern HaulLoadResult haul_load_run(const HaulLoadRequest *request);
+extern HaulLoadResult haul_load_run(const HaulLoadRequest *asked);
+
+#define HAUL_RUN_ID_MARK "{run_id}"
+
+/* The path, which may be NULL, with the number in place of each such mark. */
+extern char *haul_load_path(const char *path, int64 run_id);
 
 #endif /* HAUL_LOAD_H */

@@ -13,7 +13,6 @@
 #include "storage/fd.h"
 #include "utils/memutils.h"
 
-#include "common/catalog.h"
 #include "common/guard.h"
 #include "format/frame.h"
 #include "io/rights.h"
@@ -59,12 +58,14 @@ refuse_if_source(const HaulRejects *rejects)
 static void
 open_next_file(HaulRejects *rejects)
 {
+	MemoryContext old_context = MemoryContextSwitchTo(GetMemoryChunkContext(rejects));
 	mode_t old_mask;
 
-	rejects->current_path = MemoryContextStrdup(
-		GetMemoryChunkContext(rejects),
-		++rejects->nfiles == 1 ? rejects->path :
-								 psprintf("%s.%d", rejects->path, rejects->nfiles));
+	rejects->current_path =
+		rejects->paths == NIL ?
+			pstrdup(rejects->path) :
+			psprintf("%s.%d", rejects->path, list_length(rejects->paths) + 1);
+	rejects->paths = lappend(rejects->paths, rejects->current_path);
 	refuse_if_source(rejects);
 
 	/* Readable by others, as the files that COPY writes are. */
@@ -84,13 +85,8 @@ open_next_file(HaulRejects *rejects)
 		report_file_error(rejects, "create");
 	rejects->file_started = false;
 	if (rejects->dialect->is_recoded)
-	{
-		MemoryContext old_context =
-			MemoryContextSwitchTo(GetMemoryChunkContext(rejects));
-
 		rejects->recoding = haul_iconv_open(&rejects->dialect->file_encoding, false);
-		MemoryContextSwitchTo(old_context);
-	}
+	MemoryContextSwitchTo(old_context);
 }
 
 static void
@@ -147,25 +143,33 @@ same_header(const StringInfoData *a, const StringInfoData *b)
 		   memcmp(a->data, b->data, len_without_line_end(a)) == 0;
 }
 
-static char
-line_end(const HaulRejects *rejects)
+char
+haul_rejects_line_end(const HaulRejects *rejects)
 {
 	return rejects->dialect->encoding.is_ebcdic ? HAUL_EBCDIC_NEW_LINE : '\n';
 }
 
-static void
-start_file(HaulRejects *rejects, StringInfo header)
+StringInfoData
+haul_rejects_top(const HaulRejects *rejects, int source)
 {
+	StringInfo header = rejects->origins[source].header;
 	StringInfoData top;
 
 	initStringInfo(&top);
 	for (int i = 0; i < rejects->skip; i++)
-		appendStringInfoChar(&top, line_end(rejects));
-	write_bytes(rejects, top.data, top.len);
+		appendStringInfoChar(&top, haul_rejects_line_end(rejects));
 	if (header != NULL)
-		write_bytes(rejects, header->data, header->len);
+		appendBinaryStringInfo(&top, header->data, header->len);
+	return top;
+}
 
-	rejects->file_header = header;
+static void
+start_file(HaulRejects *rejects, int source)
+{
+	StringInfoData top = haul_rejects_top(rejects, source);
+
+	write_bytes(rejects, top.data, top.len);
+	rejects->file_header = rejects->origins[source].header;
 	rejects->file_started = true;
 }
 
@@ -173,7 +177,7 @@ static void
 write_record(HaulRejects *rejects, const HaulPosition *position,
 			 const HaulRecord *record)
 {
-	StringInfo header = rejects->headers[position->source];
+	StringInfo header = rejects->origins[position->source].header;
 
 	if (rejects->file_started && !same_header(header, rejects->file_header))
 	{
@@ -184,13 +188,13 @@ write_record(HaulRejects *rejects, const HaulPosition *position,
 						rejects->current_path)));
 	}
 	if (!rejects->file_started)
-		start_file(rejects, header);
+		start_file(rejects, position->source);
 
 	if (haul_position_seems_spare(position, record))
 		write_bytes(rejects, "\n", 1);
 	write_bytes(rejects, record->data, record->len);
 	if (haul_dialect_has_lines(rejects->dialect) && record->len == record->text_len)
-		write_bytes(rejects, &(char){line_end(rejects)}, 1);
+		write_bytes(rejects, &(char){haul_rejects_line_end(rejects)}, 1);
 
 	/* The next record overwrites it, so the file is whole however the load ends. */
 	if (rejects->dialect->framing == HAUL_FRAMING_COPY)
@@ -207,6 +211,7 @@ reject(HaulRejectHandler *handler, HaulPosition *position, ErrorData *error)
 	HaulRejects *rejects = (HaulRejects *) handler;
 	HaulRecord record = haul_position_record(position);
 	MemoryContext old_context = MemoryContextSwitchTo(GetMemoryChunkContext(error));
+	HaulRejectEntry entry;
 
 	/* A stray quote or a bad length may have swallowed any number of good records. */
 	if (record.fault_spans_lines)
@@ -226,70 +231,99 @@ reject(HaulRejectHandler *handler, HaulPosition *position, ErrorData *error)
 	}
 
 	haul_objects_discard(position->objects, position->source, position->line);
-	haul_catalog_add_reject(&(HaulRejectEntry){
-		.run_id = rejects->run_id,
-		.number = ++rejects->count,
-		.target = rejects->target,
-		.file = rejects->sources->items[position->source].label,
-		.line = position->line,
-		.column = position->column != NULL ? position->column : error->column_name,
-		.error = error,
-		.record = record.data,
-		.record_len = record.len});
+	rejects->origins[position->source].has_rejects = true;
+	rejects->origins[position->source].seems_spare |=
+		haul_position_seems_spare(position, &record);
+	entry = (HaulRejectEntry){.run_id = rejects->run_id,
+							  .number = ++rejects->count,
+							  .target = rejects->store->target->name,
+							  .file = rejects->sources->items[position->source].label,
+							  .line = position->line,
+							  .column = position->column != NULL ? position->column :
+																   error->column_name,
+							  .error = error,
+							  .record = record.data,
+							  .record_len = record.len};
+	haul_reject_log_add(rejects->log, &entry);
+	if (rejects->exceptions != NULL)
+		haul_exceptions_add(rejects->exceptions, &entry);
 
 	MemoryContextSwitchTo(old_context);
 	haul_guard_forget(error);
 }
 
 HaulRejects *
-haul_rejects_begin(int64 run_id, const char *target, int64 limit, const char *path,
-				   const HaulSources *sources, const HaulReaderConfig *reading)
+haul_rejects_begin(const HaulLoadRequest *request, int64 run_id)
 {
 	HaulRejects *rejects = palloc(sizeof(HaulRejects));
+	int64 limit = request->dry_run ? -1 : request->max_rejects;
 
-	*rejects = (HaulRejects){.handler = {reject, limit != 0},
-							 .run_id = run_id,
-							 .target = target,
-							 .limit = limit,
-							 .sources = sources,
-							 .path = path,
-							 .dialect = &reading->dialect,
-							 .skip = reading->skip};
-	if (path != NULL)
+	*rejects = (HaulRejects){
+		.handler = {reject, limit != 0},
+		.run_id = run_id,
+		.limit = limit,
+		.sources = request->sources,
+		.origins = palloc0(sizeof(HaulRejectOrigin) * request->sources->count),
+		.path = haul_load_path(request->reject_file, run_id)};
+	if (limit != 0)
+		rejects->log = haul_reject_log_begin();
+	if (request->exception_table != NULL)
+		rejects->exceptions = haul_exceptions_begin(request->exception_table,
+													request->target, request->load_id);
+	return rejects;
+}
+
+void
+haul_rejects_open(HaulRejects *rejects, const HaulReaderConfig *reading)
+{
+	rejects->dialect = &reading->dialect;
+	rejects->skip = reading->skip;
+	if (rejects->path != NULL)
 	{
-		haul_rights_check_write(path);
-		rejects->headers = palloc0(sizeof(StringInfo) * sources->count);
+		haul_rights_check_write(rejects->path);
 		open_next_file(rejects);
 	}
-	return rejects;
+}
+
+void
+haul_rejects_attach(HaulRejects *rejects, const HaulStore *store)
+{
+	rejects->store = store;
+	if (rejects->exceptions != NULL)
+		haul_exceptions_attach(rejects->exceptions, store);
 }
 
 void
 haul_rejects_note_header(HaulRejects *rejects, int source, const HaulText *header)
 {
-	MemoryContext old_context;
+	MemoryContext old_context = MemoryContextSwitchTo(GetMemoryChunkContext(rejects));
 
-	if (rejects->path == NULL)
-		return;
-
-	old_context = MemoryContextSwitchTo(GetMemoryChunkContext(rejects));
-	rejects->headers[source] = makeStringInfo();
-	appendBinaryStringInfo(rejects->headers[source], header->data, header->len);
+	rejects->origins[source].header = makeStringInfo();
+	appendBinaryStringInfo(rejects->origins[source].header, header->data, header->len);
 	MemoryContextSwitchTo(old_context);
 }
 
 void
-haul_rejects_end(HaulRejects *rejects)
+haul_rejects_close(HaulRejects *rejects)
 {
 	if (rejects->path == NULL)
 		return;
 
 	/* An empty file would not be valid in this format. */
 	if (rejects->dialect->framing == HAUL_FRAMING_COPY && !rejects->file_started &&
-		rejects->headers[0] != NULL)
+		rejects->origins[0].header != NULL)
 	{
-		start_file(rejects, rejects->headers[0]);
+		start_file(rejects, 0);
 		write_bytes(rejects, HAUL_COPY_TRAILER, HAUL_COPY_TRAILER_LEN);
 	}
 	close_file(rejects);
+}
+
+void
+haul_rejects_end(HaulRejects *rejects)
+{
+	if (rejects->log != NULL)
+		haul_reject_log_end(rejects->log);
+	if (rejects->exceptions != NULL)
+		haul_exceptions_end(rejects->exceptions);
 }

@@ -23,17 +23,17 @@
 #define MAX_BATCH_PAGES 4096
 
 /* The first of each is the default. */
-static const char *const modes[] = {[HAUL_LOAD_APPEND] = "append",
-									[HAUL_LOAD_REPLACE] = "replace",
-									[HAUL_LOAD_UPSERT] = "upsert",
-									[HAUL_LOAD_UPDATE] = "update",
-									[HAUL_LOAD_DELETE] = "delete",
-									[HAUL_LOAD_CHANGES] = "changes",
-									NULL};
-static const char *const identities[] = {[HAUL_IDENTITY_STORE] = "store",
-										 [HAUL_IDENTITY_KEEP] = "keep",
-										 [HAUL_IDENTITY_GENERATE] = "generate",
-										 NULL};
+const char *const haul_request_modes[] = {[HAUL_LOAD_APPEND] = "append",
+										  [HAUL_LOAD_REPLACE] = "replace",
+										  [HAUL_LOAD_UPSERT] = "upsert",
+										  [HAUL_LOAD_UPDATE] = "update",
+										  [HAUL_LOAD_DELETE] = "delete",
+										  [HAUL_LOAD_CHANGES] = "changes",
+										  NULL};
+const char *const haul_request_identities[] = {[HAUL_IDENTITY_STORE] = "store",
+											   [HAUL_IDENTITY_KEEP] = "keep",
+											   [HAUL_IDENTITY_GENERATE] = "generate",
+											   NULL};
 static const char *const log_modes[] = {"full", "none", NULL};
 static const char *const index_modes[] = {[HAUL_INDEX_BATCH] = "batch",
 										  [HAUL_INDEX_UPDATE] = "update",
@@ -71,8 +71,8 @@ read_shaping(FunctionCallInfo fcinfo, HaulLoadRequest *request)
 {
 	request->map = PG_ARGISNULL(HAUL_ARG_MAP) ? NULL : PG_GETARG_JSONB_P(HAUL_ARG_MAP);
 	request->filter = haul_argument_string(fcinfo, HAUL_ARG_FILTER);
-	request->identity =
-		haul_argument_choice(fcinfo, HAUL_ARG_IDENTITY, "identity", identities);
+	request->identity = haul_argument_choice(fcinfo, HAUL_ARG_IDENTITY, "identity",
+											 haul_request_identities);
 
 	request->op = haul_argument_string(fcinfo, HAUL_ARG_OP);
 	if (request->mode == HAUL_LOAD_CHANGES && request->op == NULL)
@@ -94,6 +94,17 @@ read_shaping(FunctionCallInfo fcinfo, HaulLoadRequest *request)
 		haul_argument_refuse("\"key\" cannot be empty or hold a null");
 }
 
+int64
+haul_request_max_rejects(FunctionCallInfo fcinfo, int number)
+{
+	int64 limit = PG_ARGISNULL(number) ? 0 : PG_GETARG_INT64(number);
+
+	if (limit < -1)
+		haul_argument_refuse(
+			"\"max_rejects\" must be a number of records, or -1 for no limit");
+	return limit;
+}
+
 static HaulLoadRequest
 read_request(FunctionCallInfo fcinfo)
 {
@@ -103,7 +114,8 @@ read_request(FunctionCallInfo fcinfo)
 	request.options =
 		PG_ARGISNULL(HAUL_ARG_OPTIONS) ? NULL : PG_GETARG_JSONB_P(HAUL_ARG_OPTIONS);
 
-	request.mode = haul_argument_choice(fcinfo, HAUL_ARG_MODE, "mode", modes);
+	request.mode =
+		haul_argument_choice(fcinfo, HAUL_ARG_MODE, "mode", haul_request_modes);
 	request.unlogged =
 		haul_argument_choice(fcinfo, HAUL_ARG_LOG_MODE, "log_mode", log_modes) == 1;
 	if (request.unlogged && request.mode != HAUL_LOAD_REPLACE)
@@ -121,11 +133,7 @@ read_request(FunctionCallInfo fcinfo)
 		haul_argument_count(fcinfo, HAUL_ARG_BATCH_PAGES, "batch_pages",
 							HAUL_DEFAULT_BATCH_PAGES, MAX_BATCH_PAGES);
 
-	request.max_rejects =
-		PG_ARGISNULL(HAUL_ARG_MAX_REJECTS) ? 0 : PG_GETARG_INT64(HAUL_ARG_MAX_REJECTS);
-	if (request.max_rejects < -1)
-		haul_argument_refuse(
-			"\"max_rejects\" must be a number of records, or -1 for no limit");
+	request.max_rejects = haul_request_max_rejects(fcinfo, HAUL_ARG_MAX_REJECTS);
 	request.min_rows = PG_ARGISNULL(HAUL_ARG_MIN_ROWS) ?
 						   request.mode == HAUL_LOAD_REPLACE :
 						   PG_GETARG_INT64(HAUL_ARG_MIN_ROWS);
@@ -216,14 +224,27 @@ drive(void *argument)
 		haul_run_add_note(lfirst(cell));
 }
 
+HaulLoadResult
+haul_request_run(FunctionCallInfo fcinfo, const char *kind, HaulLoadRequest request,
+				 HaulLoadDriver driver)
+{
+	Call call = {fcinfo, driver, request};
+
+	haul_catalog_require_relation(request.target);
+	haul_run_do(&(HaulRunHeading){haul_names_choose("kind", kind, haul_run_kind_names),
+								  haul_catalog_relation_name(request.target)},
+				drive, &call);
+	return call.result;
+}
+
 Datum
-haul_request_serve(FunctionCallInfo fcinfo, const char *name, int narguments,
-				   HaulLoadDriver driver)
+haul_request_answer(FunctionCallInfo fcinfo, const char *name, int narguments,
+					HaulLoadWork work, void *arg)
 {
 	MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "pg_haul load",
 												 ALLOCSET_DEFAULT_SIZES);
 	MemoryContext old_context = MemoryContextSwitchTo(memory);
-	Call call = {fcinfo, driver};
+	HaulLoadResult result;
 	instr_time start;
 	instr_time elapsed;
 
@@ -231,17 +252,36 @@ haul_request_serve(FunctionCallInfo fcinfo, const char *name, int narguments,
 	InitMaterializedSRF(fcinfo, 0);
 	if (PG_NARGS() != narguments)
 		haul_catalog_report_altered(name);
-	call.request = read_request(fcinfo);
-	haul_catalog_require_relation(call.request.target);
-	haul_run_do(&(HaulRunHeading){haul_names_choose("kind", name, haul_run_kind_names),
-								  haul_catalog_relation_name(call.request.target)},
-				drive, &call);
+	result = work(fcinfo, arg);
 
 	INSTR_TIME_SET_CURRENT(elapsed);
 	INSTR_TIME_SUBTRACT(elapsed, start);
-	return_result(fcinfo, &call.result, elapsed);
+	return_result(fcinfo, &result, elapsed);
 
 	MemoryContextSwitchTo(old_context);
 	MemoryContextDelete(memory);
 	return (Datum) 0;
+}
+
+typedef struct Service
+{
+	const char *name;
+	HaulLoadDriver driver;
+} Service;
+
+static HaulLoadResult
+serve(FunctionCallInfo fcinfo, void *arg)
+{
+	const Service *service = arg;
+
+	return haul_request_run(fcinfo, service->name, read_request(fcinfo),
+							service->driver);
+}
+
+Datum
+haul_request_serve(FunctionCallInfo fcinfo, const char *name, int narguments,
+				   HaulLoadDriver driver)
+{
+	return haul_request_answer(fcinfo, name, narguments, serve,
+							   &(Service){name, driver});
 }

@@ -37,6 +37,12 @@ typedef enum HaulLoadArgument
 	HAUL_FIRST_OWN_ARGUMENT
 } HaulLoadArgument;
 
+/* The names of each HaulLoadMode and HaulIdentity, and then NULL. */
+extern const char *const haul_request_modes[];
+extern const char *const haul_request_identities[];
+
+extern int64 haul_request_max_rejects(FunctionCallInfo fcinfo, int number);
+
 /* Gives the request its input, and runs it. */
 typedef HaulLoadResult (*HaulLoadDriver)(FunctionCallInfo fcinfo,
 										 HaulLoadRequest *request);
@@ -47,5 +53,14 @@ extern void haul_request_check(FunctionCallInfo fcinfo);
 /* The whole of the SQL function of that name, which has so many arguments. */
 extern Datum haul_request_serve(FunctionCallInfo fcinfo, const char *name,
 								int narguments, HaulLoadDriver driver);
+
+/* The two halves of that, for a function that makes its own request. */
+extern HaulLoadResult haul_request_run(FunctionCallInfo fcinfo, const char *kind,
+									   HaulLoadRequest request, HaulLoadDriver driver);
+
+typedef HaulLoadResult (*HaulLoadWork)(FunctionCallInfo fcinfo, void *arg);
+
+extern Datum haul_request_answer(FunctionCallInfo fcinfo, const char *name,
+								 int narguments, HaulLoadWork work, void *arg);
 
 #endif /* HAUL_REQUEST_H */

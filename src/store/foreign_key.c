@@ -30,6 +30,7 @@
 #include "index/key.h"
 #include "store/foreign_key.h"
 #include "store/rules.h"
+#include "value/key_text.h"
 
 #define FIRST_CACHE_SLOTS 256
 #define MAX_CACHE_BYTES ((Size) 16 * 1024 * 1024)
@@ -349,25 +350,19 @@ show_values(const HaulForeignKey *key, const Datum *values)
 {
 	Oid table = RelationGetRelid(key->table);
 	bool may_read = pg_class_aclcheck(table, GetUserId(), ACL_SELECT) == ACLCHECK_OK;
-	char *names = "";
-	char *texts = "";
+	HaulKeyText text = {.is_whole = true};
 
 	for (int i = 0; i < key->ncolumns; i++)
 	{
 		Form_pg_attribute column =
 			TupleDescAttr(RelationGetDescr(key->table), key->columns[i] - 1);
-		Oid output;
-		bool is_varlena;
-
 		if (!may_read && pg_attribute_aclcheck(table, column->attnum, GetUserId(),
 											   ACL_SELECT) != ACLCHECK_OK)
 			return NULL;
-		getTypeOutputInfo(column->atttypid, &output, &is_varlena);
-		names = psprintf("%s%s%s", names, i > 0 ? ", " : "", NameStr(column->attname));
-		texts = psprintf("%s%s%s", texts, i > 0 ? ", " : "",
-						 OidOutputFunctionCall(output, values[i]));
+		haul_key_text_add(&text, NameStr(column->attname), column->atttypid, values[i],
+						  false);
 	}
-	return psprintf(" (%s)=(%s)", names, texts);
+	return psprintf(" %s", haul_key_text(&text));
 }
 
 /* Returns how many are NULL. */

@@ -343,8 +343,7 @@ give_record(HaulMapping *mapping, HaulRecord record)
 {
 	int index = mapping->shaping->record_column - 1;
 
-	mapping->work->tts_values[index] =
-		PointerGetDatum(cstring_to_text_with_len(record.data, record.text_len));
+	mapping->work->tts_values[index] = haul_shaping_record_value(&record);
 	mapping->work->tts_isnull[index] = false;
 }
 

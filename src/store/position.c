@@ -11,12 +11,11 @@
 
 #define SPARE_FIELDS_DETAIL "The lines at the top of the file end in a delimiter."
 
-HaulRecord
-haul_position_record(HaulPosition *position)
+void
+haul_position_split(HaulPosition *position, HaulRecord *record)
 {
 	const HaulDialect *dialect = position->dialect;
 	HaulDialect earlier;
-	HaulRecord record = {0};
 
 	if (position->layouts != NULL &&
 		!haul_dialect_same_separation(position->layouts[position->source].separation,
@@ -29,11 +28,20 @@ haul_position_record(HaulPosition *position)
 
 	for (;; position->records_ahead--)
 	{
-		haul_split_record(dialect, &position->text, position->offset, &record);
+		haul_split_record(dialect, &position->text, position->offset, record);
 		if (position->records_ahead == 0)
-			return record;
-		position->offset += record.len;
+			return;
+		position->offset += record->len;
 	}
+}
+
+HaulRecord
+haul_position_record(HaulPosition *position)
+{
+	HaulRecord record = {0};
+
+	haul_position_split(position, &record);
+	return record;
 }
 
 static void

@@ -61,6 +61,9 @@ haul_position_set_line(HaulPosition *position, int source, int64 line)
 /* The bounds of the record, whose text must be at hand; no fields are kept. */
 extern HaulRecord haul_position_record(HaulPosition *position);
 
+/* The same, with the fields that the record has room for. */
+extern void haul_position_split(HaulPosition *position, HaulRecord *record);
+
 static inline void
 haul_position_enter_field(HaulPosition *position, const char *column, HaulField field)
 {

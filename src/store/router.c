@@ -23,7 +23,7 @@
 #include "common/compat.h"
 #include "store/portable.h"
 #include "store/router.h"
-#include "value/charset.h"
+#include "value/key_text.h"
 
 /* A way leads to a leaf's number, to HAUL_NO_LEAF, or to a node. */
 #define WAY_TO_NODE(number) (-2 - (number))
@@ -431,31 +431,19 @@ haul_router_describe_miss(HaulRouter *router, Relation rel, ExprContext *context
 	HaulRouteNode *node = &router->nodes[NODE_OF_WAY(router->start)];
 	Datum values[PARTITION_MAX_KEYS];
 	bool isnull[PARTITION_MAX_KEYS];
-	StringInfoData keys;
-	StringInfoData shown;
+	HaulKeyText key = {0};
 	int way;
 
 	while ((way = choose_way(node, context)) < HAUL_NO_LEAF)
 		node = &router->nodes[NODE_OF_WAY(way)];
 	evaluate_keys(node, context, values, isnull);
 
-	initStringInfo(&keys);
-	initStringInfo(&shown);
 	for (int i = 0; i < node->nkeys; i++)
 	{
 		Node *expression = (Node *) node->keys[i].expression;
-		const char *comma = i > 0 ? ", " : "";
-		const char *text = "null";
-		Oid output;
-		bool is_varlena;
 
-		getTypeOutputInfo(exprType(expression), &output, &is_varlena);
-		if (!isnull[i])
-			text = OidOutputFunctionCall(output, values[i]);
-		appendStringInfo(&keys, "%s%s", comma,
-						 deparse_expression(expression, names, false, false));
-		appendStringInfo(&shown, "%s%s", comma,
-						 haul_charset_printable(text, (int) strlen(text), NAMEDATALEN));
+		haul_key_text_add(&key, deparse_expression(expression, names, false, false),
+						  exprType(expression), values[i], isnull[i]);
 	}
-	return psprintf("(%s) = (%s)", keys.data, shown.data);
+	return psprintf("(%s) = (%s)", key.names, key.values);
 }

@@ -138,8 +138,8 @@ haul_sequence_peek(Oid relid, int64 *increment)
 {
 	Relation rel = relation_open(relid, AccessShareLock);
 	TableScanDesc scan = table_beginscan(rel, SnapshotAny, 0, NULL);
-	Form_pg_sequence_data state =
-		(Form_pg_sequence_data) GETSTRUCT(heap_getnext(scan, ForwardScanDirection));
+	HeapTuple row = heap_getnext(scan, ForwardScanDirection);
+	Form_pg_sequence_data state = (Form_pg_sequence_data) GETSTRUCT(row);
 	int64 next = state->last_value;
 	Oid owner;
 

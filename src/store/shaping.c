@@ -7,6 +7,8 @@
 #include "utils/builtins.h"
 
 #include "common/compat.h"
+#include "utils/builtins.h"
+
 #include "store/shaping.h"
 #include "value/charset.h"
 
@@ -114,6 +116,12 @@ haul_shaping_require_fields(const HaulShaping *shaping, const HaulLayout *layout
 			 errhint(
 				 "If the input has no header, name its fields in the argument \"columns\".")));
 	}
+}
+
+Datum
+haul_shaping_record_value(const HaulRecord *record)
+{
+	return PointerGetDatum(cstring_to_text_with_len(record->data, record->text_len));
 }
 
 char

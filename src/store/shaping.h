@@ -86,6 +86,9 @@ extern HaulLayout haul_shaping_given_columns(const HaulShaping *shaping,
 extern void haul_shaping_require_fields(const HaulShaping *shaping,
 										const HaulLayout *layout);
 
+/* What "_record" is for it. */
+extern Datum haul_shaping_record_value(const HaulRecord *record);
+
 /* Raises the error for anything but an operation's letter or name. */
 extern char haul_shaping_read_op(Datum text, bool isnull);
 

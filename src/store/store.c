@@ -75,6 +75,8 @@ haul_store_set_layout(HaulStore *store, const HaulLayout *of_input)
 
 	/* First, so that no default is evaluated for a user who may not insert. */
 	given = haul_shaping_given_columns(store->shaping, layout);
+	if (store->started != NULL && store->mapping == NULL)
+		store->started->set_layout(store->started, &given);
 	store->writer->set_layout(store->writer, &given);
 	store->has_needed_fields = false;
 

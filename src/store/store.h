@@ -18,6 +18,7 @@ typedef struct HaulStore
 	HaulPosition *position;
 	HaulRejectHandler *rejects;
 	HaulWriter *writer;
+	HaulWriter *started; /* the writer after a stage, if it is there from the start */
 
 	bool is_dry;				/* must sequences be left as they are? */
 	const HaulLayout **layouts; /* of the work row, for each source that has begun */

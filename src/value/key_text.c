@@ -27,7 +27,8 @@ haul_key_text_add(HaulKeyText *key, const char *name, Oid type, Datum value,
 	getTypeOutputInfo(type, &output, &is_varlena);
 	if (!isnull)
 		text = OidOutputFunctionCall(output, value);
+	if (!key->is_whole)
+		text = haul_charset_printable(text, (int) strlen(text), NAMEDATALEN);
 	key->names = add_item(key->names, name);
-	key->values = add_item(
-		key->values, haul_charset_printable(text, (int) strlen(text), NAMEDATALEN));
+	key->values = add_item(key->values, text);
 }

@@ -8,11 +8,12 @@
 /* It starts as zeros. */
 typedef struct HaulKeyText
 {
+	bool is_whole; /* else a long value is clipped */
 	char *names;
 	char *values;
 } HaulKeyText;
 
-/* The name is shown as it is given.  A long value is clipped. */
+/* The name is shown as it is given.  */
 extern void haul_key_text_add(HaulKeyText *key, const char *name, Oid type, Datum value,
 							  bool isnull);
 

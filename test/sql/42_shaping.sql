@@ -1,0 +1,100 @@
+-- map, filter, _record and identity.
+CREATE SCHEMA shaping;
+SET search_path = shaping, public;
+SET datestyle = ISO;
+\pset format unaligned
+\pset tuples_only on
+
+-- What a load of the bytes into the emptied table comes to, and its rows.
+CREATE FUNCTION run(content bytea, arguments text, t text DEFAULT 't') RETURNS text
+LANGUAGE plpgsql AS $$
+BEGIN
+    EXECUTE 'DELETE FROM ' || t;
+    RETURN outcome(format('SELECT counts(r) FROM haul.load(%L, %L, %s) r', t, put_bytes('in', content), arguments))
+           || coalesce(E'\n' || outcome(format('SELECT string_agg(t::text, '' '' ORDER BY t) FROM %s t', t)), '');
+END $$;
+
+CREATE TABLE t (id int, name varchar(5), total numeric(8,2), day date);
+
+-- A mapped column has a field only if an expression reads it.
+SELECT run(E'1,a\n2,b\n', $$map => '{"total": 1.5, "day": "''2027-01-04''", "name": "upper(name)"}'$$);
+SELECT run(E'id,day,total\n1,x,2\n', $$map => '{"day": null}'$$);
+
+-- Other fields get the type that their use calls for.
+SELECT run(E'Id,Price,Qty,First Name,ymd\n1,2.50,4,ann,20270104\n2,9,10,bo,20270105\n3,10,,cy,\n',
+           $$map => '{"total": "price * qty", "name": "initcap(first_name)", "day": "to_date(ymd, ''YYYYMMDD'')"}',
+             filter => 'price < 9.5 OR qty IS NULL'$$);
+SELECT run(E'1,9,10\n2,10,9\n', $$columns => '{id,low,high}', filter => 'low < high'$$);
+SELECT run(E'1,9,10\n2,10,9\n', $$columns => '{id,low,high}', filter => 'low::int < high::int'$$);
+SELECT run(E'1,n/a\n2,3.5\n', $$columns => '{id,total}', map => '{"total": "nullif(total, ''n/a'')"}'$$);
+SELECT run(E'1,n/a\n2,3.5\n', $$columns => '{id,x}', map => '{"total": "CASE WHEN x <> ''n/a'' THEN x::numeric END"}'$$);
+SELECT run(E'id;amount\n1;2,5\n', $$map => '{"total": "amount * 2"}', options => '{"decimal": ","}'$$);
+
+-- A record that is filtered out need not be readable; NULL filters out.
+SELECT run(E'1,a,1,2027-01-04\n2,b,oops,never\n,c,1,\n', $$filter => 'id <> 2'$$);
+
+-- An expression that fails rejects its record.
+SELECT run(E'1,abc\n0,abc\n2,abcd\n', $$columns => '{id,name}', map => '{"total": "1 / id", "name": "name || ''xy''"}', max_rejects => 2$$);
+TABLE last_rejects;
+
+-- Mistakes.
+SELECT run(E'id,x\n1,2\n', arguments) FROM unnest(ARRAY[
+    $$map => '{"totl": "x"}'$$, $$map => '{"total": "x + y"}'$$, $$map => '["x"]'$$, $$map => '{"total": {}}'$$,
+    $$map => '{"total": "x; DROP TABLE t"}'$$, $$map => '{"total": "x FROM t"}'$$, $$map => '{"total": "(SELECT x)"}'$$,
+    $$map => '{"total": "sum(x)"}'$$, $$map => '{"total": "other.x"}'$$, $$map => '{"day": "id"}'$$,
+    $$map => '{"total": "x + $1"}'$$, $$filter => 'id'$$, $$filter => ''$$, $$identity => 'keep'$$]) arguments;
+
+-- A function of the user's can take the record apart itself.
+CREATE FUNCTION part(record bytea, n int) RETURNS text LANGUAGE plpgsql IMMUTABLE
+AS $$ BEGIN RETURN split_part(convert_from(record, 'UTF8'), '/', n); END $$;
+SELECT run(E'1/a\r\n# a, comment\r\n2/b\r\n',
+           $$map => '{"id": "part(_record, 1)", "name": "part(_record, 2)", "total": 0, "day": null}', columns => '{NULL}',
+             filter => 'get_byte(_record, 0) <> ascii(''#'')'$$);
+SELECT run(E'1,"a"\n# a, comment, too\n', $$columns => '{id,name}', map => '{"total": "length(_record)"}',
+                                           filter => '_record NOT LIKE ''#%'''$$);
+
+-- Other formats, and a layout.
+SELECT run(E'01 25ab\n02100cd\n', $$columns => '{id,cents,name}', map => '{"total": "cents / 100"}', filter => 'id = 1',
+                                   options => '{"format": "fixed", "fields": "2,3,2"}'$$);
+SELECT put_query('VALUES (1, 250::int8), (2, 100)', 'in.bin', 'FORMAT binary');
+SELECT run(pg_read_binary_file('haul/in.bin'), $$columns => '{id,cents}', map => '{"total": "cents / 100.0"}', options => '{"format": "binary"}'$$);
+SELECT run(pg_read_binary_file('haul/in.bin'), $$columns => '{id,cents}', map => '{"total": "cents / 100.0"}',
+           options => '{"format": "binary", "column_options": {"cents": {"type": "bigint"}}}'$$);
+CREATE FOREIGN TABLE described (id int NOT NULL, cents smallint NOT NULL) SERVER haul_files
+    OPTIONS (filename 'unused', format 'hirdb', framing 'sentinel', byte_order 'big');
+SELECT run(hex('00000001 00fa 00000002 0064'),
+           $$layout => 'described', map => '{"total": "cents / 100.0", "name": "length(_record)"}', filter => 'cents > 100'$$);
+
+-- The table's rules apply to what the map gives, with either writer and with staging.
+CREATE DOMAIN positive AS int CHECK (VALUE > 0);
+CREATE TABLE ruled (id serial PRIMARY KEY, n positive NOT NULL, twice int GENERATED ALWAYS AS (2 * n) STORED CHECK (twice < 10));
+CREATE VIEW ruled_view AS SELECT id, n FROM ruled;
+SELECT run(E'id,x\n1,2\n2,1\n3,\n4,9\n5,7\n', $$map => '{"n": "x - 1"}', filter => 'id < 5', max_rejects => 3$$ || more, t)
+FROM (VALUES ('ruled', ''), ('ruled', ', staging => true'), ('ruled', $$, order_by => 'n'$$), ('ruled_view', '')) v (t, more);
+SELECT run(E'id,x\n1,2\n', $$map => '{"twice": "x"}'$$, 'ruled');
+
+-- Helpers give what INSERT ... SELECT does, byte for byte.
+CREATE TABLE raw AS SELECT i AS id, pick(i, 1, 1000) * 0.01 AS price, nullif(pick(i, 2, 9), 0) AS qty,
+                           repeat(md5(i::text), CASE pick(i, 3, 500) WHEN 0 THEN 200 ELSE 1 END) AS note
+                    FROM generate_series(1, 20000) i;
+CREATE TABLE by_insert (n serial, id int, batch text, total numeric(10,1), note text);
+CREATE TABLE by_load (n serial, id int, batch text, total numeric(10,1), note text);
+INSERT INTO by_insert (id, batch, total, note) SELECT id, 'b1', price * qty, note || '!' FROM raw WHERE price > 3;
+CALL use_helpers();
+SELECT counts(r), workers
+FROM haul.load('by_load', put_query('TABLE shaping.raw', options => 'FORMAT csv, HEADER'), workers => 3,
+               map => '{"batch": "''b1''", "total": "price * qty", "note": "note || ''!''"}', filter => 'price > 3') r;
+SELECT contents_differing('by_insert', 'by_load');
+RESET pg_haul.min_parallel_input;
+
+-- Identity.
+CREATE TABLE numbered (id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY, name text UNIQUE);
+SELECT run(E'7,a\n5,b\n', $$identity => 'store'$$, 'numbered'), nextval('numbered_id_seq');
+SELECT run(E'7,a\n5,b\n', $$identity => 'keep'$$, 'numbered'), nextval('numbered_id_seq');
+SELECT run(E'2,a\n', $$identity => 'keep'$$, 'numbered'), nextval('numbered_id_seq');
+SELECT run(E'7,a\nx,b\n', $$identity => 'generate'$$, 'numbered');
+SELECT run(E'name\nz\ny\nz\n', $$mode => 'upsert', key => '{name}'$$, 'numbered');
+SELECT run(E'7,a\n', $$identity => 'generate', mode => 'upsert'$$, 'numbered');
+
+SET client_min_messages = warning;
+DROP SCHEMA shaping CASCADE;
