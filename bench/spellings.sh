@@ -17,7 +17,7 @@ declare -A spelling_options=(
 against_respelling() {
 	local part source copies=()
 
-	delimiter=';' write_rows "ledger_$2" "ledger_$2" 0 $((5000000 * scale / 100))
+	delimiter=';' write_rows "ledger_$2" "ledger_$2" 0 $((3000000 * scale / 100))
 	for part in csv 1 2; do
 		source="'$file.$part'"
 		[[ -z ${4:-} ]] || source="PROGRAM 'tr -d . <$file.$part | tr , .'"

@@ -39,18 +39,30 @@ haul_moment_month_named(const char *word, int len)
 
 	for (int i = 0; len >= 3 && i < MONTHS_PER_YEAR; i++)
 	{
-		if ((word[0] | 0x20) == names[i][0] &&
-			pg_strncasecmp(word, names[i], len) == 0 &&
-			(len == 3 || names[i][len] == '\0' || (len == 4 && names[i][0] == 's')))
+		if ((word[0] | 0x20) == names[i][0] && (word[1] | 0x20) == names[i][1] &&
+			(word[2] | 0x20) == names[i][2] &&
+			(len == 3 || (pg_strncasecmp(word, names[i], len) == 0 &&
+						  (names[i][len] == '\0' || (len == 4 && names[i][0] == 's')))))
 			return i + 1;
 	}
 	return 0;
 }
 
-static inline const char *
+/* For a short constant, this costs less than a call of strchr(). */
+static pg_attribute_always_inline bool
+is_any(char byte, const char *bytes)
+{
+	bool found = false;
+
+	for (size_t i = 0; i < strlen(bytes); i++)
+		found |= byte == bytes[i];
+	return found;
+}
+
+static pg_attribute_always_inline const char *
 skip_any(const char *at, const char *end, const char *bytes)
 {
-	while (at < end && *at != '\0' && strchr(bytes, *at) != NULL)
+	while (at < end && is_any(*at, bytes))
 		at++;
 	return at;
 }
@@ -82,7 +94,7 @@ find_parts(HaulStretch text, Part *parts)
 		Part part = read_number(at, text.end);
 
 		if (part.digits > 0 && part.text.end < text.end && *part.text.end == ':' &&
-			strchr("/.-", previous) == NULL && part.digits <= 2)
+			!is_any(previous, "/.-") && part.digits <= 2)
 			at = skip_any(at, text.end, "0123456789:.+-");
 		else if (part.digits > 0)
 			at = (parts[count++] = part).text.end;
