@@ -76,12 +76,12 @@ SELECT reading(content, $$header 'false', delimiter ';', empty_rows 'keep'$$, 'v
 FROM unnest(ARRAY[E'sep=;\nv;w\n;\n a; b\n', E'a;b;\n']) content;
 
 -- Each file goes by its own top, and its rejects load as it did.
-SELECT put(E'Stock\nname;id\na;1\nb;x\n', 'part-1.csv'), put(E'2|c|2027-01-04|\n3|d|x|\n', 'part-2.csv');
-SELECT counts(r) FROM haul.load('t', 'haul/part-*.csv', 'replace', max_rejects => 2,
+SELECT put(E'Stock\nname;id\na;1\nb;x\n', 'top-1.csv'), put(E'2|c|2027-01-04|\n3|d|x|\n', 'top-2.csv');
+SELECT counts(r) FROM haul.load('t', 'haul/top-*.csv', 'replace', max_rejects => 2,
                                 reject_file => full_path('bad.csv')) r;
 TABLE last_rejects;
-SELECT counts(r) FROM haul.load('t', ARRAY[put(replace(pg_read_file('haul/bad.csv'), 'x', '4'), 'part-1.csv'),
-                                           put(replace(pg_read_file('haul/bad.csv.2'), 'x', ''), 'part-2.csv')]) r;
+SELECT counts(r) FROM haul.load('t', ARRAY[put(replace(pg_read_file('haul/bad.csv'), 'x', '4'), 'top-1.csv'),
+                                           put(replace(pg_read_file('haul/bad.csv.2'), 'x', ''), 'top-2.csv')]) r;
 SELECT rows_of('t');
 
 -- With no table to go by
@@ -134,4 +134,4 @@ SELECT count(*), array_agg(seed) FILTER (WHERE NOT loads_right(seed)) AS wrong F
 DROP FOREIGN TABLE f;
 DROP TABLE t, original, scanned;
 DROP FUNCTION reading, saved, loads_right;
-CALL shell('rm part-?.csv bad.csv*');
+CALL shell('rm top-?.csv bad.csv*');
