@@ -44,7 +44,8 @@ for my $page ('README.md', glob 'docs/*.md')
 
 		if (@blocks && $blocks[0] eq 'output')
 		{
-			is(normalized($errors . $output) =~ s{\Q$data\E}{/data}gr, normalized($blocks[2]), $name);
+			my $printed = join "\n", grep { length } $errors, $output;
+			is(normalized($printed) =~ s{\Q$data\E}{/data}gr, normalized($blocks[2]), $name);
 		}
 		else
 		{

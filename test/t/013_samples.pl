@@ -140,4 +140,12 @@ is( sql($node, q{
 		       pg_typeof(min(wahltag)), pg_typeof(min(gebietsnummer)) FROM election}),
 	'1000|589097264|176|8085.309190|date|text', 'a title, semicolons and decimal commas');
 
+is( sql($node, qq{
+		TRUNCATE election, cofog;
+		SELECT rows_loaded FROM haul.load('election', '$samples/csv/btw2021-results.csv');
+		SELECT rows_loaded FROM haul.load('cofog', '$samples/csv/cofog-multiline.csv');
+		SELECT sum(anzahl), sum(prozent), count(*) - count(prozent), max(wahltag) FROM election;
+		SELECT sum(length(explanatorynote)), count(*) FILTER (WHERE explanatorynote = '') FROM cofog}),
+	"1000\n188\n589097264|8085.309190|193|2021-09-26\n81085|55", 'both load with no options');
+
 done_testing();
