@@ -40,12 +40,6 @@ haul_line_begin(HaulLineReader *reader, const HaulTopSearch *search,
 	haul_decoder_init(&reader->decoder, &reader->dialect, &reader->format);
 }
 
-static inline bool
-is_digit(char byte)
-{
-	return byte >= '0' && byte <= '9';
-}
-
 static bool
 starts_as_number(const HaulField *field)
 {
@@ -53,7 +47,7 @@ starts_as_number(const HaulField *field)
 
 	while (at < field->len - 1 && strchr("+-.($", field->data[at]) != NULL)
 		at++;
-	return is_digit(field->data[at]);
+	return haul_is_digit(field->data[at]);
 }
 
 /* Neither a number nor a date holds these, unless it is split in the wrong place. */
@@ -68,9 +62,9 @@ could_be(const HaulField *field, HaulSpellingKind kind)
 		if (field->data[i] == ';' || field->data[i] == '|' || field->data[i] == '\t')
 			return false;
 		if (is_number && i > 0 && field->data[i - 1] == ',' &&
-			!is_digit(field->data[i]))
+			!haul_is_digit(field->data[i]))
 			return false;
-		has_digit |= is_digit(field->data[i]);
+		has_digit |= haul_is_digit(field->data[i]);
 	}
 	return is_number ? starts_as_number(field) : has_digit;
 }
@@ -152,7 +146,8 @@ haul_line_count_names(HaulLineReader *reader, HaulLine *line, int least)
 		if (bsearch(&naming.form, search->names, search->nnames, sizeof(char *),
 					pg_qsort_strcmp) != NULL)
 			line->known++;
-		else if (strlen(naming.form) >= MIN_MISSPELT_LEN && !is_digit(naming.form[0]))
+		else if (strlen(naming.form) >= MIN_MISSPELT_LEN &&
+				 !haul_is_digit(naming.form[0]))
 			unknown = lappend(unknown, naming.form);
 	}
 

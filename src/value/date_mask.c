@@ -141,7 +141,7 @@ compile_step(Compiler *compiler, const char *at)
 		return at + len;
 	}
 
-	if (*at != 'T' && (haul_moment_is_letter(*at) || haul_moment_is_digit(*at)))
+	if (*at != 'T' && (haul_moment_is_letter(*at) || haul_is_digit(*at)))
 		refuse(compiler, psprintf("No pattern starts at \"%s\".", at));
 	if (*at != ' ' || at[1] != ' ')
 		add_step(compiler, MASK_LITERAL, *at);
@@ -177,7 +177,7 @@ take_number(HaulStretch *text, int least, int most, int *number)
 	const char *limit = Min(at + most, text->end);
 	int value = 0;
 
-	while (at < limit && haul_moment_is_digit(*at))
+	while (at < limit && haul_is_digit(*at))
 		value = value * 10 + (*at++ - '0');
 	*number = value;
 	least -= (int) (at - text->start);
@@ -206,8 +206,7 @@ take_zone(HaulStretch *text, HaulStretch *zone)
 	if (!is_offset && take_word(text) == 0)
 		return false;
 	while (text->start < text->end &&
-		   (haul_moment_is_digit(*text->start) ||
-			strchr("+-:/_", *text->start) != NULL ||
+		   (haul_is_digit(*text->start) || strchr("+-:/_", *text->start) != NULL ||
 			(!is_offset && haul_moment_is_letter(*text->start))))
 		text->start++;
 	zone->end = text->start;

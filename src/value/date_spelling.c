@@ -73,7 +73,7 @@ read_number(const char *at, const char *end)
 {
 	Part part = {{at}};
 
-	for (; at < end && haul_moment_is_digit(*at); at++)
+	for (; at < end && haul_is_digit(*at); at++)
 	{
 		if (++part.digits < 10)
 			part.value = part.value * 10 + (*at - '0');
@@ -274,7 +274,7 @@ is_iso(HaulStretch text)
 	return text.end - text.start >= (int) strlen("YYYY-MM-DD") &&
 		   text.start[4] == '-' && text.start[7] == '-' &&
 		   read_number(text.start, text.end).digits == YEAR_DIGITS &&
-		   haul_moment_is_digit(text.start[5]);
+		   haul_is_digit(text.start[5]);
 }
 
 static inline HaulVerdict
@@ -360,7 +360,7 @@ put_moment(char *out, const HaulMoment *moment, bool wants_time)
 		out = put_stretch(out, '.', moment->fraction);
 	}
 	else if (after.end - after.start > 2 && after.start[0] == ' ' &&
-			 haul_moment_is_digit(after.start[1]) && after.start[2] == ':')
+			 haul_is_digit(after.start[1]) && after.start[2] == ':')
 	{
 		out = put_two_digits(out, ' ', after.start[1] - '0');
 		after.start += 2;

@@ -32,12 +32,6 @@ typedef struct HaulMoment
 } HaulMoment;
 
 static inline bool
-haul_moment_is_digit(char byte)
-{
-	return byte >= '0' && byte <= '9';
-}
-
-static inline bool
 haul_moment_is_letter(char byte)
 {
 	return (byte | 0x20) >= 'a' && (byte | 0x20) <= 'z';

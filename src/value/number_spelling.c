@@ -45,12 +45,6 @@ typedef struct Number
 } Number;
 
 static inline bool
-is_digit(char byte)
-{
-	return byte >= '0' && byte <= '9';
-}
-
-static inline bool
 starts_with(const char *at, const char *end, const char *prefix)
 {
 	size_t len = strlen(prefix);
@@ -172,7 +166,7 @@ copy_digits(const char **at, const char *end, char **out)
 {
 	const char *start = *at;
 
-	while (*at < end && is_digit(**at))
+	while (*at < end && haul_is_digit(**at))
 		*(*out)++ = *(*at)++;
 	return (int) (*at - start);
 }
@@ -192,7 +186,7 @@ read_runs(const HaulSpeller *spelling, const char *at, const char *end, char **o
 				.is_valid = true},
 		.last_run = run};
 	while (at < end && (mark = read_mark(spelling, at, end, &len)) != MARK_NONE &&
-		   at + len < end && is_digit(at[len]))
+		   at + len < end && haul_is_digit(at[len]))
 	{
 		at += len;
 		run = copy_digits(&at, end, out);
@@ -209,7 +203,7 @@ is_exponent(const char *at, const char *end)
 	at += 1 + (at + 1 < end && (at[1] == '+' || at[1] == '-'));
 	if (at == end)
 		return false;
-	while (at < end && is_digit(*at))
+	while (at < end && haul_is_digit(*at))
 		at++;
 	return at == end;
 }

@@ -97,6 +97,12 @@ extern void haul_spelling_init(HaulSpeller *spelling, Oid type,
 							   const HaulValueOptions *options);
 
 static inline bool
+haul_is_digit(char byte)
+{
+	return byte >= '0' && byte <= '9';
+}
+
+static inline bool
 haul_spelling_is_number(HaulSpellingKind kind)
 {
 	return kind >= HAUL_SPELLS_INTEGER && kind <= HAUL_SPELLS_MONEY;

@@ -222,3 +222,17 @@ SELECT add_reader(
           ' OCCURS 3 ', ' OCCURS 67108864 ', ' OCCURS 1 TO 9 DEPENDING ON ID ', ' OF ACCOUNT ',
           ' REDEFINES KIND ', ' SYNC ', ' COMP ', ' COMP-3 ', ' NATIONAL ', ' FILLER ',
           ' SIGN TRAILING SEPARATE ', E'.\n 01 ', E'.\n 07 KIND PIC 9.\n', E'.\n 49 A.\n']);
+
+-- A file as a spreadsheet saves it, with and without options for its spellings.
+
+SELECT add_reader(name, columns, options,
+                  utf8(E'Stock;;;;;;\n;;;;;;\nID; Amount; Day; Stamp; Days; Words;\n' || (
+                      SELECT string_agg(format(E'%s; 1.%s,5; %s.02.2024; %3$s.02.2024 9:05:06.5; '
+                                               '{%3$s.02.2024}; "a;b";\n', id, 100 + id, 13 + id % 15), '')
+                      FROM sample)),
+                  words => ARRAY[';', ',', '|', E'\t', '"', ' ', '.', '-', '(', ':', 'e5', E'\n', E'\n;;\n',
+                                 E'sep=,\n', 'id', 'Sept', ' PM', '+09', '46115', '000', E'\u202f', '{'])
+FROM (VALUES ('id int, amount numeric, day date, stamp timestamptz, days date[], words text')) c (columns),
+     (VALUES ('ordinary', '{}'::jsonb),
+             ('ordinary_masks', '{"decimal": ",", "date_format": "DD.MM.YYYY", "time_zone": "Europe/Berlin",
+                                  "timestamp_format": "DD.MM.YYYY HH24:MI:SS.FF"}')) r (name, options);
