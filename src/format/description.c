@@ -210,6 +210,9 @@ haul_description_create(const HaulRowType *row, const HaulRowType *layout,
 
 	if (dialect->nplaces > stated->nfields)
 		haul_header_add_unloaded(stated, dialect->nplaces - stated->nfields);
+
+	/* Only the options' delimiter is known not to split those columns' characters. */
+	description->reading.search.finds_delimiter &= !dialect->columns_have_encodings;
 	if (description->reading.search.is_needed)
 		tell_of_columns(description);
 	return description;

@@ -22,6 +22,10 @@ SELECT reading(E'sep=:\nid:name\n1:a,b\n');
 SELECT reading(E'"sep=;"\r\na;b,c\r\n', columns => 'v text, w text');
 SELECT reading(E'sep=;\n1,a,\n', $$delimiter ','$$);
 
+-- The second byte of a character is no bar.
+SELECT read_both('id int, v text', $$encoding 'SJIS'$$, hex('32 7c 837c 0a'));
+SELECT read_both($$v text OPTIONS (encoding 'SJIS'), w text$$, $$encoding 'LATIN1'$$, hex('837c 0a'));
+
 -- Titles are passed over only above a header, and never if they are records.
 SELECT reading(E'Stock, "January\n\nName\nPrinted,2027-01-04\nid,name,day\n1,a,2027-01-04\n');
 SELECT reading(E'Stock;;\n;;\nname;id\na;1\n');
@@ -40,6 +44,12 @@ SELECT reading(E'Gro\u0308ße,Order\u00a0No\n1,2\n', columns => 'order_no int, g
 CREATE TABLE t (id int, name text, day date);
 SELECT haul.load('t', put(E'Stock\nID;Naem;Day\n1;a;\n'));
 SELECT reading(E'id,name,day,remarks\n1,a,,x\n');
+
+-- A name that an expression uses need be no column.
+SELECT counts(r) FROM haul.load('t', put(E'Stock\nID;First Name;Last Name\n1;Ada;Okafor\n'),
+                                map => $${"name": "source.first_name || ' ' || source.last_name"}$$) r;
+SELECT rows_of('t');
+TRUNCATE t;
 
 -- Delimiters at the ends of lines, and spaces
 SELECT reading(E'id,name,\n1,a,\n2,,\n');
