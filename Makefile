@@ -26,6 +26,13 @@ PG_CONFIG ?= pg_config
 PGXS := $(shell $(PG_CONFIG) --pgxs)
 include $(PGXS)
 
+# With libdeflate, writing gzip takes less than half the time.
+LIBDEFLATE ?= $(shell $(CC) $(CPPFLAGS) -E -include libdeflate.h -x c /dev/null >/dev/null 2>&1 && echo yes)
+ifeq ($(LIBDEFLATE),yes)
+override CPPFLAGS += -DUSE_LIBDEFLATE
+SHLIB_LINK += -ldeflate
+endif
+
 PG_PROVE_FLAGS += -I test/lib
 
 $(OBJS): $(wildcard src/*/*.h)

@@ -62,7 +62,7 @@ need_headers() {
 need_server() {
 	local major
 
-	need_packages gcc libc6-dev make zlib1g-dev libicu-dev
+	need_packages gcc libc6-dev make zlib1g-dev libdeflate-dev libicu-dev
 	[[ -z ${PG_CONFIG:-} ]] || return 0
 
 	compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || need_packages postgresql

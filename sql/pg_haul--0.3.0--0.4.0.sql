@@ -47,7 +47,11 @@ BEGIN
          'load a file, a glob, a named pipe, stdin or a program''s output into a table'),
         ('load', 'source text[]', 'haul_load_array',
          'program text DEFAULT NULL, layout regclass DEFAULT NULL',
-         'load several files, globs or named pipes into a table')
+         'load several files, globs or named pipes into a table'),
+        ('transfer', 'query text', 'haul_transfer',
+         'server text DEFAULT NULL, output_file text DEFAULT NULL,
+          keep_output boolean DEFAULT false, if_exists text DEFAULT ''error''',
+         'load the rows of a query, run here or on another server, into a table')
         ) AS v (name, input, symbol, own, purpose)
     LOOP
         EXECUTE pg_catalog.format(
@@ -149,3 +153,49 @@ CREATE FUNCTION haul.reload_rejects(
 RETURNS SETOF haul.load_result AS 'MODULE_PATHNAME', 'haul_reload_rejects' LANGUAGE C ROWS 1;
 
 COMMENT ON FUNCTION haul.reload_rejects IS 'load the corrected rejects of a run, as that run would have';
+
+-- Extracting
+
+CREATE TYPE haul.extract_result AS (
+    run_id  bigint,
+    path    text,
+    rows    bigint,
+    bytes   bigint,
+    workers integer,
+    note    text,
+    elapsed interval
+);
+
+CREATE FUNCTION haul.extract(
+    source        text,
+    destination   text DEFAULT NULL,
+    workers       integer DEFAULT NULL,
+    driving_table regclass DEFAULT NULL,
+    parts         integer DEFAULT NULL,
+    by_partition  boolean DEFAULT false,
+    max_file_size anycompatible DEFAULT NULL::text,
+    if_exists     text DEFAULT 'error',
+    program       text DEFAULT NULL,
+    options       jsonb DEFAULT NULL,
+    durable       boolean DEFAULT NULL)
+RETURNS SETOF haul.extract_result AS 'MODULE_PATHNAME', 'haul_extract' LANGUAGE C ROWS 1;
+COMMENT ON FUNCTION haul.extract(text, text, integer, regclass, integer, boolean,
+                                 anycompatible, text, text, jsonb, boolean)
+IS 'write a table or a query to files, a named pipe, stdout or a program';
+
+CREATE FUNCTION haul.extract(
+    source        text,
+    destination   text[],
+    workers       integer DEFAULT NULL,
+    driving_table regclass DEFAULT NULL,
+    parts         integer DEFAULT NULL,
+    by_partition  boolean DEFAULT false,
+    max_file_size anycompatible DEFAULT NULL::text,
+    if_exists     text DEFAULT 'error',
+    program       text DEFAULT NULL,
+    options       jsonb DEFAULT NULL,
+    durable       boolean DEFAULT NULL)
+RETURNS SETOF haul.extract_result AS 'MODULE_PATHNAME', 'haul_extract_array' LANGUAGE C ROWS 1;
+COMMENT ON FUNCTION haul.extract(text, text[], integer, regclass, integer, boolean,
+                                 anycompatible, text, text, jsonb, boolean)
+IS 'share out a table or a query among several files or named pipes';

@@ -7,8 +7,10 @@
 #include <unistd.h>
 
 #include "catalog/pg_type.h"
+#include "lib/stringinfo.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 
 #include "common/arguments.h"
 #include "common/names.h"
@@ -47,6 +49,30 @@ haul_argument_count(FunctionCallInfo fcinfo, int number, const char *name, int u
 	if (value < 1 || value > max)
 		haul_argument_refuse(psprintf("\"%s\" must be between 1 and %d", name, max));
 	return value;
+}
+
+char *
+haul_argument_any(FunctionCallInfo fcinfo, int number)
+{
+	Oid output;
+	bool is_varlena;
+
+	getTypeOutputInfo(get_fn_expr_argtype(fcinfo->flinfo, number), &output,
+					  &is_varlena);
+	return OidOutputFunctionCall(output, PG_GETARG_DATUM(number));
+}
+
+char *
+haul_argument_join_notes(List *notes)
+{
+	StringInfoData joined;
+	ListCell *cell;
+
+	initStringInfo(&joined);
+	foreach(cell, notes)
+		appendStringInfo(&joined, "%s%s", joined.len > 0 ? "; " : "",
+						 (char *) lfirst(cell));
+	return joined.data;
 }
 
 List *

@@ -16,6 +16,9 @@ extern Oid haul_argument_target(FunctionCallInfo fcinfo, int number);
 /* NULL for a null. */
 extern char *haul_argument_string(FunctionCallInfo fcinfo, int number);
 
+/* The text of an argument that may be of any type, and is not null. */
+extern char *haul_argument_any(FunctionCallInfo fcinfo, int number);
+
 /* A list of C strings, with NULL for each null element. */
 extern List *haul_argument_strings(FunctionCallInfo fcinfo, int number);
 extern List *haul_argument_list_strings(Datum array);
@@ -27,6 +30,9 @@ extern int haul_argument_choice(FunctionCallInfo fcinfo, int number, const char 
 
 extern int haul_argument_count(FunctionCallInfo fcinfo, int number, const char *name,
 							   int usual, int max);
+
+/* C strings, for the column "note" of a result. */
+extern char *haul_argument_join_notes(List *notes);
 
 #define HAUL_MAX_WORKERS 32
 

@@ -467,4 +467,15 @@ haul_compat_allow_subtransactions(PlannedStmt *statement)
 #endif
 }
 
+/* Runs a query to its end.  18 dropped execute_once. */
+static inline void
+haul_compat_run_executor(QueryDesc *query)
+{
+#if PG_VERSION_NUM >= 180000
+	ExecutorRun(query, ForwardScanDirection, 0);
+#else
+	ExecutorRun(query, ForwardScanDirection, 0, true);
+#endif
+}
+
 #endif /* HAUL_COMPAT_H */

@@ -75,8 +75,8 @@ static const OptionInfo option_table[] = {
 	{"escape", OPTION_STRING, CSV, FIELD(escape)},
 	{"header", OPTION_HEADER, ANY, FIELD(header),
 	 CHOICES("auto", "match", "true", "false")},
-	{"skip", OPTION_COUNT, DELIMITED | FIXED, FIELD(skip)},
-	{"empty_rows", OPTION_CHOICE, ANY, FIELD(empty_rows),
+	{"skip", OPTION_COUNT, DELIMITED | FIXED | READING_ONLY, FIELD(skip)},
+	{"empty_rows", OPTION_CHOICE, ANY | READING_ONLY, FIELD(empty_rows),
 	 CHOICES("auto", "skip", "keep", "skip_blank")},
 	{"compression", OPTION_CHOICE, ANY, FIELD(compression),
 	 CHOICES("auto", "gzip", "none")},
@@ -84,17 +84,17 @@ static const OptionInfo option_table[] = {
 	{"manifest", OPTION_BOOLEAN, ANY, FIELD(manifest)},
 	{"compression_level", OPTION_COUNT, ANY | WRITING_ONLY, FIELD(compression_level)},
 	{"spreadsheet", OPTION_BOOLEAN, CSV | WRITING_ONLY, FIELD(spreadsheet)},
-	{"column_options", OPTION_COLUMN_OPTIONS, ANY},
+	{HAUL_COLUMN_OPTIONS, OPTION_COLUMN_OPTIONS, ANY},
 
 	{"fields", OPTION_LIST, FIXED, FIELD(fields)},
 	{"copybook", OPTION_STRING, FIXED, FIELD(copybook)},
 	{"record_format", OPTION_CHOICE, FIXED, FIELD(record_format),
 	 CHOICES("auto", "lines", "fixed", "rdw")},
 	{"record_length", OPTION_COUNT, FIXED, FIELD(record_length)},
-	{"record_condition", OPTION_STRING, FIXED, FIELD(record_condition)},
+	{"record_condition", OPTION_STRING, FIXED | READING_ONLY, FIELD(record_condition)},
 	{"position_unit", OPTION_CHOICE, FIXED, FIELD(positions_count_characters),
 	 CHOICES("bytes", "characters")},
-	{"pad_lines", OPTION_BOOLEAN, FIXED, FIELD(pad_lines)},
+	{"pad_lines", OPTION_BOOLEAN, FIXED | READING_ONLY, FIELD(pad_lines)},
 	{"odo_slide", OPTION_BOOLEAN, FIXED, FIELD(odo_slide)},
 	{"binary_size", OPTION_CHOICE, FIXED, FIELD(one_byte_binary),
 	 CHOICES("2-4-8", "1-2-4-8")},
@@ -113,11 +113,12 @@ static const OptionInfo option_table[] = {
 
 	{"encoding", OPTION_STRING, ANY, FIELD(values.encoding)},
 	{"null", OPTION_STRING, DELIMITED | FIXED | HIRDB, FIELD(values.null_marker)},
-	{"default", OPTION_STRING, DELIMITED, FIELD(values.default_marker)},
-	{"empty", OPTION_CHOICE, ANY, FIELD(values.empty),
+	{"default", OPTION_STRING, DELIMITED | READING_ONLY, FIELD(values.default_marker)},
+	{"empty", OPTION_CHOICE, ANY | READING_ONLY, FIELD(values.empty),
 	 CHOICES("store", "null", "reject")},
-	{"force_null", OPTION_COLUMN_FLAG, ANY, FIELD(values.force_null)},
-	{"force_not_null", OPTION_COLUMN_FLAG, ANY, FIELD(values.force_not_null)},
+	{"force_null", OPTION_COLUMN_FLAG, ANY | READING_ONLY, FIELD(values.force_null)},
+	{"force_not_null", OPTION_COLUMN_FLAG, ANY | READING_ONLY,
+	 FIELD(values.force_not_null)},
 	{"force_quote", OPTION_COLUMN_FLAG, CSV | WRITING_ONLY, FIELD(values.force_quote)},
 	{"lob_mode", OPTION_CHOICE, ANY, FIELD(values.lob_mode),
 	 CHOICES("auto", "file", "inline", "none")},
@@ -146,7 +147,8 @@ static const OptionInfo option_table[] = {
 
 	{"type", OPTION_STRING, ANY | COLUMN_ONLY, FIELD(values.type)},
 	{"field", OPTION_STRING, FIXED | COLUMN_ONLY, FIELD(values.field)},
-	{"condition", OPTION_STRING, FIXED | COLUMN_ONLY, FIELD(values.condition)},
+	{"condition", OPTION_STRING, FIXED | COLUMN_ONLY | READING_ONLY,
+	 FIELD(values.condition)},
 	{"metadata", OPTION_CHOICE, ANY | COLUMN_ONLY | WRAPPER_ONLY,
 	 FIELD(values.metadata), CHOICES("none", "filename", "record_number")},
 };
@@ -597,27 +599,41 @@ read_object(HaulOptions *options, Jsonb *object)
 	}
 }
 
+static void
+read_table(HaulOptions *options, Relation foreign_table)
+{
+	Oid relid = RelationGetRelid(foreign_table);
+	TupleDesc desc = RelationGetDescr(foreign_table);
+
+	read_definitions(options, GetForeignTable(relid)->options, NULL);
+	for (int i = 0; i < desc->natts; i++)
+	{
+		if (!TupleDescAttr(desc, i)->attisdropped)
+			read_definitions(options,
+							 GetForeignColumnOptions(relid, (AttrNumber) (i + 1)),
+							 pstrdup(NameStr(TupleDescAttr(desc, i)->attname)));
+	}
+}
+
 HaulOptions *
 haul_options_read(Relation foreign_table, Jsonb *object)
 {
 	HaulOptions *options = begin_options();
 
 	if (foreign_table != NULL)
-	{
-		Oid relid = RelationGetRelid(foreign_table);
-		TupleDesc desc = RelationGetDescr(foreign_table);
-
-		read_definitions(options, GetForeignTable(relid)->options, NULL);
-		for (int i = 0; i < desc->natts; i++)
-		{
-			if (!TupleDescAttr(desc, i)->attisdropped)
-				read_definitions(options,
-								 GetForeignColumnOptions(relid, (AttrNumber) (i + 1)),
-								 pstrdup(NameStr(TupleDescAttr(desc, i)->attname)));
-		}
-	}
+		read_table(options, foreign_table);
 	if (object != NULL)
 		read_object(options, object);
+	return complete_options(options);
+}
+
+HaulOptions *
+haul_options_read_over(Jsonb *defaults, Relation foreign_table)
+{
+	HaulOptions *options = begin_options();
+
+	read_object(options, defaults);
+	read_table(options, foreign_table);
 	return complete_options(options);
 }
 
@@ -639,6 +655,16 @@ haul_options_validate(List *definitions, bool of_column)
 	/* A column's options are shown to us without the table's. */
 	read_definitions(options, definitions, of_column ? "" : NULL);
 	return of_column ? options : complete_options(options);
+}
+
+HaulOptionSide
+haul_options_side(const char *name)
+{
+	int uses = find_json_option(name)->uses;
+
+	return uses & READING_ONLY ? HAUL_FOR_READING :
+		   uses & WRITING_ONLY ? HAUL_FOR_WRITING :
+								 HAUL_FOR_BOTH;
 }
 
 bool

@@ -207,11 +207,25 @@ haul_format_is_delimited(HaulFormat format)
  */
 extern HaulOptions *haul_options_read(Relation foreign_table, Jsonb *object);
 
+/* The same for a foreign table, whose options override those in the object. */
+extern HaulOptions *haul_options_read_over(Jsonb *defaults, Relation foreign_table);
+
 /* The same for a file that is to be written. */
 extern HaulOptions *haul_options_read_for_writing(Jsonb *object);
 
 /* The same for the DefElems of a foreign table or column that is being defined. */
 extern HaulOptions *haul_options_validate(List *definitions, bool of_column);
+
+#define HAUL_COLUMN_OPTIONS "column_options"
+
+typedef enum HaulOptionSide
+{
+	HAUL_FOR_READING = 1,
+	HAUL_FOR_WRITING = 2,
+	HAUL_FOR_BOTH = 4
+} HaulOptionSide;
+
+extern HaulOptionSide haul_options_side(const char *name);
 
 /* Did the user set it, for the whole file? */
 extern bool haul_options_given(const HaulOptions *options, const char *name);

@@ -1,6 +1,6 @@
 /*
  * progress.c
- *		A load's row in pg_stat_progress_copy.
+ *		A load's or an extract's row in pg_stat_progress_copy.
  */
 #include "postgres.h"
 
@@ -15,9 +15,13 @@ haul_progress_report(const HaulProgress *progress)
 	const int slots[] = {PROGRESS_COPY_COMMAND,			 PROGRESS_COPY_TYPE,
 						 PROGRESS_COPY_BYTES_TOTAL,		 PROGRESS_COPY_BYTES_PROCESSED,
 						 PROGRESS_COPY_TUPLES_PROCESSED, PROGRESS_COPY_TUPLES_EXCLUDED};
-	const int64 values[] = {PROGRESS_COPY_COMMAND_FROM, progress->type,
-							progress->bytes_total,		progress->bytes_read,
-							progress->rows_loaded,		progress->rows_excluded};
+	const int64 values[] = {progress->is_outward ? PROGRESS_COPY_COMMAND_TO :
+												   PROGRESS_COPY_COMMAND_FROM,
+							progress->type,
+							progress->bytes_total,
+							progress->bytes_read,
+							progress->rows_loaded,
+							progress->rows_excluded};
 
 	/* At first, and whenever a trigger has ended it or run a command of its own. */
 	if (MyBEEntry->st_progress_command != PROGRESS_COMMAND_COPY)

@@ -1,6 +1,6 @@
 /*
  * progress.h
- *		A load's row in pg_stat_progress_copy.
+ *		A load's or an extract's row in pg_stat_progress_copy.
  */
 #ifndef HAUL_PROGRESS_H
 #define HAUL_PROGRESS_H
@@ -15,6 +15,7 @@ typedef struct HaulProgress
 	int64 bytes_read;
 	int64 rows_loaded;
 	int64 rows_excluded;
+	bool is_outward;
 } HaulProgress;
 
 extern void haul_progress_report(const HaulProgress *progress);

@@ -49,3 +49,10 @@ haul_settings_define(void)
 							 PGC_USERSET, GUC_NOT_IN_SAMPLE, NULL, NULL, NULL);
 	MarkGUCPrefixReserved("pg_haul");
 }
+
+void
+haul_settings_allow_largest_records(GucAction action)
+{
+	set_config_option("pg_haul.max_record_size", psprintf("%d", HAUL_LARGEST_RECORD_KB),
+					  PGC_USERSET, PGC_S_SESSION, action, true, 0, false);
+}

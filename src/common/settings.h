@@ -5,6 +5,8 @@
 #ifndef HAUL_SETTINGS_H
 #define HAUL_SETTINGS_H
 
+#include "utils/guc.h"
+
 /* The most input that one process parses at a time. */
 #define HAUL_MAX_CHUNK_SIZE (256 * 1024)
 
@@ -18,5 +20,9 @@ extern int haul_run_retention;		/* minutes, or -1 */
 extern bool haul_enable_avx2;
 
 extern void haul_settings_define(void);
+
+/* For input from a server, in which no quote is left open.  It lasts as "action" says.
+ */
+extern void haul_settings_allow_largest_records(GucAction action);
 
 #endif /* HAUL_SETTINGS_H */

@@ -1,20 +1,23 @@
 /*
  * describe.c
- *		The SQL function haul.describe(): the table that fits a file or a copybook.
+ *		The SQL function haul.describe(): the table that fits a file, manifest or
+ *copybook.
  */
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
-#include "utils/json.h"
 #include "utils/jsonb.h"
 #include "utils/lsyscache.h"
 
 #include "common/arguments.h"
+#include "common/document.h"
+#include "fdw/import.h"
 #include "fdw/survey.h"
 #include "format/conversion.h"
 #include "format/fields.h"
+#include "io/paths.h"
 #include "io/rights.h"
 
 static bool
@@ -29,23 +32,6 @@ is_named_as_copybook(const char *path)
 			return true;
 	}
 	return false;
-}
-
-static Jsonb *
-with_copybook(Jsonb *options, const char *path)
-{
-	StringInfoData json;
-	Datum added;
-
-	initStringInfo(&json);
-	appendStringInfoString(&json, "{\"copybook\":");
-	escape_json(&json, path);
-	appendStringInfoChar(&json, '}');
-	added = DirectFunctionCall1(jsonb_in, CStringGetDatum(json.data));
-	return DatumGetJsonbP(
-		options == NULL ?
-			added :
-			DirectFunctionCall2(jsonb_concat, added, JsonbPGetDatum(options)));
 }
 
 static const char *
@@ -90,10 +76,36 @@ survey_copybook(const HaulOptions *options)
 static char *
 table_name(const char *path)
 {
-	const char *name =
-		last_dir_separator(path) != NULL ? last_dir_separator(path) + 1 : path;
+	const char *name = haul_path_name(path);
 
 	return haul_survey_plain_name(pnstrdup(name, strcspn(name, ".*?[")), "loaded");
+}
+
+static List *
+survey(const char *source, Jsonb *object)
+{
+	HaulSources *sources = NULL;
+	const HaulOptions *options;
+	const HaulTold *told;
+
+	if (is_named_as_copybook(source))
+		object = haul_document_merge(
+			haul_document_with_string(NULL, "copybook", source), object);
+	if (haul_document_member(object, "copybook") == NULL)
+	{
+		sources = haul_sources_from_path(source, GetUserId(), false);
+		if (haul_manifest_is_wanted(object) &&
+			(told = haul_told_by_sources(sources)) != NULL)
+			return haul_import_columns(told);
+	}
+
+	options = haul_options_read(NULL, object);
+	if (sources == NULL)
+		return survey_copybook(options);
+	if (!haul_format_is_delimited(options->format))
+		haul_argument_refuse(
+			"only a manifest, a copybook, or a file in format \"csv\" or \"text\", says what its columns are");
+	return haul_survey_delimited(sources, options);
 }
 
 PG_FUNCTION_INFO_V1(haul_describe);
@@ -102,38 +114,12 @@ Datum
 haul_describe(PG_FUNCTION_ARGS)
 {
 	char *source = haul_argument_string(fcinfo, 0);
-	Jsonb *object = PG_ARGISNULL(1) ? NULL : PG_GETARG_JSONB_P(1);
-	const HaulOptions *options;
-	StringInfoData statement;
-	List *columns;
-	ListCell *cell;
+	Jsonb *object =
+		haul_document_options(PG_ARGISNULL(1) ? NULL : PG_GETARG_JSONB_P(1));
 
 	if (source == NULL)
 		haul_argument_refuse("\"source\" cannot be null");
-	options = haul_options_read(
-		NULL, is_named_as_copybook(source) ? with_copybook(object, source) : object);
-	if (options->copybook == NULL && !haul_format_is_delimited(options->format))
-		haul_argument_refuse(
-			"only a copybook, or a file in format \"csv\" or \"text\", says what its columns are");
-
-	columns = options->copybook != NULL ?
-				  survey_copybook(options) :
-				  haul_survey_delimited(
-					  haul_sources_from_path(source, GetUserId(), false), options);
-
-	initStringInfo(&statement);
-	appendStringInfo(&statement, "CREATE TABLE %s (",
-					 quote_identifier(table_name(source)));
-	foreach(cell, columns)
-	{
-		const HaulSurveyedColumn *column = lfirst(cell);
-
-		appendStringInfo(&statement, "\n    %s %s%s", quote_identifier(column->name),
-						 format_type_with_typemod(column->type, column->typmod),
-						 lnext(columns, cell) != NULL ? "," : "");
-		if (column->note != NULL)
-			appendStringInfo(&statement, " -- %s", column->note);
-	}
-	appendStringInfoString(&statement, "\n)");
-	PG_RETURN_TEXT_P(cstring_to_text(statement.data));
+	PG_RETURN_TEXT_P(cstring_to_text(
+		psprintf("CREATE TABLE %s %s", quote_identifier(table_name(source)),
+				 haul_survey_column_list(survey(source, object)))));
 }

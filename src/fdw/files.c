@@ -18,6 +18,7 @@ typedef struct Share
 {
 	LWLock lock;
 	int64 offset; /* of the next span; 0 until the first has been read */
+	HaulTally tally;
 	bool is_done;
 } Share;
 
@@ -99,7 +100,10 @@ open_next(HaulFiles *files)
 		}
 
 		old_context = MemoryContextSwitchTo(files->memory);
-		files->current = (HaulSources){.count = 1, .items = source};
+		files->item = *source;
+		files->item.tally = &files->tally;
+		files->tally = (HaulTally){0};
+		files->current = (HaulSources){.count = 1, .items = &files->item};
 		files->reader = haul_reader_create(files->config, &files->current);
 		MemoryContextSwitchTo(old_context);
 		files->is_split = false;
@@ -114,6 +118,14 @@ end_of(const HaulSpan *span)
 	return span->text.position - 1 + span->text.len;
 }
 
+/* Whoever has read furthest has the checksum of all up to there. */
+static void
+pool_tallies(HaulFiles *files, Share *share)
+{
+	files->tally = share->tally =
+		share->tally.len > files->tally.len ? share->tally : files->tally;
+}
+
 static bool
 read_shared_span(HaulFiles *files, HaulSpan *span)
 {
@@ -123,8 +135,10 @@ read_shared_span(HaulFiles *files, HaulSpan *span)
 	LWLockAcquire(&share->lock, LW_EXCLUSIVE);
 	if (!share->is_done)
 	{
+		pool_tallies(files, share);
 		haul_reader_seek(files->reader, share->offset);
 		found = haul_reader_next(files->reader, span);
+		pool_tallies(files, share);
 		share->offset = end_of(span);
 		share->is_done = !found;
 	}
@@ -150,6 +164,8 @@ read_span(HaulFiles *files, HaulSpan *span)
 	LWLockAcquire(&share->lock, LW_EXCLUSIVE);
 	share->offset = Max(share->offset, end_of(span));
 	share->is_done |= !files->is_split;
+	if (files->is_split)
+		pool_tallies(files, share);
 	LWLockRelease(&share->lock);
 	return files->is_split || files->is_claimed;
 }
@@ -224,6 +240,7 @@ haul_files_reset_shares(HaulFiles *files)
 		/* That has the same job, and a tranche of our own could never be given back. */
 		LWLockInitialize(&share->lock, LWTRANCHE_PARALLEL_APPEND);
 		share->offset = 0;
+		share->tally = (HaulTally){0};
 		share->is_done = false;
 	}
 }

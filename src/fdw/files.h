@@ -24,6 +24,8 @@ typedef struct HaulFiles
 
 	/* The file that this process is at. */
 	HaulSources current;
+	HaulSource item;
+	HaulTally tally;
 	int source;
 	HaulReader *reader;
 	bool is_split;	 /* do others read it too? */

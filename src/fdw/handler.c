@@ -12,6 +12,7 @@
 
 #include "common/compat.h"
 #include "fdw/analyze.h"
+#include "fdw/import.h"
 #include "fdw/plan.h"
 #include "fdw/scan.h"
 
@@ -215,5 +216,6 @@ haul_fdw_handler(PG_FUNCTION_ARGS)
 	routine->InitializeWorkerForeignScan = attach;
 	routine->ExplainForeignScan = explain_scan;
 	routine->AnalyzeForeignTable = haul_analyze_table;
+	routine->ImportForeignSchema = haul_import_schema;
 	PG_RETURN_POINTER(routine);
 }

@@ -11,6 +11,7 @@
 #include "catalog/pg_type.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
+#include "utils/builtins.h"
 #include "utils/memutils.h"
 
 #include "common/names.h"
@@ -369,4 +370,27 @@ haul_survey_delimited(const HaulSources *sources, const HaulOptions *options)
 	for (int i = 0; i < survey.ncolumns; i++)
 		columns = lappend(columns, conclude(&survey, i, is_named, columns));
 	return columns;
+}
+
+char *
+haul_survey_column_list(List *columns)
+{
+	StringInfoData list;
+	ListCell *cell;
+
+	initStringInfo(&list);
+	appendStringInfoChar(&list, '(');
+	foreach(cell, columns)
+	{
+		const HaulSurveyedColumn *column = lfirst(cell);
+
+		appendStringInfo(&list, "\n    %s %s%s%s", quote_identifier(column->name),
+						 format_type_with_typemod(column->type, column->typmod),
+						 column->not_null ? " NOT NULL" : "",
+						 lnext(columns, cell) != NULL ? "," : "");
+		if (column->note != NULL)
+			appendStringInfo(&list, " -- %s", column->note);
+	}
+	appendStringInfoString(&list, "\n)");
+	return list.data;
 }

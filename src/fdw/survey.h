@@ -14,6 +14,7 @@ typedef struct HaulSurveyedColumn
 	Oid type;
 	int32 typmod;
 	const char *note; /* or NULL */
+	bool not_null;
 } HaulSurveyedColumn;
 
 extern List *haul_survey_delimited(const HaulSources *sources,
@@ -21,5 +22,8 @@ extern List *haul_survey_delimited(const HaulSources *sources,
 
 /* A name that a header's would still match: in lower case, and with underscores. */
 extern char *haul_survey_plain_name(const char *name, const char *if_empty);
+
+/* As CREATE TABLE has it, with the parentheses. */
+extern char *haul_survey_column_list(List *columns);
 
 #endif /* HAUL_SURVEY_H */

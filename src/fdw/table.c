@@ -17,10 +17,50 @@
 #include "fdw/table.h"
 #include "io/rights.h"
 
+/* Metadata columns join the fields, so that their options have a column to be of. */
+static void
+use_manifest(HaulForeignTable *table, Bitmapset *metadata)
+{
+	HaulTold *told = table->told;
+	TupleDesc fields;
+	AttrNumber count;
+
+	haul_told_fit(told, &(HaulFitting){haul_header_row_type(table->rel),
+									   .computed = metadata, .may_leave_out = true});
+	table->options = haul_options_read_over(told->options, table->rel);
+
+	fields =
+		CreateTemplateTupleDesc(told->fields.desc->natts + bms_num_members(metadata));
+	for (count = 1; count <= told->fields.desc->natts; count++)
+	{
+		TupleDescCopyEntry(fields, count, told->fields.desc, count);
+		TupleDescAttr(fields, count - 1)->attnotnull =
+			TupleDescAttr(told->fields.desc, count - 1)->attnotnull;
+	}
+	for (int column = -1; (column = bms_next_member(metadata, column)) >= 0;)
+		TupleDescCopyEntry(fields, count++, RelationGetDescr(table->rel),
+						   (AttrNumber) (column + 1));
+	told->fields.desc = fields;
+}
+
+static void
+find_files(HaulForeignTable *table, Bitmapset *metadata)
+{
+	Oid owner = table->rel->rd_rel->relowner;
+
+	table->files = table->options->filename != NULL && haul_rights_may_read(owner) ?
+					   haul_sources_from_path(table->options->filename, owner, true) :
+					   palloc0(sizeof(HaulSources));
+	if (table->options->manifest &&
+		(table->told = haul_told_by_sources(table->files)) != NULL)
+		use_manifest(table, metadata);
+}
+
 HaulForeignTable *
 haul_table_read(Relation rel)
 {
-	HaulForeignTable *table = palloc(sizeof(HaulForeignTable));
+	HaulForeignTable *table = palloc0(sizeof(HaulForeignTable));
+	Bitmapset *computed = NULL;
 	TupleDesc desc = RelationGetDescr(rel);
 
 	table->rel = rel;
@@ -41,7 +81,10 @@ haul_table_read(Relation rel)
 							NameStr(column->attname),
 							metadata == HAUL_METADATA_FILENAME ? "text" : "bigint")));
 		table->metadata[i] = metadata;
+		if (metadata != HAUL_METADATA_NONE)
+			computed = bms_add_member(computed, i);
 	}
+	find_files(table, computed);
 	return table;
 }
 
@@ -51,8 +94,8 @@ haul_table_sources(const HaulForeignTable *table, bool missing_ok)
 	const HaulOptions *options = table->options;
 	Oid owner = table->rel->rd_rel->relowner;
 
-	if (missing_ok && (options->filename == NULL || !haul_rights_may_read(owner)))
-		return palloc0(sizeof(HaulSources));
+	if (missing_ok || table->files->count > 0)
+		return table->files;
 	if (options->program != NULL)
 		return haul_sources_from_program(options->program, owner);
 	if (options->filename == NULL)
@@ -61,7 +104,7 @@ haul_table_sources(const HaulForeignTable *table, bool missing_ok)
 				 errmsg("foreign table \"%s\" has neither \"filename\" nor \"program\"",
 						RelationGetRelationName(table->rel)),
 				 errhint("Without one it can only be the layout of a load.")));
-	return haul_sources_from_path(options->filename, owner, missing_ok);
+	return haul_sources_from_path(options->filename, owner, false);
 }
 
 HaulDescription *
@@ -69,8 +112,9 @@ haul_table_describe(const HaulForeignTable *table)
 {
 	const HaulRowType *row = haul_header_row_type(table->rel);
 
-	return haul_description_create(row, row, table->options, NIL,
-								   table->rel->rd_rel->relowner);
+	return haul_description_create(
+		row, table->told != NULL ? &table->told->fields : row, table->options,
+		table->told != NULL ? table->told->chosen : NIL, table->rel->rd_rel->relowner);
 }
 
 bool

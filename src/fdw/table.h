@@ -6,12 +6,15 @@
 #define HAUL_TABLE_H
 
 #include "format/description.h"
+#include "format/told.h"
 
 typedef struct HaulForeignTable
 {
 	Relation rel;
 	HaulOptions *options;
 	HaulMetadata *metadata; /* for each column */
+	HaulSources *files; /* empty if there are none, or the owner may not read them */
+	HaulTold *told;		/* NULL unless they have a manifest */
 } HaulForeignTable;
 
 extern HaulForeignTable *haul_table_read(Relation rel);

@@ -26,6 +26,7 @@
 #include "feed/first_copy.h"
 #include "feed/process.h"
 #include "feed/status.h"
+#include "format/conversion.h"
 #include "load/load.h"
 #include "store/writer.h"
 
@@ -190,23 +191,6 @@ order_tasks(const Copier *copier, List *tasks)
 	return ordered;
 }
 
-/* Not a type that names things, nor one that could be of the user's. */
-static bool
-can_go_as_binary(const HaulPublished *table, const HaulBoundColumn *column,
-				 Form_pg_attribute attribute)
-{
-	Oid type =
-		OidIsValid(column->element_type) ? column->element_type : attribute->atttypid;
-	HeapTuple row = haul_catalog_lookup(TYPEOID, type);
-	Form_pg_type form = (Form_pg_type) GETSTRUCT(row);
-	bool is_plain = OidIsValid(form->typreceive) &&
-					form->typtype != TYPTYPE_COMPOSITE &&
-					strncmp(NameStr(form->typname), "reg", 3) != 0;
-
-	ReleaseSysCache(row);
-	return is_plain && table->shape->columns[column->field].type == attribute->atttypid;
-}
-
 /* Fills in the request, and returns the statement that sends its input. */
 static char *
 plan_load(const HaulPublished *table, const HaulBinding *binding,
@@ -226,8 +210,10 @@ plan_load(const HaulPublished *table, const HaulBinding *binding,
 		request->columns =
 			lappend(request->columns,
 					pstrdup(NameStr(TupleDescAttr(desc, column->number)->attname)));
-		is_binary &=
-			can_go_as_binary(table, column, TupleDescAttr(desc, column->number));
+		is_binary &= table->shape->columns[column->field].type ==
+						 TupleDescAttr(desc, column->number)->atttypid &&
+					 haul_conversion_has_plain_binary(
+						 TupleDescAttr(desc, column->number)->atttypid);
 		fields = bms_add_member(fields, column->field);
 	}
 
@@ -254,11 +240,10 @@ load_rows(const Copier *copier, HaulLoadRequest *request, const char *statement,
 	HaulSavedRole caller = haul_statement_become_if_other(owner);
 	int64 count;
 
-	set_config_option("pg_haul.max_record_size", psprintf("%d", HAUL_LARGEST_RECORD_KB),
-					  PGC_USERSET, PGC_S_SESSION, GUC_ACTION_LOCAL, true, 0, false);
+	haul_settings_allow_largest_records(GUC_ACTION_LOCAL);
 	haul_remote_run(copier->remote, statement);
-	request->sources = haul_sources_from_remote(
-		copier->remote, haul_shape_name(copier->task->table->shape));
+	request->sources = haul_sources_from_function(
+		haul_remote_read, copier->remote, haul_shape_name(copier->task->table->shape));
 
 	PushActiveSnapshot(GetTransactionSnapshot());
 	count = haul_load_run(request).rows_loaded;

@@ -8,6 +8,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
+#include "common/catalog.h"
 #include "format/conversion.h"
 #include "format/input.h"
 
@@ -133,4 +134,20 @@ haul_conversion_choose(HaulFieldFormat *format, Oid from, int32 from_typmod,
 		ereport(ERROR, (errcode(ERRCODE_DATATYPE_MISMATCH),
 						errmsg("type %s cannot be assigned to type %s",
 							   format_type_be(from), format_type_be(column_type))));
+}
+
+bool
+haul_conversion_has_plain_binary(Oid type)
+{
+	Oid element = get_base_element_type(type);
+	HeapTuple row =
+		haul_catalog_lookup(TYPEOID, getBaseType(OidIsValid(element) ? element : type));
+	Form_pg_type form = (Form_pg_type) GETSTRUCT(row);
+	bool is_plain = OidIsValid(form->typreceive) && OidIsValid(form->typsend) &&
+					form->typtype != TYPTYPE_COMPOSITE &&
+					form->typtype != TYPTYPE_PSEUDO &&
+					strncmp(NameStr(form->typname), "reg", 3) != 0;
+
+	ReleaseSysCache(row);
+	return is_plain;
 }

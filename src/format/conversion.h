@@ -20,4 +20,7 @@ extern Oid haul_conversion_natural_type(const HaulScalar *scalar, int32 *typmod)
 extern void haul_conversion_choose(HaulFieldFormat *format, Oid from, int32 from_typmod,
 								   Oid column_type);
 
+/* Has it a binary form, and one that neither names things nor holds other types? */
+extern bool haul_conversion_has_plain_binary(Oid type);
+
 #endif /* HAUL_CONVERSION_H */

@@ -148,9 +148,8 @@ haul_header_stated_layout(const HaulRowType *row, List *names)
 	return make_layout(row, columns, list_length(names));
 }
 
-/* An exact match wins; a loose one counts if it is the only one. */
-static AttrNumber
-match_name(const HaulRowType *row, const char *name, List **loose_names)
+AttrNumber
+haul_header_match_name(const HaulRowType *row, const char *name, List **loose_names)
 {
 	int match = find_exact(row, name);
 	List *columns;
@@ -200,7 +199,8 @@ match_names(Header *header)
 		haul_field_decode(&decoder, &field);
 		header->names[i] = pnstrdup(
 			field.data, pg_mbcliplen(field.data, field.len, HAUL_MAX_NAME_LEN));
-		header->columns[i] = match_name(header->row, header->names[i], &loose_names);
+		header->columns[i] =
+			haul_header_match_name(header->row, header->names[i], &loose_names);
 		header->nknown += header->columns[i] != InvalidAttrNumber;
 	}
 }

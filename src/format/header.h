@@ -33,6 +33,13 @@ typedef struct HaulLayout
 extern AttrNumber haul_header_column_number(const HaulRowType *row, const char *name);
 extern AttrNumber haul_header_find_column(Relation rel, const char *name);
 
+/*
+ * An exact match wins; a loose one counts if it is the only one.  The list, NIL at
+ * first, saves work for later calls.
+ */
+extern AttrNumber haul_header_match_name(const HaulRowType *row, const char *name,
+										 List **loose_names);
+
 /* The layout of these columns: C strings, or NULL for a field to skip. */
 extern HaulLayout haul_header_stated_layout(const HaulRowType *row, List *names);
 

@@ -157,8 +157,8 @@ skip_byte_order_mark(HaulReader *reader)
 
 	fill(reader, Max(reader->config.chunk_size, HAUL_UTF8_BOM_LEN));
 
-	/* From a server, those bytes are part of a value. */
-	if (reader->source->kind == HAUL_SOURCE_REMOTE)
+	/* Those bytes are then part of a value. */
+	if (haul_source_is_exact(reader->source))
 		return;
 
 	if (starts_with(unread, "\xff\xfe", 2) || starts_with(unread, "\xfe\xff", 2))

@@ -1,6 +1,6 @@
 /*
  * client.c
- *		Read what the client sends, by the protocol of COPY FROM STDIN.
+ *		Exchange data with the client, by the protocol of COPY.
  *
  * To the client, the statement has two results, as if it were two statements:
  * that of a COPY, and then its own.
@@ -26,6 +26,7 @@
 #include "io/wait.h"
 
 #define MESSAGE_COPY_IN_RESPONSE 'G'
+#define MESSAGE_COPY_OUT_RESPONSE 'H'
 #define MESSAGE_COMMAND_COMPLETE 'C'
 #define MESSAGE_COPY_DATA 'd'
 #define MESSAGE_COPY_DONE 'c'
@@ -33,15 +34,20 @@
 #define MESSAGE_FLUSH 'H'
 #define MESSAGE_SYNC 'S'
 
+static void
+require_client(const char *action)
+{
+	if (whereToSendOutput != DestRemote)
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("cannot %s in a process that has no client", action)));
+}
+
 StringInfo
 haul_client_begin(void)
 {
 	StringInfo message = makeStringInfo();
 
-	if (whereToSendOutput != DestRemote)
-		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-						errmsg("cannot read stdin in a process that has no client")));
-
+	require_client("read stdin");
 	pq_beginmessage(message, MESSAGE_COPY_IN_RESPONSE);
 	pq_sendbyte(message, 0);  /* text */
 	pq_sendint16(message, 0); /* the columns are not known yet */
@@ -74,7 +80,7 @@ receive_message(StringInfo message)
 		if (available != 0)
 			break;
 		pq_endmsgread();
-		haul_wait_until_readable(MyProcPort->sock, WAIT_EVENT_CLIENT_READ);
+		haul_wait_until(MyProcPort->sock, WL_SOCKET_READABLE, WAIT_EVENT_CLIENT_READ);
 	}
 
 	HOLD_CANCEL_INTERRUPTS();
@@ -141,4 +147,32 @@ haul_client_end(uint64 rows)
 		SendRowDescriptionMessage(&message, portal->tupDesc,
 								  FetchPortalTargetList(portal), portal->formats);
 	}
+}
+
+void
+haul_client_begin_output(bool is_binary, int ncolumns)
+{
+	StringInfoData message;
+
+	require_client("write to stdout");
+	pq_beginmessage(&message, MESSAGE_COPY_OUT_RESPONSE);
+	pq_sendbyte(&message, is_binary);
+	pq_sendint16(&message, ncolumns);
+	for (int i = 0; i < ncolumns; i++)
+		pq_sendint16(&message, is_binary);
+	pq_endmessage(&message);
+}
+
+/* If the connection is lost, the next check for interrupts says so. */
+void
+haul_client_write(const char *bytes, int len)
+{
+	(void) pq_putmessage(MESSAGE_COPY_DATA, bytes, len);
+}
+
+void
+haul_client_end_output(uint64 rows)
+{
+	pq_putemptymessage(MESSAGE_COPY_DONE);
+	haul_client_end(rows);
 }

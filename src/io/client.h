@@ -1,6 +1,6 @@
 /*
  * client.h
- *		Read what the client sends, by the protocol of COPY FROM STDIN.
+ *		Exchange data with the client, by the protocol of COPY.
  */
 #ifndef HAUL_CLIENT_H
 #define HAUL_CLIENT_H
@@ -15,5 +15,10 @@ extern int haul_client_read(StringInfo message, char *buffer, int size);
 
 /* Gives the client the answer to its data, and lets the outer query go on. */
 extern void haul_client_end(uint64 rows);
+
+/* The same three steps for data that goes to the client. */
+extern void haul_client_begin_output(bool is_binary, int ncolumns);
+extern void haul_client_write(const char *bytes, int len);
+extern void haul_client_end_output(uint64 rows);
 
 #endif /* HAUL_CLIENT_H */

@@ -7,6 +7,8 @@
 #include <limits.h>
 #include <sys/stat.h>
 
+#include "port/pg_crc32c.h"
+
 #include "common/compat.h"
 #include "io/file.h"
 
@@ -115,6 +117,42 @@ open_within(const char *directory, const char *name, const char *path)
 	return open_file(real_path, O_NOFOLLOW);
 }
 
+bool
+haul_file_lob_checksum(const char *name, uint32 *checksum)
+{
+	Size len = strlen(name);
+	char suffix[HAUL_LOB_SUFFIX_LEN + 1];
+
+	if (len < HAUL_LOB_SUFFIX_LEN)
+		return false;
+	name += len - HAUL_LOB_SUFFIX_LEN;
+	*checksum = (uint32) strtoul(name + strcspn(HAUL_LOB_SUFFIX_FORMAT, "%"), NULL, 16);
+	snprintf(suffix, sizeof(suffix), HAUL_LOB_SUFFIX_FORMAT, *checksum);
+	return strcmp(name, suffix) == 0;
+}
+
+static bytea *
+check_lob(const char *path, bytea *contents)
+{
+	uint32 expected;
+	pg_crc32c checksum;
+
+	if (!haul_file_lob_checksum(path, &expected))
+		return contents;
+
+	INIT_CRC32C(checksum);
+	COMP_CRC32C(checksum, VARDATA(contents), VARSIZE(contents) - VARHDRSZ);
+	FIN_CRC32C(checksum);
+	if (checksum != expected)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_DATA_EXCEPTION),
+			 errmsg("LOB file \"%s\" has changed since it was written", path),
+			 errdetail("Its contents do not have the checksum that is in its name."),
+			 errhint("Restore it, or extract it again.")));
+	return contents;
+}
+
 bytea *
 haul_file_read_lob(const char *directory, const char *name, int limit)
 {
@@ -128,5 +166,5 @@ haul_file_read_lob(const char *directory, const char *name, int limit)
 		descriptor = open_file(path, O_NOFOLLOW);
 	if (descriptor < 0)
 		descriptor = open_within(directory, name, path);
-	return read_and_close(descriptor, path, "LOB file", limit, true);
+	return check_lob(path, read_and_close(descriptor, path, "LOB file", limit, true));
 }

@@ -11,7 +11,6 @@
 #include "io/gzip.h"
 
 #define INPUT_SIZE (128 * 1024)
-#define GZIP_WINDOW_BITS (MAX_WBITS + 16) /* 16 asks for the gzip wrapper */
 
 struct HaulGzip
 {
@@ -46,7 +45,7 @@ haul_gzip_open(HaulReadFunction read, void *arg, const char *label)
 	gzip->zlib.zalloc = allocate;
 	gzip->zlib.zfree = release;
 	gzip->zlib.opaque = CurrentMemoryContext;
-	if (inflateInit2(&gzip->zlib, GZIP_WINDOW_BITS) != Z_OK)
+	if (inflateInit2(&gzip->zlib, HAUL_GZIP_WINDOW_BITS) != Z_OK)
 		elog(ERROR, "could not initialize zlib");
 	return gzip;
 }

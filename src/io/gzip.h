@@ -5,11 +5,13 @@
 #ifndef HAUL_GZIP_H
 #define HAUL_GZIP_H
 
+#include "io/source.h"
+
 #define HAUL_GZIP_MAGIC "\x1f\x8b"
 #define HAUL_GZIP_MAGIC_LEN 2
 
-/* Reads at most size bytes; returns 0 only at the end. */
-typedef int (*HaulReadFunction)(void *arg, char *buffer, int size);
+/* For zlib, in which 16 asks for the gzip wrapper. */
+#define HAUL_GZIP_WINDOW_BITS (MAX_WBITS + 16)
 
 typedef struct HaulGzip HaulGzip;
 

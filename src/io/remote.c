@@ -37,6 +37,7 @@ struct HaulRemote
 {
 	PGconn *connection;
 	char *server;
+	bool replicates;
 	void (*on_wait)(void);
 	MemoryContextCallback closer;
 
@@ -241,7 +242,7 @@ haul_remote_close(HaulRemote *remote)
 	if (remote->connection == NULL)
 		return;
 	if (PQtransactionStatus(remote->connection) == PQTRANS_ACTIVE &&
-		!remote->is_copying && !proc_exit_inprogress)
+		!(remote->is_copying && remote->replicates) && !proc_exit_inprogress)
 		cancel_statement(remote);
 	PQclear(remote->result);
 	PQfreemem(remote->received);
@@ -270,6 +271,7 @@ haul_remote_connect(const HaulRemoteRequest *request, MemoryContext memory)
 							 .timeout = request->timeout};
 
 	remote->server = MemoryContextStrdup(memory, request->server);
+	remote->replicates = request->replicates;
 	remote->on_wait = request->on_wait;
 	look_up_parameters(request, &parameters);
 	require_password(remote, parameters.has_password || !parameters.needs_password,
@@ -369,11 +371,38 @@ haul_remote_next_row(HaulRemote *remote)
 	return NULL;
 }
 
+const PGresult *
+haul_remote_describe(HaulRemote *remote, const char *query)
+{
+	check_connection(remote, PQsendPrepare(remote->connection, "", query, 0, NULL));
+	finish_statement(remote);
+	check_connection(remote, PQsendDescribePrepared(remote->connection, ""));
+	finish_statement(remote);
+	return remote->result;
+}
+
+void
+haul_remote_begin_copy(HaulRemote *remote, const char *statement)
+{
+	check_connection(remote, PQsendQuery(remote->connection, statement));
+}
+
+static bool
+has_copy_begun(HaulRemote *remote)
+{
+	if (PQconsumeInput(remote->connection) && PQisBusy(remote->connection))
+		return false;
+	finish_statement(remote);
+	return true;
+}
+
 HaulReceipt
 haul_remote_receive(HaulRemote *remote, StringInfo message)
 {
 	int len;
 
+	if (unlikely(!remote->is_copying) && !has_copy_begun(remote))
+		return HAUL_RECEIVED_NOTHING_YET;
 	PQfreemem(remote->received);
 	len = PQgetCopyData(remote->connection, &remote->received, true);
 	if (len == 0)
@@ -406,9 +435,9 @@ haul_remote_send(HaulRemote *remote, const StringInfoData *message)
 }
 
 int
-haul_remote_read(HaulRemote *remote, char *buffer, int size)
+haul_remote_read(void *remote, char *buffer, int size)
 {
-	StringInfo unread = &remote->unread;
+	StringInfo unread = &((HaulRemote *) remote)->unread;
 
 	while (unread->cursor == unread->len)
 	{

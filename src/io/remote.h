@@ -41,7 +41,13 @@ extern char *haul_remote_value(HaulRemote *remote, const char *query);
 extern void haul_remote_begin_rows(HaulRemote *remote, const char *query);
 extern const PGresult *haul_remote_next_row(HaulRemote *remote);
 
+/* The result has the query's columns, and no rows. */
+extern const PGresult *haul_remote_describe(HaulRemote *remote, const char *query);
+
 /* Copies */
+
+/* Unlike haul_remote_run(), it does not wait for the copy to begin. */
+extern void haul_remote_begin_copy(HaulRemote *remote, const char *statement);
 
 typedef enum HaulReceipt
 {
@@ -59,7 +65,7 @@ extern void haul_remote_send(HaulRemote *remote, const StringInfoData *message);
 /* Until there may be something to receive, the latch is set, or a second has passed. */
 extern void haul_remote_wait(HaulRemote *remote);
 
-/* A copy as a stream of bytes.  It waits, and returns 0 only at the end. */
-extern int haul_remote_read(HaulRemote *remote, char *buffer, int size);
+/* A HaulReadFunction for a copy.  It waits. */
+extern int haul_remote_read(void *remote, char *buffer, int size);
 
 #endif /* HAUL_REMOTE_H */

@@ -49,10 +49,10 @@ haul_rights_check_load(void)
 }
 
 void
-haul_rights_check_write(const char *path)
+haul_rights_check_write(const char *path, const char *alternative)
 {
 	require_role(GetUserId(), ROLE_PG_WRITE_SERVER_FILES, "write a file on the server",
-				 "Anyone can read the rejects in haul.rejects.");
+				 alternative);
 
 	/* It would lead into the data directory. */
 	if (!is_absolute_path(path))

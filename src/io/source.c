@@ -9,6 +9,7 @@
 
 #include "miscadmin.h"
 
+#include "io/paths.h"
 #include "io/rights.h"
 #include "io/source.h"
 #include "value/charset.h"
@@ -19,11 +20,9 @@ printable(const char *name)
 	return haul_charset_printable(name, (int) strlen(name), MAXPGPATH);
 }
 
-static HaulSource *
-add_source(HaulSources *sources, HaulSourceKind kind, const char *name)
+HaulSource *
+haul_sources_add(HaulSources *sources, const HaulSource *source)
 {
-	HaulSource *source;
-
 	/* The array is full whenever the count is a power of two. */
 	if (sources->count == 0)
 	{
@@ -34,17 +33,24 @@ add_source(HaulSources *sources, HaulSourceKind kind, const char *name)
 		sources->items =
 			repalloc(sources->items, sizeof(HaulSource) * 2 * sources->count);
 
-	source = &sources->items[sources->count++];
-	*source = (HaulSource){.kind = kind,
-						   .name = pstrdup(name),
-						   .label = printable(name),
-						   .offers_stdin = sources->offers_stdin};
-	sources->all_files &= kind == HAUL_SOURCE_FILE;
-	return source;
+	sources->all_files &= source->kind == HAUL_SOURCE_FILE;
+	sources->total_size += source->size;
+	sources->items[sources->count] = *source;
+	return &sources->items[sources->count++];
 }
 
-/* Returns false, adding nothing, if path is a directory. */
-static bool
+static HaulSource *
+add_source(HaulSources *sources, HaulSourceKind kind, const char *name)
+{
+	return haul_sources_add(sources,
+							&(HaulSource){.kind = kind,
+										  .name = pstrdup(name),
+										  .label = printable(name),
+										  .offers_stdin = sources->offers_stdin});
+}
+
+/* Returns NULL, adding nothing, if path is a directory. */
+static HaulSource *
 add_path(HaulSources *sources, const char *path)
 {
 	struct stat status;
@@ -54,7 +60,7 @@ add_path(HaulSources *sources, const char *path)
 	if (stat(path, &status) != 0)
 		haul_source_report_open_failure(label, sources->offers_stdin);
 	if (S_ISDIR(status.st_mode))
-		return false;
+		return NULL;
 
 	source = add_source(
 		sources, S_ISREG(status.st_mode) ? HAUL_SOURCE_FILE : HAUL_SOURCE_PIPE, path);
@@ -62,7 +68,19 @@ add_path(HaulSources *sources, const char *path)
 	source->inode = status.st_ino;
 	if (source->kind == HAUL_SOURCE_FILE)
 		sources->total_size += source->size = status.st_size;
-	return true;
+	return source;
+}
+
+HaulSource *
+haul_sources_add_file(HaulSources *sources, const char *path)
+{
+	HaulSource *source = add_path(sources, path);
+
+	if (source == NULL)
+		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
+						errmsg("\"%s\" is a directory", path),
+						errhint("To load the files in it, use \"%s/*\".", path)));
+	return source;
 }
 
 /* Stops at a directory that cannot be read, since its files would be missed. */
@@ -90,8 +108,13 @@ add_matches(HaulSources *sources, const char *pattern)
 			qsort(matches.gl_pathv, matches.gl_pathc, sizeof(char *), pg_qsort_strcmp);
 		for (size_t i = 0; i < matches.gl_pathc; i++)
 		{
+			const char *path = matches.gl_pathv[i];
+			HaulSource *source;
+
 			CHECK_FOR_INTERRUPTS();
-			add_path(sources, matches.gl_pathv[i]);
+			if (haul_path_is_manifest(path) == haul_path_is_manifest(pattern) &&
+				(source = add_path(sources, path)) != NULL)
+				source->is_match = true;
 		}
 	}
 	PG_FINALLY();
@@ -111,10 +134,8 @@ add_name(HaulSources *sources, const char *name, bool missing_ok)
 	exists = stat(name, &status) == 0;
 	if (!exists && strpbrk(name, "*?[") != NULL)
 		add_matches(sources, name);
-	else if ((exists || !missing_ok) && !add_path(sources, name))
-		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
-						errmsg("\"%s\" is a directory", name),
-						errhint("To load the files in it, use \"%s/*\".", name)));
+	else if (exists || !missing_ok)
+		haul_sources_add_file(sources, name);
 
 	if (sources->count == count_before && !missing_ok)
 		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_FILE),
@@ -172,11 +193,13 @@ haul_sources_from_program(const char *command, Oid role)
 }
 
 HaulSources *
-haul_sources_from_remote(struct HaulRemote *remote, const char *label)
+haul_sources_from_function(HaulReadFunction supply, void *supplier, const char *label)
 {
 	HaulSources *sources = palloc0(sizeof(HaulSources));
+	HaulSource *source = add_source(sources, HAUL_SOURCE_SUPPLIED, label);
 
-	add_source(sources, HAUL_SOURCE_REMOTE, label)->remote = remote;
+	source->supply = supply;
+	source->supplier = supplier;
 	return sources;
 }
 
@@ -203,6 +226,18 @@ haul_source_check_not_replaced(const HaulSource *source)
 				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				 errmsg("\"%s\" was replaced while it was being read", source->label),
 				 errhint("Run the statement again.")));
+}
+
+void
+haul_source_report_damage(const HaulSource *source, const char *detail)
+{
+	ereport(
+		ERROR,
+		(errcode(ERRCODE_DATA_CORRUPTED),
+		 errmsg("\"%s\" has changed since it was written", source->label),
+		 errdetail_internal("%s", detail),
+		 errhint(
+			 "If it was edited on purpose, remove its manifest, or set the option \"manifest\" to false.")));
 }
 
 void

@@ -16,8 +16,18 @@ typedef enum HaulSourceKind
 	HAUL_SOURCE_PIPE,
 	HAUL_SOURCE_STDIN,
 	HAUL_SOURCE_PROGRAM,
-	HAUL_SOURCE_REMOTE /* what a COPY on another server is sending */
+	HAUL_SOURCE_SUPPLIED /* rows of a query, from a function in this process */
 } HaulSourceKind;
+
+/* Reads at most size bytes; returns 0 only at the end. */
+typedef int (*HaulReadFunction)(void *arg, char *buffer, int size);
+
+/* The checksum of a file's first bytes. */
+typedef struct HaulTally
+{
+	int64 len;
+	uint32 checksum;
+} HaulTally;
 
 typedef struct HaulSource
 {
@@ -28,7 +38,15 @@ typedef struct HaulSource
 	ino_t inode;
 	int64 size; /* of a file */
 	bool offers_stdin;
-	struct HaulRemote *remote;
+	bool is_match; /* of a glob? */
+
+	/* Of a file that a manifest lists. */
+	bool has_checksum;
+	uint32 checksum;
+	HaulTally *tally; /* set if its streams each read only a part */
+
+	HaulReadFunction supply;
+	void *supplier;
 } HaulSource;
 
 typedef struct HaulSources
@@ -43,16 +61,30 @@ typedef struct HaulSources
 /* Each name (a C string) is a path, a glob or "stdin". */
 extern HaulSources *haul_sources_from_names(List *names);
 extern HaulSources *haul_sources_from_program(const char *command, Oid role);
-extern HaulSources *haul_sources_from_remote(struct HaulRemote *remote,
-											 const char *label);
+extern HaulSources *haul_sources_from_function(HaulReadFunction supply, void *supplier,
+											   const char *label);
 
 /* A path or a glob.  With missing_ok, there may be no source. */
 extern HaulSources *haul_sources_from_path(const char *path, Oid role, bool missing_ok);
+
+/* These check no right.  The result is good until the next is added. */
+extern HaulSource *haul_sources_add(HaulSources *sources, const HaulSource *source);
+extern HaulSource *haul_sources_add_file(HaulSources *sources, const char *path);
+
+/* Were all its bytes written by a server, so that none is a mark for other programs? */
+static inline bool
+haul_source_is_exact(const HaulSource *source)
+{
+	return source->kind == HAUL_SOURCE_SUPPLIED || source->has_checksum;
+}
 
 extern void haul_sources_archive(HaulArchive *archive, HaulSources *sources);
 
 /* For processes that each open a file, and must all have the same one. */
 extern void haul_source_check_not_replaced(const HaulSource *source);
+
+/* For a file that is not as its manifest says. */
+extern void haul_source_report_damage(const HaulSource *source, const char *detail);
 
 /* Raises the error that errno calls for. */
 extern void haul_source_report_open_failure(const char *label, bool offers_stdin);

@@ -5,29 +5,27 @@
 #include "postgres.h"
 
 #include <fcntl.h>
-#include <signal.h>
 #include <unistd.h>
 
-#include "storage/fd.h"
+#include "port/pg_crc32c.h"
 
 #include "io/client.h"
+#include "io/descriptor.h"
 #include "io/gzip.h"
-#include "io/remote.h"
+#include "io/paths.h"
 #include "io/stream.h"
 #include "io/wait.h"
 
 struct HaulStream
 {
 	const HaulSource *source;
-	int descriptor;
-	MemoryContextCallback closer;
-	bool is_program; /* the source may be freed before the stream is */
-	FILE *program;	 /* until it has ended */
+	HaulDescriptor *descriptor; /* of a file, pipe or program */
 	StringInfo client_message;
 	HaulGzip *gzip;
 
 	int64 position;
 	bool ended;
+	HaulTally *tally;
 
 	/* The first bytes, read to see whether they are gzip's. */
 	char peeked[HAUL_GZIP_MAGIC_LEN];
@@ -46,10 +44,13 @@ read_descriptor(HaulStream *stream, char *buffer, int size)
 		ssize_t count;
 
 		if (wait)
-			haul_wait_until_readable(stream->descriptor, WAIT_EVENT_COPY_FILE_READ);
+			haul_wait_until(stream->descriptor->number, WL_SOCKET_READABLE,
+							WAIT_EVENT_COPY_FILE_READ);
 		CHECK_FOR_INTERRUPTS();
 
-		count = read(stream->descriptor, buffer, size);
+		count = read(stream->descriptor->number, buffer, size);
+		if (count == 0 && stream->descriptor->program != NULL)
+			haul_descriptor_close(stream->descriptor);
 		if (count >= 0)
 			return (int) count;
 		if (errno != EAGAIN && errno != EINTR)
@@ -59,25 +60,22 @@ read_descriptor(HaulStream *stream, char *buffer, int size)
 	}
 }
 
+/* Some of the bytes may have been counted by another stream.  None means the end. */
 static void
-close_source(HaulStream *stream)
+add_to_tally(HaulStream *stream, const char *bytes, int count)
 {
-	stream->ended = true;
+	HaulTally *tally = stream->tally;
+	int64 counted = tally->len - stream->position;
+	pg_crc32c checksum = ~tally->checksum;
 
-	if (stream->program != NULL)
+	if (counted >= 0 && counted < count)
 	{
-		int status = pclose(stream->program);
-
-		stream->program = NULL;
-		CHECK_FOR_INTERRUPTS(); /* a cancel signals the program too */
-		if (status != 0)
-			ereport(
-				ERROR,
-				(errcode(ERRCODE_EXTERNAL_ROUTINE_EXCEPTION),
-				 errmsg("program \"%s\" failed", stream->source->label),
-				 errdetail_internal("%s", wait_result_to_str(status)),
-				 errhint("What it wrote to standard error is in the server's log.")));
+		COMP_CRC32C(checksum, bytes + counted, count - counted);
+		*tally = (HaulTally){stream->position + count, ~checksum};
 	}
+	if (count == 0 && counted == 0 && tally->checksum != stream->source->checksum)
+		haul_source_report_damage(
+			stream->source, "It does not have the checksum that its manifest gives.");
 }
 
 /* A HaulReadFunction for the bytes as the source holds them. */
@@ -85,6 +83,7 @@ static int
 read_source(void *arg, char *buffer, int size)
 {
 	HaulStream *stream = arg;
+	const HaulSource *source = stream->source;
 	int count;
 
 	if (stream->peeked_used < stream->peeked_len)
@@ -95,72 +94,18 @@ read_source(void *arg, char *buffer, int size)
 	if (stream->ended)
 		return 0;
 
-	if (stream->client_message != NULL)
+	if (source->kind == HAUL_SOURCE_STDIN)
 		count = haul_client_read(stream->client_message, buffer, size);
-	else if (stream->source->kind == HAUL_SOURCE_REMOTE)
-		count = haul_remote_read(stream->source->remote, buffer, size);
+	else if (source->kind == HAUL_SOURCE_SUPPLIED)
+		count = source->supply(source->supplier, buffer, size);
 	else
 		count = read_descriptor(stream, buffer, size);
 
-	if (count == 0)
-		close_source(stream);
+	if (source->has_checksum)
+		add_to_tally(stream, buffer, count);
+	stream->ended = count == 0;
 	stream->position += count;
 	return count;
-}
-
-static void
-release(void *argument)
-{
-	HaulStream *stream = argument;
-
-	if (!stream->is_program)
-		close(stream->descriptor);
-	else if (stream->program != NULL)
-		pclose(stream->program);
-	ReleaseExternalFD();
-}
-
-/* The server's own keeping would take it from a cursor when a savepoint is rolled back.
- */
-static void
-release_with_memory(HaulStream *stream)
-{
-	stream->closer = (MemoryContextCallback){.func = release, .arg = stream};
-	MemoryContextRegisterResetCallback(CurrentMemoryContext, &stream->closer);
-	ReserveExternalFD();
-}
-
-static void
-open_file(HaulStream *stream)
-{
-	stream->descriptor =
-		BasicOpenFile(stream->source->name, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-	if (stream->descriptor < 0)
-		haul_source_report_open_failure(stream->source->label,
-										stream->source->offers_stdin);
-	release_with_memory(stream);
-}
-
-static void
-start_program(HaulStream *stream)
-{
-	int error;
-
-	/* It inherits this, and so ends when we stop reading. */
-	pqsignal(SIGPIPE, SIG_DFL);
-	stream->program = popen(stream->source->name, "r");
-	error = errno;
-	pqsignal(SIGPIPE, SIG_IGN);
-	errno = error;
-
-	if (stream->program != NULL)
-	{
-		stream->descriptor = fileno(stream->program);
-		release_with_memory(stream);
-	}
-	if (stream->program == NULL || !pg_set_noblock(stream->descriptor))
-		ereport(ERROR, (errcode_for_file_access(),
-						errmsg("could not run \"%s\": %m", stream->source->label)));
 }
 
 static void
@@ -168,30 +113,21 @@ open_source(HaulStream *stream)
 {
 	const HaulSource *source = stream->source;
 
-	switch (source->kind)
-	{
-		case HAUL_SOURCE_FILE:
-		case HAUL_SOURCE_PIPE:
-			open_file(stream);
-			break;
-		case HAUL_SOURCE_PROGRAM:
-			start_program(stream);
-			break;
-		case HAUL_SOURCE_STDIN:
-			stream->client_message = haul_client_begin();
-			break;
-		case HAUL_SOURCE_REMOTE:
-			break;
-	}
+	if (source->kind == HAUL_SOURCE_STDIN)
+		stream->client_message = haul_client_begin();
+	else if (source->kind == HAUL_SOURCE_PROGRAM)
+		haul_descriptor_run(stream->descriptor, source->name, false, source->label);
+	else if (source->kind != HAUL_SOURCE_SUPPLIED &&
+			 !haul_descriptor_open(stream->descriptor, source->name, O_RDONLY,
+								   source->label))
+		haul_source_report_open_failure(source->label, source->offers_stdin);
 }
 
 static bool
 is_named_gzip(const HaulSource *source)
 {
-	const char *suffix = strrchr(source->name, '.');
-
-	return source->kind == HAUL_SOURCE_FILE && suffix != NULL &&
-		   pg_strcasecmp(suffix, ".gz") == 0;
+	return source->kind == HAUL_SOURCE_FILE &&
+		   haul_path_has_extension(source->name, ".gz");
 }
 
 static bool
@@ -211,7 +147,8 @@ haul_stream_open(const HaulSource *source, HaulCompression compression)
 	HaulStream *stream = palloc0(sizeof(HaulStream));
 
 	stream->source = source;
-	stream->is_program = source->kind == HAUL_SOURCE_PROGRAM;
+	stream->descriptor = haul_descriptor_create();
+	stream->tally = source->tally != NULL ? source->tally : palloc0(sizeof(HaulTally));
 	open_source(stream);
 	if (compression == HAUL_COMPRESSION_GZIP ||
 		(compression == HAUL_COMPRESSION_BY_NAME && is_named_gzip(source)) ||
@@ -254,7 +191,7 @@ haul_stream_can_seek(const HaulStream *stream)
 void
 haul_stream_seek(HaulStream *stream, int64 offset)
 {
-	if (lseek(stream->descriptor, offset, SEEK_SET) < 0)
+	if (lseek(stream->descriptor->number, offset, SEEK_SET) < 0)
 		ereport(ERROR, (errcode_for_file_access(),
 						errmsg("could not seek in \"%s\": %m", stream->source->label)));
 	stream->position = offset;

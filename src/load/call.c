@@ -8,6 +8,7 @@
 
 #include "common/arguments.h"
 #include "load/request.h"
+#include "load/told_input.h"
 
 typedef enum Argument
 {
@@ -40,6 +41,7 @@ load(FunctionCallInfo fcinfo, HaulLoadRequest *request, bool source_is_array)
 {
 	request->layout = PG_ARGISNULL(ARG_LAYOUT) ? InvalidOid : PG_GETARG_OID(ARG_LAYOUT);
 	request->sources = read_sources(fcinfo, source_is_array);
+	haul_told_input_use_manifest(request);
 	return haul_load_run(request);
 }
 

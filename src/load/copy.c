@@ -16,6 +16,7 @@
 #include "utils/builtins.h"
 #include "utils/json.h"
 
+#include "common/options.h"
 #include "load/copy.h"
 
 #define SWITCH_OPTION "haul"
@@ -80,7 +81,7 @@ append_json_member(StringInfo json, DefElem *option)
 
 	if (option->arg == NULL)
 		appendStringInfoString(json, "true");
-	else if (strcmp(option->defname, "column_options") == 0)
+	else if (strcmp(option->defname, HAUL_COLUMN_OPTIONS) == 0)
 		appendStringInfoString(json,
 							   TextDatumGetCString(DirectFunctionCall1(
 								   json_in, CStringGetDatum(defGetString(option)))));

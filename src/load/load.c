@@ -6,7 +6,6 @@
 
 #include "access/relation.h"
 #include "access/xact.h"
-#include "catalog/pg_collation.h"
 #include "commands/progress.h"
 #include "foreign/foreign.h"
 #include "utils/builtins.h"
@@ -57,7 +56,7 @@ progress_type(const HaulSources *sources)
 	switch (sources->items[0].kind)
 	{
 		case HAUL_SOURCE_STDIN:
-		case HAUL_SOURCE_REMOTE:
+		case HAUL_SOURCE_SUPPLIED:
 			return PROGRESS_COPY_TYPE_PIPE;
 		case HAUL_SOURCE_PROGRAM:
 			return PROGRESS_COPY_TYPE_PROGRAM;
@@ -79,6 +78,15 @@ takes_table_late(const HaulLoadRequest *request)
 {
 	return request->staging && needs_table_alone(request) &&
 		   !haul_mode_is_keyed(request->mode);
+}
+
+/* Two loads that both went on from a shared lock to an exclusive one would deadlock. */
+static LOCKMODE
+first_lock(const HaulLoadRequest *request)
+{
+	return request->dry_run || !needs_table_alone(request) ? RowExclusiveLock :
+		   takes_table_late(request)					   ? ShareUpdateExclusiveLock :
+															 AccessExclusiveLock;
 }
 
 /* The target must not be open. */
@@ -346,11 +354,8 @@ load_rows(void *arg)
 	HaulWriter *writer;
 	int missing_helpers;
 
-	/* Two loads that both went on from a shared lock to an exclusive one would
-	 * deadlock. */
 	if (takes_table_late(request))
-		haul_target_lock(request->target, request->dry_run ? RowExclusiveLock :
-															 ShareUpdateExclusiveLock);
+		haul_target_lock(request->target, first_lock(request));
 	else
 		take_table(load);
 	prepare(load);
@@ -387,14 +392,28 @@ as_dry_run(HaulLoadRequest request)
 	return request;
 }
 
-char *
-haul_load_path(const char *path, int64 run_id)
+static void
+check_request(const HaulLoadRequest *request)
 {
-	return path == NULL ? NULL :
-						  TextDatumGetCString(DirectFunctionCall3Coll(
-							  replace_text, C_COLLATION_OID, CStringGetTextDatum(path),
-							  CStringGetTextDatum(HAUL_RUN_ID_MARK),
-							  CStringGetTextDatum(psprintf(INT64_FORMAT, run_id))));
+	PreventCommandIfReadOnly("haul.load()");
+	PreventCommandIfParallelMode("haul.load()");
+	haul_target_check(request->target, request->mode, request->index_mode);
+	if (request->load_id != NULL)
+		haul_load_id_check(request->target, request->load_id);
+}
+
+void
+haul_load_claim_target(const HaulLoadRequest *request)
+{
+	check_request(request);
+	haul_target_lock(request->target, first_lock(request));
+}
+
+bool
+haul_load_keeps_records(const HaulLoadRequest *request)
+{
+	return request->max_rejects != 0 || request->dry_run ||
+		   haul_formulas_read_field(request, "_record");
 }
 
 HaulLoadResult
@@ -404,12 +423,7 @@ haul_load_run(const HaulLoadRequest *asked)
 	Load load = {.request = &request};
 	HaulLoadResult *result = &load.result;
 
-	PreventCommandIfReadOnly("haul.load()");
-	PreventCommandIfParallelMode("haul.load()");
-	haul_target_check(request.target, request.mode, asked->index_mode);
-	if (request.load_id != NULL)
-		haul_load_id_check(request.target, request.load_id);
-
+	check_request(asked);
 	result->run_id = request.run_id != 0 ? request.run_id : haul_catalog_next_run_id();
 	load.rejects = haul_rejects_begin(&request, result->run_id);
 	if (request.dry_run)

@@ -64,9 +64,10 @@ typedef struct HaulLoadResult
 
 extern HaulLoadResult haul_load_run(const HaulLoadRequest *asked);
 
-#define HAUL_RUN_ID_MARK "{run_id}"
+/* Its first step, for a caller that has work to do before: the checks, and the lock. */
+extern void haul_load_claim_target(const HaulLoadRequest *request);
 
-/* The path, which may be NULL, with the number in place of each such mark. */
-extern char *haul_load_path(const char *path, int64 run_id);
+/* Might a user get to see records as the input has them? */
+extern bool haul_load_keeps_records(const HaulLoadRequest *request);
 
 #endif /* HAUL_LOAD_H */

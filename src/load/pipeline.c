@@ -239,12 +239,6 @@ publish_plan(HaulPipeline *pipeline)
 	pipeline->plan_segment = segment;
 }
 
-static void
-close_ring(dsm_segment *segment, Datum ring)
-{
-	haul_ring_close((HaulRing *) DatumGetPointer(ring));
-}
-
 /* The size of a stream is known only as it is read. */
 static bool
 helpers_would_pay(const HaulPipeline *pipeline)
@@ -284,7 +278,7 @@ start_helpers(HaulPipeline *pipeline)
 		self->ring = haul_ring_init((char *) helpers->shared + RING_OFFSET, text_slots,
 									sizeof(Chunk));
 		haul_ring_init(lob_ring(self->shared), lob_slots, haul_lobs_slot_size());
-		on_dsm_detach(helpers->segment, close_ring, PointerGetDatum(self->ring));
+		haul_ring_close_on_detach(self->ring, helpers->segment);
 
 		if (haul_helpers_launch(helpers, "haul_load_helper_main",
 								pipeline->max_helpers) > 0)

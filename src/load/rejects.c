@@ -15,6 +15,7 @@
 
 #include "common/guard.h"
 #include "format/frame.h"
+#include "io/paths.h"
 #include "io/rights.h"
 #include "load/rejects.h"
 
@@ -264,7 +265,7 @@ haul_rejects_begin(const HaulLoadRequest *request, int64 run_id)
 		.limit = limit,
 		.sources = request->sources,
 		.origins = palloc0(sizeof(HaulRejectOrigin) * request->sources->count),
-		.path = haul_load_path(request->reject_file, run_id)};
+		.path = haul_path_for_run(request->reject_file, run_id)};
 	if (limit != 0)
 		rejects->log = haul_reject_log_begin();
 	if (request->exception_table != NULL)
@@ -280,7 +281,8 @@ haul_rejects_open(HaulRejects *rejects, const HaulReaderConfig *reading)
 	rejects->skip = reading->skip;
 	if (rejects->path != NULL)
 	{
-		haul_rights_check_write(rejects->path);
+		haul_rights_check_write(rejects->path,
+								"Anyone can read the rejects in haul.rejects.");
 		open_next_file(rejects);
 	}
 }

@@ -18,6 +18,7 @@
 #include "utils/wait_event.h"
 
 #include "common/arguments.h"
+#include "io/paths.h"
 #include "load/reject_run.h"
 #include "load/request.h"
 #include "store/writer.h"

@@ -45,10 +45,7 @@ static const char *const index_modes[] = {[HAUL_INDEX_BATCH] = "batch",
 static char *
 read_load_id(FunctionCallInfo fcinfo)
 {
-	Oid type = get_fn_expr_argtype(fcinfo->flinfo, HAUL_ARG_LOAD_ID);
 	int settings;
-	Oid output;
-	bool is_varlena;
 	char *id;
 
 	if (PG_ARGISNULL(HAUL_ARG_LOAD_ID))
@@ -60,8 +57,7 @@ read_load_id(FunctionCallInfo fcinfo)
 					  true, 0, false);
 	set_config_option("timezone", "UTC", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE,
 					  true, 0, false);
-	getTypeOutputInfo(type, &output, &is_varlena);
-	id = OidOutputFunctionCall(output, PG_GETARG_DATUM(HAUL_ARG_LOAD_ID));
+	id = haul_argument_any(fcinfo, HAUL_ARG_LOAD_ID);
 	AtEOXact_GUC(true, settings);
 	return id;
 }
@@ -153,19 +149,6 @@ read_request(FunctionCallInfo fcinfo)
 	return request;
 }
 
-static Datum
-join_notes(List *notes)
-{
-	StringInfoData joined;
-	ListCell *cell;
-
-	initStringInfo(&joined);
-	foreach(cell, notes)
-		appendStringInfo(&joined, "%s%s", joined.len > 0 ? "; " : "",
-						 (char *) lfirst(cell));
-	return CStringGetTextDatum(joined.data);
-}
-
 static void
 return_result(FunctionCallInfo fcinfo, const HaulLoadResult *result, instr_time elapsed)
 {
@@ -179,7 +162,7 @@ return_result(FunctionCallInfo fcinfo, const HaulLoadResult *result, instr_time 
 					  Int32GetDatum(result->indexes_pending),
 					  Int32GetDatum(result->workers),
 					  CStringGetTextDatum(result->writer),
-					  join_notes(result->notes),
+					  CStringGetTextDatum(haul_argument_join_notes(result->notes)),
 					  IntervalPGetDatum(&interval),
 					  Int64GetDatum(result->rows_loaded - result->changes.updated -
 									result->changes.deleted),

@@ -144,12 +144,20 @@ haul_ring_is_drained(HaulRing *ring)
 	return drained;
 }
 
-void
-haul_ring_close(HaulRing *ring)
+static void
+close_ring(dsm_segment *segment, Datum argument)
 {
+	HaulRing *ring = (HaulRing *) DatumGetPointer(argument);
+
 	SpinLockAcquire(&ring->lock);
 	ring->closed = true;
 	unlock_and_wake(ring);
+}
+
+void
+haul_ring_close_on_detach(HaulRing *ring, dsm_segment *segment)
+{
+	on_dsm_detach(segment, close_ring, PointerGetDatum(ring));
 }
 
 bool

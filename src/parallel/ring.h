@@ -12,6 +12,8 @@
 #ifndef HAUL_RING_H
 #define HAUL_RING_H
 
+#include "storage/dsm.h"
+
 #define HAUL_RING_MAX_SLOTS 32
 
 typedef struct HaulRing HaulRing;
@@ -33,8 +35,8 @@ extern void *haul_ring_oldest_if_done(HaulRing *ring);
 extern void haul_ring_release(HaulRing *ring);
 extern bool haul_ring_is_drained(HaulRing *ring);
 
-/* Tells all others that the taker is gone. */
-extern void haul_ring_close(HaulRing *ring);
+/* Tells all others that the taker is gone, once it detaches the segment. */
+extern void haul_ring_close_on_detach(HaulRing *ring, dsm_segment *segment);
 extern bool haul_ring_is_closed(HaulRing *ring);
 
 /*

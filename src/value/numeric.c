@@ -1,37 +1,23 @@
 /*
  * numeric.c
- *		Native parser for numeric.
- *
- * This writes the type's short on-disk form, which pg_upgrade keeps stable: a
- * 16-bit header, then digits in base 10000 with no zeros at either end.  The
- * weight is the power of 10000 of the first digit.
+ *		Native parser for numeric, which writes its short on-disk form.
  */
 #include "postgres.h"
 
 #include "port/pg_bswap.h"
 
 #include "value/parsers.h"
-
-#define BASE 10000
-#define BASE_DIGITS 4
-
-#define SHORT_FORM 0x8000
-#define SHORT_NEGATIVE 0x2000
-#define SHORT_SCALE_SHIFT 7
-#define SHORT_SCALE_MAX 63
-#define SHORT_WEIGHT_MASK 0x7F
-
-#define SENT_HEADER_SIZE 8
-#define SENT_NEGATIVE 0x4000
+#include "value/stored_numeric.h"
 
 /* Digits after the point are read in two parts, each whole in base 10000. */
 #define FRACTION_PART 16
-#define MAX_BASE_DIGITS ((HAUL_MAX_DIGITS + 1 + 2 * FRACTION_PART) / BASE_DIGITS)
+#define MAX_BASE_DIGITS                                                                \
+	((HAUL_MAX_DIGITS + 1 + 2 * FRACTION_PART) / HAUL_NUMERIC_BASE_DIGITS)
 
 static inline int
 base_digits_for(int decimal_digits)
 {
-	return (decimal_digits + BASE_DIGITS - 1) / BASE_DIGITS;
+	return (decimal_digits + HAUL_NUMERIC_BASE_DIGITS - 1) / HAUL_NUMERIC_BASE_DIGITS;
 }
 
 /* Stores number as count digits in base 10000, and returns their end. */
@@ -40,8 +26,8 @@ split(uint64 number, int count, uint16 *digits)
 {
 	for (int i = count - 1; i >= 0; i--)
 	{
-		digits[i] = (uint16) (number % BASE);
-		number /= BASE;
+		digits[i] = (uint16) (number % HAUL_NUMERIC_BASE);
+		number /= HAUL_NUMERIC_BASE;
 	}
 	return digits + count;
 }
@@ -53,16 +39,19 @@ split_fraction(const char *text, int len, uint16 *digits)
 	uint64 number;
 
 	haul_digits_read(text, len, &number);
-	return split(number * haul_powers_of_ten[count * BASE_DIGITS - len], count, digits);
+	return split(number * haul_powers_of_ten[count * HAUL_NUMERIC_BASE_DIGITS - len],
+				 count, digits);
 }
 
 /* Zero has neither sign nor weight. */
 static inline uint16
 make_header(bool is_zero, bool negative, int weight, int scale)
 {
-	uint16 sign_and_weight = negative * SHORT_NEGATIVE | (weight & SHORT_WEIGHT_MASK);
+	uint16 sign_and_weight =
+		negative * HAUL_NUMERIC_NEGATIVE | (weight & HAUL_NUMERIC_WEIGHT_MASK);
 
-	return SHORT_FORM | scale << SHORT_SCALE_SHIFT | (sign_and_weight & (is_zero - 1));
+	return HAUL_NUMERIC_SHORT_FORM | scale << HAUL_NUMERIC_SCALE_SHIFT |
+		   (sign_and_weight & (is_zero - 1));
 }
 
 /*
@@ -134,7 +123,7 @@ write_long_numeric(HaulDecimal number, int scale, char *out)
 static pg_attribute_always_inline char *
 write_numeric(const HaulDecimal *number, int scale, char *out)
 {
-	if (scale > SHORT_SCALE_MAX)
+	if (scale > HAUL_NUMERIC_SCALE_MAX)
 		return NULL;
 	if (likely(number->whole_len <= 8 && number->fraction_len <= 8))
 		return write_short_numeric(number, scale, out);
@@ -238,7 +227,7 @@ sent_word(const char *bytes, int number)
  */
 HAUL_PARSER(haul_parse_sent_numeric)
 {
-	const char *digits = text + SENT_HEADER_SIZE;
+	const char *digits = text + HAUL_NUMERIC_SENT_HEADER_SIZE;
 	int count = sent_word(text, 0);
 	int weight = (int16) sent_word(text, 1);
 	int sign = sent_word(text, 2);
@@ -248,25 +237,25 @@ HAUL_PARSER(haul_parse_sent_numeric)
 	uint16 header;
 	char *payload;
 
-	if (len != SENT_HEADER_SIZE + count * (int) sizeof(uint16) ||
-		count > MAX_BASE_DIGITS || (sign & ~SENT_NEGATIVE) != 0 ||
-		abs(weight) > SHORT_WEIGHT_MASK / 2)
+	if (len != HAUL_NUMERIC_SENT_HEADER_SIZE + count * (int) sizeof(uint16) ||
+		count > MAX_BASE_DIGITS || (sign & ~HAUL_NUMERIC_SENT_NEGATIVE) != 0 ||
+		abs(weight) > HAUL_NUMERIC_WEIGHT_MASK / 2)
 		return NULL;
 
 	if (count > 0)
 	{
 		int first = sent_word(digits, 0);
 		uint32 last = sent_word(digits, count - 1);
-		int unshown = Max((count - 1 - weight) * BASE_DIGITS - scale, 0);
+		int unshown = Max((count - 1 - weight) * HAUL_NUMERIC_BASE_DIGITS - scale, 0);
 
-		if (first == 0 || last == 0 || unshown >= BASE_DIGITS ||
+		if (first == 0 || last == 0 || unshown >= HAUL_NUMERIC_BASE_DIGITS ||
 			last % (uint32) haul_powers_of_ten[unshown] != 0)
 			return NULL;
-		whole_len =
-			weight * BASE_DIGITS + 1 + (first > 9) + (first > 99) + (first > 999);
+		whole_len = weight * HAUL_NUMERIC_BASE_DIGITS + 1 + (first > 9) + (first > 99) +
+					(first > 999);
 	}
 	if (!apply_typmod(codec->typmod, Max(whole_len, 0), &scale) ||
-		scale > SHORT_SCALE_MAX)
+		scale > HAUL_NUMERIC_SCALE_MAX)
 		return NULL;
 
 	out = payload = begin_value(codec, out, value);
@@ -277,7 +266,7 @@ HAUL_PARSER(haul_parse_sent_numeric)
 	{
 		uint16 digit = (uint16) sent_word(digits, i);
 
-		is_bad |= digit >= BASE;
+		is_bad |= digit >= HAUL_NUMERIC_BASE;
 		memcpy(out, &digit, sizeof(digit));
 	}
 	return is_bad ? NULL : end_value(codec, payload, out);

@@ -180,3 +180,60 @@ END $$;
 
 CREATE FUNCTION hex(digits text) RETURNS bytea LANGUAGE sql
 RETURN decode(translate(digits, '|', ' '), 'hex');
+
+CREATE FUNCTION bytes_of(name text) RETURNS bytea LANGUAGE sql
+RETURN pg_read_binary_file(full_path(name));
+
+-- The names in a folder, hidden ones too.
+CREATE FUNCTION listing(folder text) RETURNS text LANGUAGE sql
+RETURN (SELECT string_agg(name, ' ' ORDER BY name COLLATE "C") FROM pg_ls_dir(full_path(folder)) name);
+
+-- Extracts over any earlier file, and returns the name to load it by.
+CREATE FUNCTION put_extract(source text, name text, options jsonb DEFAULT NULL) RETURNS text
+LANGUAGE sql AS $$
+    SELECT 'haul/' || name FROM haul.extract(source, full_path(name), workers => 3,
+                                             if_exists => 'overwrite', options => options)
+$$;
+
+-- Seeded rows of many types, with the values that are hardest to write.
+CREATE TYPE feeling AS ENUM ('sad', 'so, "so"', 'übel');
+CREATE TYPE spot AS (x float8, label text, day date);
+CREATE DOMAIN small_count AS int CHECK (VALUE >= 0);
+CREATE FUNCTION one_of(i int, salt int, choices anyarray) RETURNS anyelement LANGUAGE sql IMMUTABLE
+AS 'SELECT choices[1 + pick(i, salt, cardinality(choices))]';
+CREATE FUNCTION odd_text(i int, salt int) RETURNS text LANGUAGE sql IMMUTABLE
+RETURN (SELECT coalesce(string_agg(one_of(i, salt + n, ARRAY['a', 'Zq', 'the quick brown fox', ' ', ',', ';', '|', '"', '''',
+                                   '\', '\.', '\N', 'NULL', E'\n', E'\r', E'\t', E'\b', '{', '}', '(', '=', '7',
+                                   'é', '表', 'ポ', '😀', U&'\FEFF']), ''), '')
+        FROM generate_series(1, pick(i, salt, 7)) n);
+CREATE VIEW assorted AS
+SELECT i AS id, odd_text(i, 100) AS words,
+       one_of(i, 1, ARRAY[NULL, 0, -32768, 32767, pick(i, 2, 999)]::int2[]) AS small,
+       one_of(i, 3, ARRAY[NULL, -2147483648, 2147483647, hashint4(i) >> i % 32]) AS usual,
+       one_of(i, 4, ARRAY[NULL, -9223372036854775808, 9223372036854775807, hashint4extended(i, 0) >> i % 64]) AS big,
+       one_of(i, 5, '{NULL,NaN,Infinity,-Infinity,-0,3.4028235e38,1e-45,1e6,123456}'::real[] || (hashint4(i) / 7e3)::real) AS single,
+       one_of(i, 6, '{NULL,NaN,Infinity,-Infinity,-0,1.7976931348623157e308,5e-324,1e15,0.0001}'::float8[]
+                    || hashint4extended(i, 1) * 10::float8 ^ (pick(i, 7, 80) - 50)) AS double,
+       one_of(i, 8, '{NULL,NaN,Infinity,0,0.000,1e300,1e-80,10000,-0.5}'::numeric[]
+                    || round(hashint4extended(i, 2) * 10.0 ^ (pick(i, 9, 40) - 30), pick(i, 10, 20))) AS exact,
+       one_of(i, 11, ARRAY[NULL, 0, hashint4(i) * 0.001])::numeric(12, 3) AS amount,
+       one_of(i, 12, '{NULL,t,f}'::bool[]) AS flag,
+       one_of(i, 13, '{NULL,infinity,-infinity,0001-01-01,0044-03-15 BC,12345-06-07}'::date[] || date '1900-01-01' + pick(i, 14, 80000)) AS day,
+       one_of(i, 15, '{NULL,24:00,00:00}'::time[] || time '00:00' + pick(i, 16, 86400000) * interval '1.001 ms') AS clock,
+       one_of(i, 17, '{NULL,infinity,0044-03-15 10:00 BC}'::timestamp[] || timestamp '1800-01-01' + pick(i, 18, 2000000000) * interval '4.3215 s') AS moment,
+       one_of(i, 19, '{NULL,-infinity,2021-11-07 05:30Z,2021-11-07 06:30Z}'::timestamptz[]
+                     || to_timestamp(hashint4(i) * 2.001)) AS instant,
+       one_of(i, 20, '{NULL,0,-1 year +2 days -3 s}'::interval[] || hashint4(i) * interval '1.7 s') AS span,
+       one_of(i, 21, ARRAY[NULL, md5(i::text)::uuid]) AS token,
+       one_of(i, 22, ARRAY[NULL, '', convert_to(odd_text(i, 200), 'UTF8') || '\x00ff']) AS bytes,
+       one_of(i, 23, ARRAY[NULL, odd_text(i, 300)])::char(12) AS padded,
+       one_of(i, 24, ARRAY[NULL, 'null', '[]', jsonb_build_object(odd_text(i, 400), ARRAY[i / 8.0, NULL], 'k', odd_text(i, 500))]) AS document,
+       one_of(i, 25, ARRAY[NULL, '{}', '[0:1]={1,2}', '{{1,NULL},{3,4}}', ARRAY[i, -i]::text])::int[] AS numbers,
+       CASE WHEN i % 9 > 0 THEN ARRAY[odd_text(i, 600), NULL, odd_text(i, 700)] END AS phrases,
+       one_of(i, 26, enum_range(NULL::feeling) || NULL::feeling) AS mood,
+       CASE WHEN i % 7 > 0 THEN (i / 3::float8, odd_text(i, 800), date '2027-01-04')::spot END AS place,
+       nullif(i % 5, 4)::small_count AS counted,
+       one_of(i, 27, '{NULL,10.0.0.1,::1/64}'::inet[]) AS address,
+       CASE WHEN i % 3 > 0 THEN daterange('2020-02-03', date '2020-02-03' + i % 40) END AS period,
+       CASE WHEN i % 400 = 0 THEN repeat(odd_text(i, 900) || md5(i::text), 1200) END AS long
+FROM generate_series(1, 2000) i;

@@ -1,0 +1,138 @@
+/*
+ * import.c
+ *		IMPORT FOREIGN SCHEMA: a foreign table for each manifest in a directory.
+ *
+ * A table names only its manifest, and so follows any later extract to the same place.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "commands/defrem.h"
+#include "foreign/fdwapi.h"
+#include "miscadmin.h"
+#include "storage/fd.h"
+#include "utils/builtins.h"
+
+#include "common/arguments.h"
+#include "common/names.h"
+#include "fdw/import.h"
+#include "fdw/survey.h"
+#include "io/paths.h"
+#include "io/rights.h"
+
+List *
+haul_import_columns(const HaulTold *told)
+{
+	List *columns = NIL;
+
+	for (int i = 0; i < told->fields.desc->natts; i++)
+	{
+		Form_pg_attribute field = TupleDescAttr(told->fields.desc, i);
+		HaulSurveyedColumn *column = palloc(sizeof(HaulSurveyedColumn));
+		bool is_known = field->atttypid != UNKNOWNOID;
+
+		*column = (HaulSurveyedColumn){
+			NameStr(field->attname), is_known ? field->atttypid : TEXTOID,
+			field->atttypmod, is_known ? NULL : "of a type that this database lacks",
+			field->attnotnull};
+		columns = lappend(columns, column);
+	}
+	return columns;
+}
+
+/* The name of a schema is cut short at 63 bytes, so an option can stand for it. */
+static const char *
+find_directory(const ImportForeignSchemaStmt *statement)
+{
+	static const char *const known[] = {"directory", NULL};
+	const char *directory = statement->remote_schema;
+	ListCell *cell;
+
+	foreach(cell, statement->options)
+	{
+		haul_names_choose("the option", lfirst_node(DefElem, cell)->defname, known);
+		directory = defGetString(lfirst(cell));
+	}
+	if (statement->options == NIL && strlen(directory) >= NAMEDATALEN - 1)
+		haul_argument_refuse(
+			"the directory's path is too long for the name of a schema; give it as the option \"directory\"");
+	return directory;
+}
+
+static int
+compare_paths(const ListCell *a, const ListCell *b)
+{
+	return strcmp(lfirst(a), lfirst(b));
+}
+
+static List *
+list_manifests(const char *directory)
+{
+	DIR *listing = AllocateDir(directory);
+	List *paths = NIL;
+	const struct dirent *entry;
+
+	while ((entry = ReadDir(listing, directory)) != NULL)
+	{
+		char path[MAXPGPATH];
+
+		CHECK_FOR_INTERRUPTS();
+		if (entry->d_name[0] == '.' || !haul_path_is_manifest(entry->d_name))
+			continue;
+		join_path_components(path, directory, entry->d_name);
+		paths = lappend(paths, pstrdup(path));
+	}
+	FreeDir(listing);
+	list_sort(paths, compare_paths);
+	return paths;
+}
+
+/* That of the destination, with its extensions only if it is taken without them. */
+static char *
+name_table(const char *path, List **taken)
+{
+	char *destination = haul_path_of_destination(haul_path_name(path));
+	char *name = haul_survey_plain_name(haul_path_stem(destination), "imported");
+
+	if (list_member(*taken, makeString(name)))
+		name = haul_survey_plain_name(destination, "imported");
+	for (char *period = name; (period = strchr(period, '.')) != NULL;)
+		*period = '_';
+	*taken = lappend(*taken, makeString(name));
+	return name;
+}
+
+List *
+haul_import_schema(ImportForeignSchemaStmt *statement, Oid server)
+{
+	const char *directory = find_directory(statement);
+	List *commands = NIL;
+	List *taken = NIL;
+	ListCell *cell;
+
+	haul_rights_check_read(GetUserId());
+	foreach(cell, list_manifests(directory))
+	{
+		const char *name = name_table(lfirst(cell), &taken);
+		const HaulManifest *manifest;
+
+		if (IsImportableForeignTable(name, statement) &&
+			(manifest = haul_manifest_read(lfirst(cell))) != NULL)
+			commands = lappend(
+				commands,
+				psprintf("CREATE FOREIGN TABLE %s %s SERVER %s OPTIONS (filename %s)",
+						 quote_identifier(name),
+						 haul_survey_column_list(
+							 haul_import_columns(haul_told_by_manifest(manifest))),
+						 quote_identifier(statement->server_name),
+						 quote_literal_cstr(lfirst(cell))));
+	}
+	if (taken == NIL)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_FDW_SCHEMA_NOT_FOUND),
+			 errmsg("\"%s\" holds no manifest", directory),
+			 errhint(
+				 "For a file that haul.extract() did not write, haul.describe() gives the columns.")));
+	return commands;
+}
