@@ -52,7 +52,7 @@ need_changes() {
 		 TO '$file.csv' (FORMAT csv)"
 }
 
-# against_merge TARGET MODE ORDER.  The second column is MERGE.
+# against_merge TARGET MODE ORDER MEMORY.  The second column is MERGE.
 against_merge() {
 	local table=lineitem_keyed measure=pg_total_relation_size slack=5 columns='*' beforehand
 
@@ -63,7 +63,7 @@ against_merge() {
 
 	contend copy $table "$(peer_start "$columns") $(peer_statement "$2" plain)"
 	contend two $table "$(peer_start "$columns") $(peer_statement "$2" merge)"
-	contend haul $table "SELECT haul.load('$table', '$file.csv', mode => '$2')"
+	contend haul $table "SET maintenance_work_mem = '$4'; SELECT haul.load('$table', '$file.csv', mode => '$2')"
 	require_same_rows haul two
 	require_sound_indexes $table
 	rm "$file.csv"

@@ -74,7 +74,7 @@ complete(HaulKeyedClient *client, HaulRowChange *change, const HaulRow *row)
 	ListCell *cell;
 
 	if (client->error_memory != NULL)
-		haul_record_visit(direct->attempt->records[change->origin], direct->position);
+		haul_record_visit(change->data, direct->position);
 	change->given = row != NULL ? direct->updated : direct->inserted;
 	point_slot(direct->context->ecxt_scantuple, new);
 	if (row != NULL)
@@ -100,7 +100,7 @@ report(HaulKeyedClient *client, const HaulRowChange *change, HaulChangeOutcome o
 	   ErrorData *error)
 {
 	Direct *direct = direct_of(client);
-	HaulKeyedRecord *record = direct->attempt->records[change->origin];
+	HaulKeyedRecord *record = change->data;
 
 	record->outcome = outcome;
 	record->error = error;
@@ -134,22 +134,22 @@ has_null_key(const Direct *direct, HaulRow row)
 }
 
 static void
-apply_record(Direct *direct, HaulKeyedTable *table, HaulKey *key, int number,
-			 HaulRow row)
+apply_record(Direct *direct, HaulKeyedTable *table, HaulKey *key,
+			 HaulKeyedRecord *record)
 {
-	HaulKeyedRecord *record = direct->attempt->records[number];
+	TupleDesc desc = direct->shaping->desc;
 	HaulRowAction action = record->op == HAUL_OP_UPDATE ? HAUL_ROW_UPDATE :
 						   record->op == HAUL_OP_DELETE ? HAUL_ROW_DELETE :
 														  HAUL_ROW_INSERT;
-	HaulRowChange *change;
+	HaulRowChange *change =
+		haul_keyed_blank_change(table, action, desc->natts, direct->inserted);
 
-	haul_record_deform(record, direct->shaping->desc, row);
-	change = haul_keyed_adopt_change(table, action, row, direct->inserted);
-	change->origin = number;
+	haul_record_deform(record, desc, change->new);
+	change->data = record;
 	change->merges = record->op == HAUL_OP_UPSERT;
 
 	/* As in SQL, a NULL equals nothing. */
-	change->key = has_null_key(direct, row) ? NULL : key;
+	change->key = has_null_key(direct, change->new) ? NULL : key;
 	if (change->key != NULL || action == HAUL_ROW_INSERT)
 		haul_keyed_apply(table, change);
 	else
@@ -161,11 +161,9 @@ apply(HaulApplier *base, HaulAttempt *attempt)
 {
 	Direct *direct = (Direct *) base;
 	int natts = direct->shaping->desc->natts;
-	Size row_size = MAXALIGN((sizeof(Datum) + sizeof(bool)) * natts);
 	HaulKeyed *keyed;
 	HaulKeyedTable *table;
 	HaulKey *key;
-	HaulRoom *room;
 
 	direct->attempt = attempt;
 	direct->nrefusals = 0;
@@ -177,16 +175,12 @@ apply(HaulApplier *base, HaulAttempt *attempt)
 	keyed = haul_keyed_begin(&(HaulKeyedConfig){&direct->client, attempt->holds});
 	table = haul_keyed_open(keyed, RelationGetRelid(direct->rel));
 	key = haul_keyed_key(table, direct->client.key, true);
-	room = haul_keyed_room(keyed);
 
 	for (int i = 0; i < attempt->count; i++)
 	{
-		Datum *values = (Datum *) haul_room_reserve(room, row_size);
-
 		CHECK_FOR_INTERRUPTS();
 		if (attempt->records[i]->tuple_len == 0)
 			continue;
-		room->next += row_size;
 		if (!attempt->holds)
 		{
 			attempt->reached = i;
@@ -194,8 +188,7 @@ apply(HaulApplier *base, HaulAttempt *attempt)
 		}
 		if (direct->may_query)
 			haul_keyed_show(keyed);
-		apply_record(direct, table, key, i,
-					 (HaulRow){values, (bool *) (values + natts)});
+		apply_record(direct, table, key, attempt->records[i]);
 	}
 	haul_keyed_end(keyed);
 }

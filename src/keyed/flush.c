@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/xlog.h"
 #include "catalog/pg_type.h"
 #include "utils/memutils.h"
 
@@ -15,6 +16,8 @@
 
 /* Fewer rows are written one by one sooner than anything better is set up. */
 #define MIN_BULK_ROWS 200
+
+#define RUNS_PER_WAKING 512
 
 typedef struct KeyOrder
 {
@@ -200,6 +203,7 @@ apply_by_key(HaulKeyedTable *table)
 	Bulk bulk = {0};
 	HaulBulkMeans means = {0};
 	int nput_off = 0;
+	int runs = 0;
 	int count;
 
 	sort_by_key(table, &order);
@@ -207,7 +211,7 @@ apply_by_key(HaulKeyedTable *table)
 	{
 		haul_rows_advance();
 		means.walk = haul_walk_begin(table->rows, table->free_key->columns);
-		means.versions = haul_versions_begin(table->rows);
+		means.versions = haul_versions_begin(table->rows, table->client != NULL);
 	}
 	if (all_commute && table->held_inserts + table->held_merges >= MIN_BULK_ROWS)
 		begin_bulk(table, &bulk);
@@ -220,6 +224,10 @@ apply_by_key(HaulKeyedTable *table)
 		for (count = 1; first + count < table->nheld &&
 						compare_keys(run, run + count, &order) == 0;)
 			count++;
+
+		/* Wakes the WAL writer, so that another process waits for the disk. */
+		if (++runs % RUNS_PER_WAKING == 0)
+			XLogSetAsyncXactLSN(XactLastRecEnd);
 
 		if (all_commute)
 			apply_run(table, run, count, &means, &bulk);

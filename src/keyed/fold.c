@@ -20,7 +20,7 @@
 
 #define PREFETCH_DISTANCE 8
 #define PREFETCH_LINE 64
-#define PREFETCH_SIZE 192
+#define PREFETCH_SIZE 256
 
 const HaulDefault *
 haul_fold_default(HaulKeyedTable *table, int column)
@@ -338,7 +338,8 @@ find_row(HaulKeyedTable *table, const HaulHeldChange *run, int count, HaulWalk *
 
 	if (leaf != NULL)
 	{
-		haul_rows_read_found(table->rows, leaf, table->version);
+		if (first->action != HAUL_ROW_DELETE)
+			haul_rows_read_found(table->rows, leaf, table->version);
 		if (table->nheld == 0 && is_own_rewrite(leaf->found))
 			table->keyed->rewrites++;
 	}
@@ -359,15 +360,27 @@ insert_version(HaulKeyedTable *table, HaulWriter *writer)
 	return true;
 }
 
+/* Unless these are inlined first, GCC takes them to do nothing, and drops the calls. */
+static pg_attribute_always_inline void
+prefetch(const void *start, Size size)
+{
+	for (Size offset = 0; offset < size; offset += PREFETCH_LINE)
+		__builtin_prefetch((const char *) start + offset);
+}
+
 /* Sorting has scattered them. */
-static inline void
+static pg_attribute_always_inline void
 prefetch_ahead(const HaulKeyedTable *table, const HaulHeldChange *held)
 {
-	if (table->nheld > 0 && held + PREFETCH_DISTANCE < table->held + table->nheld)
-	{
-		for (Size offset = 0; offset < PREFETCH_SIZE; offset += PREFETCH_LINE)
-			__builtin_prefetch((const char *) held[PREFETCH_DISTANCE].change + offset);
-	}
+	const HaulRowChange *nearer;
+
+	if (table->nheld == 0 || held + PREFETCH_DISTANCE >= table->held + table->nheld)
+		return;
+	prefetch(held[PREFETCH_DISTANCE].change, PREFETCH_SIZE);
+	nearer = held[PREFETCH_DISTANCE / 2].change;
+	if (nearer->data != NULL)
+		prefetch(nearer->data,
+				 nearer->action == HAUL_ROW_DELETE ? PREFETCH_LINE : PREFETCH_SIZE);
 }
 
 /* Returns false if a trigger dropped it. */

@@ -299,10 +299,14 @@ haul_keyed_new_change(HaulKeyedTable *table, HaulRowAction action)
 }
 
 HaulRowChange *
-haul_keyed_adopt_change(HaulKeyedTable *table, HaulRowAction action, HaulRow row,
+haul_keyed_blank_change(HaulKeyedTable *table, HaulRowAction action, int ncolumns,
 						bool *given)
 {
-	HaulRowChange *change = allocate(&table->keyed->room, sizeof(HaulRowChange));
+	HaulRowChange *change =
+		allocate(&table->keyed->room,
+				 sizeof(HaulRowChange) + (sizeof(Datum) + sizeof(bool)) * ncolumns);
+	Datum *values = (Datum *) (change + 1);
+	HaulRow row = {values, (bool *) (values + ncolumns)};
 
 	*change = (HaulRowChange){.action = action, .old = row, .new = row, .given = given};
 	return change;

@@ -43,6 +43,7 @@ typedef struct HaulRowChange
 	int nelements;
 	HaulElementChange *elements;
 	int64 origin; /* the caller's, to tell it by when an element is skipped */
+	void *data;	  /* the caller's too; if its values point there, that is read ahead */
 } HaulRowChange;
 
 typedef struct HaulKeyed HaulKeyed;
@@ -133,9 +134,9 @@ haul_room_reserve(HaulRoom *room, Size size)
 	return room->next;
 }
 
-/* One that has the caller's values, which must last until it settles. */
-extern HaulRowChange *haul_keyed_adopt_change(HaulKeyedTable *table,
-											  HaulRowAction action, HaulRow row,
+/* One whose row is for the caller to fill, and may have more columns than the table. */
+extern HaulRowChange *haul_keyed_blank_change(HaulKeyedTable *table,
+											  HaulRowAction action, int ncolumns,
 											  bool *given);
 
 /* One with no value given yet. */

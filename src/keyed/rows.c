@@ -176,6 +176,13 @@ haul_rows_prepare_order(const HaulRowTable *table, int column, SortSupport suppo
 		lookup_type_cache(attribute->atttypid, TYPECACHE_LT_OPR)->lt_opr, support);
 }
 
+static inline bool
+is_short(Datum value)
+{
+	return VARATT_IS_SHORT(DatumGetPointer(value)) &&
+		   !VARATT_IS_EXTERNAL(DatumGetPointer(value));
+}
+
 bool
 haul_rows_is_same(TupleDesc desc, int column, HaulRow a, HaulRow b)
 {
@@ -183,6 +190,14 @@ haul_rows_is_same(TupleDesc desc, int column, HaulRow a, HaulRow b)
 
 	if (a.isnull[column] || b.isnull[column])
 		return a.isnull[column] == b.isnull[column];
+	if (attribute->attlen == -1 && is_short(a.values[column]) &&
+		is_short(b.values[column]))
+	{
+		const char *first = DatumGetPointer(a.values[column]);
+		const char *second = DatumGetPointer(b.values[column]);
+
+		return *first == *second && memcmp(first, second, VARSIZE_SHORT(first)) == 0;
+	}
 	return datum_image_eq(a.values[column], b.values[column], attribute->attbyval,
 						  attribute->attlen);
 }

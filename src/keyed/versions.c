@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "access/heapam.h"
+#include "storage/bufmgr.h"
 
 #include "common/compat.h"
 #include "index/insert.h"
@@ -26,18 +27,19 @@ struct HaulVersions
 	MemoryContext memory;
 	HaulSortBudget *budget;
 	LeafVersions **leaves;
+	bool is_one_off;
 	StringInfoData key;
 };
 
 HaulVersions *
-haul_versions_begin(HaulRowTable *table)
+haul_versions_begin(HaulRowTable *table, bool is_one_off)
 {
 	HaulVersions *versions = palloc(sizeof(HaulVersions));
 
-	*versions =
-		(HaulVersions){table, CurrentMemoryContext,
-					   haul_sort_budget_create((Size) maintenance_work_mem * 1024),
-					   palloc0(sizeof(LeafVersions *) * table->router->nleaves)};
+	*versions = (HaulVersions){
+		table, CurrentMemoryContext,
+		haul_sort_budget_create((Size) maintenance_work_mem * 1024),
+		palloc0(sizeof(LeafVersions *) * table->router->nleaves), is_one_off};
 	initStringInfo(&versions->key);
 	return versions;
 }
@@ -130,6 +132,20 @@ haul_versions_update(HaulVersions *versions, HaulRowLeaf *leaf, HaulRow row)
 	}
 }
 
+/*
+ * Before it splits a page for a new version, the server searches the heap for old ones
+ * to remove.  Where most pages get one, it would find mostly ours, which have to stay.
+ */
+static void
+insert_keys(const HaulVersions *versions, HaulSorter *sorter)
+{
+	if (versions->is_one_off &&
+		(sorter->runs != NIL ||
+		 sorter->count > RelationGetNumberOfBlocks(sorter->btree->index)))
+		unconstify(HaulBtree *, sorter->btree)->gets_versions = false;
+	haul_insert_held_keys(sorter);
+}
+
 void
 haul_versions_end(HaulVersions *versions)
 {
@@ -140,7 +156,7 @@ haul_versions_end(HaulVersions *versions)
 		const LeafVersions *own = versions->leaves[i];
 
 		foreach(cell, own != NULL ? own->sorters : NIL)
-			haul_insert_held_keys(lfirst(cell));
+			insert_keys(versions, lfirst(cell));
 	}
 	haul_sort_budget_release(versions->budget);
 }

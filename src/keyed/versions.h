@@ -11,7 +11,9 @@
 
 typedef struct HaulVersions HaulVersions;
 
-extern HaulVersions *haul_versions_begin(HaulRowTable *table);
+/* "is_one_off" says that these rows are not changed over and over, as a feed's may be.
+ */
+extern HaulVersions *haul_versions_begin(HaulRowTable *table, bool is_one_off);
 
 /* As haul_rows_update(). */
 extern void haul_versions_update(HaulVersions *versions, HaulRowLeaf *leaf,

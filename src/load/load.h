@@ -28,10 +28,8 @@ typedef struct HaulLoadRequest
 	Jsonb *options;			   /* or NULL */
 	List *columns;			   /* C strings, or NULL for a field to leave out */
 	HaulLoadMode mode;
-	bool unlogged;
 	HaulIndexMode index_mode;
 	const char *order_by;
-	bool staging;
 	int workers;
 	int batch_pages;
 	int64 max_rejects;
@@ -45,6 +43,8 @@ typedef struct HaulLoadRequest
 	List *key; /* C strings; NIL for the primary key */
 	HaulIdentity identity;
 	const char *load_id;
+	bool unlogged;
+	bool staging;
 	bool dry_run;
 } HaulLoadRequest;
 
