@@ -1,0 +1,58 @@
+# Keyed loads beside other writers, and two loads with one id.
+
+setup
+{
+	CREATE TABLE t (id int PRIMARY KEY, n int);
+	INSERT INTO t SELECT i, 0 FROM generate_series(1, 1000) i;
+	CREATE VIEW through_sql AS TABLE t;
+	CREATE FUNCTION add_one(target regclass, last int, mode text, id text DEFAULT NULL,
+	                        OUT inserted bigint, OUT updated bigint, OUT rejected bigint)
+	LANGUAGE sql AS $$
+		SELECT rows_inserted, rows_updated, rows_rejected
+		FROM haul.load(target, program => 'seq ' || last, mode => mode, key => '{id}', load_id => id,
+		               map => '{"n": "target.n + 1"}', max_rejects => 1)
+	$$;
+	CREATE FUNCTION try_once() RETURNS text LANGUAGE plpgsql AS $$
+	BEGIN
+		RETURN (add_one('t', 1000, 'update', 'night')).updated;
+	EXCEPTION WHEN duplicate_object THEN
+		RETURN SQLERRM;
+	END $$;
+}
+
+teardown
+{
+	DELETE FROM haul.load_ids;
+	DROP TABLE t CASCADE;
+	DROP FUNCTION add_one, try_once;
+}
+
+session a
+setup           { BEGIN; }
+step a_update   { UPDATE t SET n = n + 100 WHERE id = 500; }
+step a_insert   { INSERT INTO t VALUES (1200, 100); }
+step a_delete   { DELETE FROM t WHERE id = 500; }
+step a_once     { SELECT try_once(); }
+step a_commit   { COMMIT; }
+step a_rollback { ROLLBACK; }
+
+session b
+step b_update     { SELECT * FROM add_one('t', 1000, 'update'); }
+step b_upsert     { SELECT * FROM add_one('t', 1500, 'upsert'); }
+step b_upsert_sql { SELECT * FROM add_one('through_sql', 1500, 'upsert'); }
+step b_once       { SELECT try_once(); }
+step b_values     { SELECT n, count(*) FROM t GROUP BY n ORDER BY n; }
+
+# No increment is lost, by either writer.
+permutation a_update b_update a_commit b_values
+permutation a_update b_upsert_sql a_commit b_values
+
+# A key that appears is updated, and a row that goes is missing or inserted.
+permutation a_insert b_upsert a_commit b_values
+permutation a_insert b_upsert_sql a_commit b_values
+permutation a_delete b_update a_commit b_values
+permutation a_delete b_upsert_sql a_commit b_values
+
+# The second load waits to see whether the first commits.
+permutation a_once b_once a_commit b_values
+permutation a_once b_once a_rollback b_values
