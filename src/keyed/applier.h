@@ -35,6 +35,13 @@ haul_record_tuple(const HaulKeyedRecord *record)
 	return (char *) record + MAXALIGN(sizeof(HaulKeyedRecord));
 }
 
+/* The columns that a record with this op keeps.  Any others read as NULL. */
+static inline TupleDesc
+haul_record_desc(const HaulShaping *shaping, char op)
+{
+	return op == HAUL_OP_DELETE ? shaping->key_desc : shaping->desc;
+}
+
 static inline void
 haul_record_deform(const HaulKeyedRecord *record, TupleDesc desc, HaulRow row)
 {

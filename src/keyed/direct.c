@@ -137,7 +137,7 @@ static void
 apply_record(Direct *direct, HaulKeyedTable *table, HaulKey *key,
 			 HaulKeyedRecord *record)
 {
-	TupleDesc desc = direct->shaping->desc;
+	TupleDesc desc = haul_record_desc(direct->shaping, record->op);
 	HaulRowAction action = record->op == HAUL_OP_UPDATE ? HAUL_ROW_UPDATE :
 						   record->op == HAUL_OP_DELETE ? HAUL_ROW_DELETE :
 														  HAUL_ROW_INSERT;

@@ -338,7 +338,7 @@ find_row(HaulKeyedTable *table, const HaulHeldChange *run, int count, HaulWalk *
 
 	if (leaf != NULL)
 	{
-		if (first->action != HAUL_ROW_DELETE)
+		if (count > 1 || first->action != HAUL_ROW_DELETE)
 			haul_rows_read_found(table->rows, leaf, table->version);
 		if (table->nheld == 0 && is_own_rewrite(leaf->found))
 			table->keyed->rewrites++;
@@ -376,7 +376,11 @@ prefetch_ahead(const HaulKeyedTable *table, const HaulHeldChange *held)
 
 	if (table->nheld == 0 || held + PREFETCH_DISTANCE >= table->held + table->nheld)
 		return;
-	prefetch(held[PREFETCH_DISTANCE].change, PREFETCH_SIZE);
+
+	/* A delete is small, and seldom comes alone. */
+	prefetch(held[PREFETCH_DISTANCE].change, held->change->action == HAUL_ROW_DELETE ?
+												 PREFETCH_SIZE * 3 / 4 :
+												 PREFETCH_SIZE);
 	nearer = held[PREFETCH_DISTANCE / 2].change;
 	if (nearer->data != NULL)
 		prefetch(nearer->data,

@@ -134,7 +134,8 @@ haul_room_reserve(HaulRoom *room, Size size)
 	return room->next;
 }
 
-/* One whose row is for the caller to fill, and may have more columns than the table. */
+/* One whose row is for the caller to fill, and may have more columns than the table.
+ * That of a delete may end with its key. */
 extern HaulRowChange *haul_keyed_blank_change(HaulKeyedTable *table,
 											  HaulRowAction action, int ncolumns,
 											  bool *given);

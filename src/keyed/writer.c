@@ -299,9 +299,11 @@ hold(KeyedWriter *writer, const HaulKeyedRecord *header)
 	MemoryContextSwitchTo(old_context);
 
 	writer->size +=
-		size + (header->error != NULL ?
-					ALLOCSET_DEFAULT_INITSIZE / 2 :
-					CHANGE_SIZE + (sizeof(Datum) + 1) * writer->shaping->desc->natts);
+		size +
+		(header->error != NULL ?
+			 ALLOCSET_DEFAULT_INITSIZE / 2 :
+			 CHANGE_SIZE + (sizeof(Datum) + 1) *
+							   haul_record_desc(writer->shaping, header->op)->natts);
 	writer->base.flush_due = writer->size >= writer->max_size;
 	return memcpy(record, header, sizeof(HaulKeyedRecord));
 }
@@ -337,17 +339,16 @@ add_row(HaulWriter *base, TupleTableSlot *row)
 							   [HAUL_LOAD_DELETE] = HAUL_OP_DELETE};
 	KeyedWriter *writer = (KeyedWriter *) base;
 	const HaulShaping *shaping = writer->shaping;
-	HeapTuple tuple = heap_form_tuple(shaping->desc, row->tts_values, row->tts_isnull);
-	HaulKeyedRecord header = {0};
+	HaulKeyedRecord header = {
+		.op = shaping->mode == HAUL_LOAD_CHANGES ?
+				  DatumGetChar(row->tts_values[shaping->op_column - 1]) :
+				  ops[shaping->mode]};
+	TupleDesc desc = haul_record_desc(shaping, header.op);
+	HeapTuple tuple = heap_form_tuple(desc, row->tts_values, row->tts_isnull);
 
 	/* An expression's value may point into a row that an earlier record replaces. */
 	if (HeapTupleHasExternal(tuple))
-		tuple = toast_flatten_tuple(tuple, shaping->desc);
-
-	if (shaping->mode == HAUL_LOAD_CHANGES)
-		header.op = DatumGetChar(row->tts_values[shaping->op_column - 1]);
-	else
-		header.op = ops[shaping->mode];
+		tuple = toast_flatten_tuple(tuple, desc);
 	hold_at_position(writer, header, tuple);
 }
 

@@ -322,12 +322,14 @@ plan_expression(const HaulScope *scope, const Formula *formula, Oid type, int32 
 {
 	PlannerGlobal global = {.type = T_PlannerGlobal};
 	PlannerInfo root = {.type = T_PlannerInfo, .glob = &global};
-	Node *node = haul_expression_coerce(
-		haul_scope_transform(scope, formula->parsed.raw), type, typmod,
-		formula->purpose == PURPOSE_MAP ?
-			psprintf("column \"%s\"", formula->column_name) :
-		formula->purpose == PURPOSE_OP ? "\"op\"" :
-										 "\"filter\"");
+	Node *node = haul_scope_transform(scope, formula->parsed.raw);
+
+	haul_scope_check_result(scope, node, type);
+	node = haul_expression_coerce(node, type, typmod,
+								  formula->purpose == PURPOSE_MAP ?
+									  psprintf("column \"%s\"", formula->column_name) :
+								  formula->purpose == PURPOSE_OP ? "\"op\"" :
+																   "\"filter\"");
 
 	return expression_planner((Expr *) estimate_expression_value(&root, node));
 }
@@ -466,7 +468,7 @@ for_each_formula(Compilation *work, void (*step)(Compilation *work, Formula *for
 	error_context_stack = callback.previous;
 }
 
-/* The target's columns, with their flags, and room for more. */
+/* So many of the target's columns, with their flags, and room for any more. */
 static TupleDesc
 extend_columns(TupleDesc target, int natts)
 {
@@ -480,7 +482,7 @@ extend_columns(TupleDesc target, int natts)
 				 "the target's columns and the other fields that expressions read cannot be more than %d",
 				 MaxHeapAttributeNumber)));
 	desc = CreateTemplateTupleDesc(natts);
-	for (int i = 0; i < target->natts; i++)
+	for (int i = 0; i < Min(target->natts, natts); i++)
 	{
 		memcpy(TupleDescAttr(desc, i), TupleDescAttr(target, i),
 			   ATTRIBUTE_FIXED_PART_SIZE);
@@ -494,6 +496,7 @@ static void
 describe_work_row(Compilation *work)
 {
 	HaulShaping *shaping = work->shaping;
+	int last_key = 0;
 	ListCell *cell;
 
 	if (work->request->op != NULL)
@@ -519,6 +522,10 @@ describe_work_row(Compilation *work)
 			TupleDescInitEntry(shaping->desc, field->place, field->name, field->type,
 							   field->typmod, 0);
 	}
+
+	foreach(cell, shaping->key)
+		last_key = Max(last_key, lfirst_int(cell));
+	shaping->key_desc = extend_columns(work->scope.target, last_key);
 }
 
 /* A field is passed over if its column seems generated, and not even expected. */
@@ -583,6 +590,11 @@ describe_input(const Compilation *work)
 				TupleDescAttr(work->scope.target, number - 1)->attnotnull;
 		shaping->places[number - 1] = field->place;
 	}
+
+	shaping->reads_only_record =
+		shaping->record_column != InvalidAttrNumber && !shaping->names_fields;
+	for (int i = 0; i < natts; i++)
+		shaping->reads_only_record &= shaping->places[i] == InvalidAttrNumber;
 }
 
 HaulShaping *

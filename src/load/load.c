@@ -173,7 +173,7 @@ describe_input(Load *load)
 						  relation_open(request->layout, AccessShareLock) :
 						  NULL;
 	const HaulRowType *declared;
-	const HaulOptions *options;
+	HaulOptions *options;
 
 	if (layout != NULL &&
 		(layout->rd_rel->relkind != RELKIND_FOREIGN_TABLE ||
@@ -188,10 +188,17 @@ describe_input(Load *load)
 
 	declared = layout != NULL ? haul_header_row_type(layout) : request->fields;
 	options = haul_options_read(layout, request->options);
+
+	/* Even where a key is the only field, a blank line names no row. */
+	if (haul_mode_is_keyed(request->mode) &&
+		options->empty_rows == HAUL_EMPTY_ROWS_AUTO)
+		options->empty_rows = HAUL_EMPTY_ROWS_SKIP;
 	load->shaping =
 		haul_formulas_compile(request, load->target->rel, declared, options);
-	load->description = haul_description_create(&load->shaping->input, declared,
-												options, request->columns, GetUserId());
+	load->description = haul_description_create(
+		&load->shaping->input, declared, options,
+		load->shaping->reads_only_record ? list_make1(NULL) : request->columns,
+		GetUserId());
 	if (layout != NULL)
 		relation_close(layout, NoLock);
 }

@@ -13,6 +13,8 @@
 #include "nodes/nodeFuncs.h"
 #include "parser/parse_coerce.h"
 #include "parser/parse_type.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
 #include "common/guard.h"
@@ -130,6 +132,8 @@ fits(Trial *trial, List *fields, Oid type, bool as_columns)
 						  type;
 	}
 	error = haul_guard_run(try_types, trial);
+	foreach(cell, fields)
+		((HaulSourceField *) lfirst(cell))->is_inferred = true;
 	if (error == NULL)
 		return true;
 
@@ -289,7 +293,10 @@ haul_scope_infer(const HaulScope *scope, Node *raw, Oid result_type)
 	{
 		if (!OidIsValid(((HaulSourceField *) lfirst(cell))->type))
 			choose_types((Trial){scope, raw, result_type}, list_make1(lfirst(cell)),
-						 IsA(raw, ColumnRef) ? getBaseType(result_type) : InvalidOid);
+						 IsA(raw, ColumnRef) &&
+								 TypeCategory(result_type) != TYPCATEGORY_STRING ?
+							 getBaseType(result_type) :
+							 InvalidOid);
 	}
 }
 
@@ -305,4 +312,72 @@ haul_scope_settle(const HaulScope *scope)
 		if (!OidIsValid(field->type))
 			field->type = OidIsValid(field->cast_type) ? field->cast_type : TEXTOID;
 	}
+}
+
+/* Read as a number, "007" would come back as "7", and as a date a timestamp would lose
+ * its time. */
+static void
+check_conversion(const HaulScope *scope, const Node *node, Oid type)
+{
+	ListCell *cell;
+
+	foreach(cell, IsA(node, Var) && ((const Var *) node)->varno != INNER_VAR ?
+					  scope->fields :
+					  NIL)
+	{
+		const HaulSourceField *field = lfirst(cell);
+		bool is_exact = TypeCategory(type) == TYPCATEGORY_NUMERIC &&
+						TypeCategory(field->type) == TYPCATEGORY_NUMERIC &&
+						field->type != FLOAT4OID && field->type != FLOAT8OID;
+
+		if (field->place == ((const Var *) node)->varattno && field->is_inferred &&
+			TypeCategory(field->type) != TYPCATEGORY_STRING &&
+			field->type != getBaseType(type) && !is_exact)
+			ereport(
+				ERROR,
+				(errcode(ERRCODE_AMBIGUOUS_PARAMETER),
+				 errmsg("field \"%s\" is used both as %s and as %s", field->name,
+						format_type_be(field->type), format_type_be(type)),
+				 errhint(
+					 "Cast it wherever it is not used as text, as in source.%s::%s.",
+					 field->name, format_type_be(field->type))));
+	}
+}
+
+static bool
+check_conversions(Node *node, void *scope)
+{
+	if (node != NULL && IsA(node, CoerceViaIO))
+		check_conversion(scope, (Node *) ((CoerceViaIO *) node)->arg, exprType(node));
+	else if (node != NULL && IsA(node, FuncExpr) &&
+			 TypeCategory(exprType(node)) == TYPCATEGORY_STRING &&
+			 ((FuncExpr *) node)->funcformat != COERCE_EXPLICIT_CALL &&
+			 ((FuncExpr *) node)->funcformat != COERCE_SQL_SYNTAX)
+		check_conversion(scope, linitial(((FuncExpr *) node)->args), exprType(node));
+	else if (node != NULL && IsA(node, OpExpr) &&
+			 (get_opcode(((OpExpr *) node)->opno) == F_ANYTEXTCAT ||
+			  get_opcode(((OpExpr *) node)->opno) == F_TEXTANYCAT))
+	{
+		check_conversion(scope, linitial(((OpExpr *) node)->args), TEXTOID);
+		check_conversion(scope, lsecond(((OpExpr *) node)->args), TEXTOID);
+	}
+	return expression_tree_walker(node, check_conversions, scope);
+}
+
+void
+haul_scope_check_result(const HaulScope *scope, Node *node, Oid type)
+{
+	check_conversion(scope, node, type);
+	check_conversions(node, unconstify(HaulScope *, scope));
+
+	/* DateStyle would decide what 03/04/2026 is. */
+	if (TypeCategory(exprType(node)) == TYPCATEGORY_STRING &&
+		TypeCategory(type) == TYPCATEGORY_DATETIME)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_DATATYPE_MISMATCH),
+			 errmsg("the expression gives text, where %s is needed",
+					format_type_be(type)),
+			 errhint(
+				 "Say how it is to be read, with to_date(), to_timestamp() or a cast.")));
 }

@@ -15,7 +15,8 @@ typedef struct HaulSourceField
 
 	Oid type; /* InvalidOid while it is left to its use */
 	int32 typmod;
-	Oid cast_type; /* what it is cast to, if that has been all its use */
+	bool is_inferred; /* from its use? */
+	Oid cast_type;	  /* what it is cast to, if that has been all its use */
 } HaulSourceField;
 
 typedef struct HaulScope
@@ -46,5 +47,9 @@ extern void haul_scope_infer(const HaulScope *scope, Node *raw, Oid result_type)
 
 /* Gives one to all the others. */
 extern void haul_scope_settle(const HaulScope *scope);
+
+/* Raises the error if making that type of the expression would take a guess, or lose
+ * something. */
+extern void haul_scope_check_result(const HaulScope *scope, Node *node, Oid type);
 
 #endif /* HAUL_SCOPE_H */

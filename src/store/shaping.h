@@ -48,7 +48,9 @@ typedef struct HaulShaping
 	TupleDesc desc; /* of the work row */
 	int nstored;	/* how many of its columns are the target's */
 	HaulShapedColumn *columns;
-	List *key; /* the numbers of its columns */
+	List *key;			/* the numbers of its columns */
+	TupleDesc key_desc; /* the work row as far as the last of those, which is all that a
+						   delete needs */
 
 	Expr *filter;
 	Expr *op;
@@ -57,8 +59,9 @@ typedef struct HaulShaping
 
 	/* The fields that the input may have, as the format code is told of them. */
 	HaulRowType input;
-	AttrNumber *places; /* in the work row, for each; InvalidAttrNumber if none */
-	bool names_fields;	/* even with no header? */
+	AttrNumber *places;		/* in the work row, for each; InvalidAttrNumber if none */
+	bool names_fields;		/* even with no header? */
+	bool reads_only_record; /* so that no field needs a name or a column? */
 } HaulShaping;
 
 static inline bool

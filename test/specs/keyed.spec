@@ -9,8 +9,8 @@ setup
 	                        OUT inserted bigint, OUT updated bigint, OUT rejected bigint)
 	LANGUAGE sql AS $$
 		SELECT rows_inserted, rows_updated, rows_rejected
-		FROM haul.load(target, program => 'seq ' || last, mode => mode, key => '{id}', load_id => id,
-		               map => '{"n": "target.n + 1"}', max_rejects => 1)
+		FROM haul.load(target, program => 'seq ' || last, mode => mode, key => ARRAY['id'], load_id => id,
+		               map => jsonb_build_object('n', 'target.n + 1'), max_rejects => 1)
 	$$;
 	CREATE FUNCTION try_once() RETURNS text LANGUAGE plpgsql AS $$
 	BEGIN

@@ -28,7 +28,7 @@ WHERE run_id = (SELECT max(run_id) FROM haul.rejects) ORDER BY reject_number;
 
 -- A file to delete by has whole rows, whose other fields are not read, or only keys.
 SELECT run(E'4,d,not a number\n', $$mode => 'delete'$$);
-SELECT run(E'3\n3\n', $$mode => 'delete', max_rejects => 1$$);
+SELECT run(E'3\n3\n\n', $$mode => 'delete', max_rejects => 1$$);
 SELECT run(E'name\nB\n', $$mode => 'delete'$$);
 SELECT run(E'', $$mode => 'delete'$$);
 

@@ -30,6 +30,13 @@ SELECT run(E'1,n/a\n2,3.5\n', $$columns => '{id,total}', map => '{"total": "null
 SELECT run(E'1,n/a\n2,3.5\n', $$columns => '{id,x}', map => '{"total": "CASE WHEN x <> ''n/a'' THEN x::numeric END"}'$$);
 SELECT run(E'id;amount\n1;2,5\n', $$map => '{"total": "amount * 2"}', options => '{"decimal": ","}'$$);
 
+-- No value is changed by being read as another type first, nor by DateStyle.
+SELECT run(E'id,x\n1,007\n', arguments) FROM unnest(ARRAY[
+    $$filter => 'x > 5', map => '{"name": "x"}'$$, $$filter => 'x > 5', map => '{"name": "x || ''!''"}'$$,
+    $$filter => 'x::int > 5', map => '{"name": "x"}'$$, $$filter => 'x > 5', map => '{"id": "x"}', columns => '{NULL,x}', options => '{"header": true}'$$]) arguments;
+SELECT run(E'id,x\n1,03/04/2026\n', arguments) FROM unnest(ARRAY[
+    $$map => '{"day": "x"}'$$, $$map => '{"day": "x"}', options => '{"date_format": "DMY"}'$$, $$map => '{"day": "trim(x)"}'$$]) arguments;
+
 -- A record that is filtered out need not be readable; NULL filters out.
 SELECT run(E'1,a,1,2027-01-04\n2,b,oops,never\n,c,1,\n', $$filter => 'id <> 2'$$);
 
@@ -48,7 +55,7 @@ SELECT run(E'id,x\n1,2\n', arguments) FROM unnest(ARRAY[
 CREATE FUNCTION part(record bytea, n int) RETURNS text LANGUAGE plpgsql IMMUTABLE
 AS $$ BEGIN RETURN split_part(convert_from(record, 'UTF8'), '/', n); END $$;
 SELECT run(E'1/a\r\n# a, comment\r\n2/b\r\n',
-           $$map => '{"id": "part(_record, 1)", "name": "part(_record, 2)", "total": 0, "day": null}', columns => '{NULL}',
+           $$map => '{"id": "part(_record, 1)", "name": "part(_record, 2)", "total": 0, "day": null}',
              filter => 'get_byte(_record, 0) <> ascii(''#'')'$$);
 SELECT run(E'1,"a"\n# a, comment, too\n', $$columns => '{id,name}', map => '{"total": "length(_record)"}',
                                            filter => '_record NOT LIKE ''#%'''$$);
