@@ -36,3 +36,13 @@ endif
 PG_PROVE_FLAGS += -I test/lib
 
 $(OBJS): $(wildcard src/*/*.h)
+
+# Trickles from a queue need Qpid Proton C.  with_proton=no leaves them out.
+ifndef with_proton
+with_proton := $(shell $(CC) $(CPPFLAGS) -E -include proton/connection_driver.h -x c /dev/null \
+	>/dev/null 2>&1 && echo yes)
+endif
+ifeq ($(with_proton),yes)
+override CPPFLAGS += -DHAUL_WITH_PROTON
+SHLIB_LINK += -lqpid-proton
+endif

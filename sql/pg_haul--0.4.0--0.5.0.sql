@@ -79,3 +79,84 @@ COMMENT ON FUNCTION haul.recent_runs IS 'internal: the runs that are under way o
 COMMENT ON FUNCTION haul.stop IS 'cancel a run';
 COMMENT ON VIEW haul.runs IS 'each load, extract, transfer, job and step, and how it ended';
 COMMENT ON VIEW haul.progress IS 'how far each run that is under way has got';
+
+-- Jobs.  Only the C code writes these tables; src/job/catalog.h says what they hold.
+
+CREATE SEQUENCE haul.job_id_seq AS integer;
+
+CREATE TABLE haul.job_definition (
+    job_id      bigint NOT NULL,
+    name        text NOT NULL UNIQUE,
+    owner       name NOT NULL,
+    definition  jsonb NOT NULL,
+    search_path text NOT NULL
+);
+
+CREATE TABLE haul.job_progress (
+    job_id      bigint NOT NULL,
+    task        bigint NOT NULL,
+    file_key    bigint NOT NULL,
+    step        text NOT NULL,
+    partition   text,
+    params      json,
+    state       text NOT NULL,
+    file        text,
+    inode       bigint NOT NULL,
+    size        bigint NOT NULL,
+    modified    bigint NOT NULL,
+    place       bigint NOT NULL,
+    line        bigint NOT NULL,
+    checksum    integer NOT NULL,
+    archive_dir text
+);
+
+CREATE TABLE haul.job_message (
+    job_id bigint NOT NULL,
+    task   bigint NOT NULL,
+    number bigint NOT NULL,
+    ids    text[] NOT NULL
+);
+
+CREATE INDEX job_definition_index ON haul.job_definition (job_id);
+CREATE INDEX job_progress_index ON haul.job_progress (job_id, task, file_key);
+CREATE INDEX job_message_index ON haul.job_message (job_id, task, number);
+
+SELECT pg_catalog.pg_extension_config_dump('haul.job_id_seq', '');
+SELECT pg_catalog.pg_extension_config_dump('haul.job_definition', '');
+SELECT pg_catalog.pg_extension_config_dump('haul.job_progress', '');
+SELECT pg_catalog.pg_extension_config_dump('haul.job_message', '');
+
+CREATE FUNCTION haul.create_job(name text, definition jsonb, replace boolean DEFAULT false)
+RETURNS void AS 'MODULE_PATHNAME', 'haul_create_job' LANGUAGE C;
+
+CREATE FUNCTION haul.drop_job(name text)
+RETURNS void AS 'MODULE_PATHNAME', 'haul_drop_job' LANGUAGE C;
+
+CREATE PROCEDURE haul.run_job(name text, params jsonb DEFAULT NULL, restart boolean DEFAULT false)
+AS 'MODULE_PATHNAME', 'haul_run_job' LANGUAGE C;
+
+CREATE VIEW haul.jobs WITH (security_barrier) AS
+    SELECT job_id, name, owner, definition, search_path
+    FROM haul.job_definition
+    WHERE owner IN (SELECT rolname FROM pg_catalog.pg_roles
+                    WHERE pg_catalog.pg_has_role(oid, 'USAGE'))
+       OR (SELECT rolsuper FROM pg_catalog.pg_roles WHERE rolname = CURRENT_USER);
+
+CREATE VIEW haul.job_positions WITH (security_barrier) AS
+    SELECT name AS job, params::jsonb, step, partition, state, file, NULLIF(line, 0) AS next_line
+    FROM haul.jobs JOIN haul.job_progress USING (job_id);
+
+GRANT SELECT ON haul.jobs, haul.job_positions TO PUBLIC;
+
+CREATE FUNCTION haul.amqp_validator(text[], oid) RETURNS void
+AS 'MODULE_PATHNAME', 'haul_amqp_validator' LANGUAGE C STRICT;
+
+CREATE FOREIGN DATA WRAPPER haul_amqp VALIDATOR haul.amqp_validator;
+
+COMMENT ON FUNCTION haul.create_job IS 'define a series of steps, or change one';
+COMMENT ON FUNCTION haul.drop_job IS 'remove a job';
+COMMENT ON PROCEDURE haul.run_job IS 'run a job, or what its last run has left to do';
+COMMENT ON FUNCTION haul.amqp_validator IS 'internal: checks the options of haul_amqp';
+COMMENT ON FOREIGN DATA WRAPPER haul_amqp IS 'its servers are the message brokers of trickles';
+COMMENT ON VIEW haul.jobs IS 'the definitions of jobs';
+COMMENT ON VIEW haul.job_positions IS 'what unfinished runs and trickles have committed';

@@ -232,6 +232,8 @@ haul_run_do(const HaulRunHeading *heading, void (*work)(void *argument), void *a
 	if (outer != NULL && outer->is_lent)
 	{
 		outer->is_lent = false;
+		if (outer->record.target == NULL)
+			haul_run_set_target(heading->target);
 		work(argument);
 		return;
 	}
@@ -340,6 +342,15 @@ haul_run_add_note(const char *note)
 		keep(current, earlier != NULL ? psprintf("%s; %s", earlier, note) : note);
 }
 
+bool
+haul_run_is_at_work(int64 run_id)
+{
+	bool is_in_use = false;
+
+	haul_run_file_read((HaulRunFile){haul_run_log_oid(), run_id}, &is_in_use);
+	return is_in_use;
+}
+
 void
 haul_run_lend(void)
 {
@@ -352,6 +363,19 @@ HaulRunCounts
 haul_run_totals(void)
 {
 	return current != NULL ? current->record.counts : (HaulRunCounts){0};
+}
+
+void
+haul_run_count_committed(HaulRunCounts counts)
+{
+	current->record.counts = haul_run_add_counts(current->record.counts, counts);
+	current->record.committed = current->record.counts;
+}
+
+void
+haul_run_set_target(const char *target)
+{
+	current->record.target = keep(current, target);
 }
 
 void

@@ -48,6 +48,9 @@ extern void haul_run_measure(int64 done, int64 total);
 
 extern void haul_run_add_note(const char *note);
 
+/* For a run of any session. */
+extern bool haul_run_is_at_work(int64 run_id);
+
 /* The rest is for jobs, whose runs commit as they go. */
 
 /* The next haul_run_do() is no run of its own, but adds to this one. */
@@ -56,6 +59,10 @@ extern void haul_run_lend(void);
 /* With those of its earlier transactions. */
 extern HaulRunCounts haul_run_totals(void);
 
+/* Adds what another run has committed. */
+extern void haul_run_count_committed(HaulRunCounts counts);
+
+extern void haul_run_set_target(const char *target);
 extern void haul_run_mark_skipped(const char *why);
 
 /* Stores the run's row now, so that the work can commit it and see that fail. */

@@ -39,6 +39,10 @@ typedef struct HaulSpan
 	int64 lines_skipped; /* before a first record */
 	HaulTop top;		 /* what was found there */
 	int64 bytes_read;	 /* from all sources, up to here */
+
+	/* Set in a first span that an earlier load has stored, with those up to that line.
+	 */
+	int64 goes_on_at_line;
 } HaulSpan;
 
 typedef struct HaulReader HaulReader;

@@ -7,6 +7,7 @@
 #include "miscadmin.h"
 
 #include "common/arguments.h"
+#include "load/portion.h"
 #include "load/request.h"
 #include "load/told_input.h"
 
@@ -23,6 +24,8 @@ read_sources(FunctionCallInfo fcinfo, bool source_is_array)
 {
 	List *names;
 
+	if (haul_portion_offered_sources() != NULL)
+		return haul_portion_offered_sources();
 	if (PG_ARGISNULL(ARG_SOURCE) == PG_ARGISNULL(ARG_PROGRAM))
 		haul_argument_refuse("exactly one of \"source\" and \"program\" must be given");
 	if (!PG_ARGISNULL(ARG_PROGRAM))

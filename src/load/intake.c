@@ -8,6 +8,7 @@
 
 #include "common/run.h"
 #include "load/intake.h"
+#include "load/portion.h"
 
 static void
 set_layout(HaulIntake *intake, const HaulLayout *layout)
@@ -96,6 +97,7 @@ haul_intake_run(HaulIntake *intake)
 {
 	MemoryContext span_memory = AllocSetContextCreate(
 		CurrentMemoryContext, "pg_haul span", ALLOCSET_DEFAULT_SIZES);
+	HaulPortion *portion = haul_portion_offered();
 	MemoryContext old_context;
 	HaulSpan span;
 	HaulBatch *batch;
@@ -105,7 +107,8 @@ haul_intake_run(HaulIntake *intake)
 	intake->position->layouts =
 		palloc0(sizeof(HaulLayout) * intake->position->sources->count);
 	old_context = MemoryContextSwitchTo(span_memory);
-	report_sources(intake->position->sources);
+	if (portion == NULL && haul_portion_offered_sources() == NULL)
+		report_sources(intake->position->sources);
 	haul_run_enter(HAUL_PHASE_READING);
 	report_progress(intake, 0);
 	while (haul_pipeline_next(intake->pipeline, &span, &batch))
@@ -121,11 +124,15 @@ haul_intake_run(HaulIntake *intake)
 		if (span.kind == HAUL_SPAN_FIRST)
 			header_lines = begin_source(intake, &span);
 
-		if (header_lines >= 0)
+		if (span.goes_on_at_line > 0)
+			line = span.goes_on_at_line;
+		else if (header_lines >= 0)
 			line += header_lines;
 		else
 			line = haul_store_text(intake->store, source, line, span.text, batch);
 
+		if (portion != NULL)
+			portion->place.line = line;
 		intake->position->may_be_title = false;
 		report_progress(intake, span.bytes_read);
 		MemoryContextReset(span_memory);

@@ -13,6 +13,7 @@
 #include "utils/memutils.h"
 
 #include "load/pipeline.h"
+#include "load/portion.h"
 #include "parallel/helpers.h"
 #include "parallel/ring.h"
 #include "value/codec.h"
@@ -49,8 +50,9 @@ typedef struct Worker
 	Shared *shared;
 	HaulRing *ring;
 
-	HaulReader *reader; /* NULL unless this process reads */
-	HaulSpan unsent;	/* what is left of the last span it read */
+	HaulReader *reader;	  /* NULL unless this process reads */
+	HaulPortion *portion; /* in its place, for a job that commits as it goes */
+	HaulSpan unsent;	  /* what is left of the last span it read */
 
 	HaulBuilder *builder;
 	uint32 plan_version;
@@ -75,18 +77,26 @@ struct HaulPipeline
 	StringInfoData joined; /* the pieces of a long span */
 };
 
+static bool
+read_span(Worker *worker, HaulSpan *span)
+{
+	return worker->portion != NULL ? haul_portion_next(worker->portion, span) :
+									 haul_reader_next(worker->reader, span);
+}
+
 /* Puts the next span, or a piece of it, in the ring; false if there is no room. */
 static bool
 read_chunk(Worker *worker)
 {
-	Chunk *chunk = worker->reader != NULL ? haul_ring_free_slot(worker->ring) : NULL;
+	bool reads = worker->reader != NULL || worker->portion != NULL;
+	Chunk *chunk = reads ? haul_ring_free_slot(worker->ring) : NULL;
 	HaulText *text = &worker->unsent.text;
 
 	if (chunk == NULL)
 		return false;
 
 	chunk->is_piece = text->len > 0;
-	if (!chunk->is_piece && !haul_reader_next(worker->reader, &worker->unsent))
+	if (!chunk->is_piece && !read_span(worker, &worker->unsent))
 	{
 		haul_ring_end_input(worker->ring);
 		return true;
@@ -307,6 +317,14 @@ haul_pipeline_create(const HaulReaderConfig *config, HaulSources *sources,
 	pipeline->max_helpers = max_helpers;
 	initStringInfo(&pipeline->joined);
 
+	/* The caller reads a portion as it does a pipe. */
+	if ((pipeline->self.portion = haul_portion_offered()) != NULL)
+	{
+		haul_portion_begin(pipeline->self.portion, &pipeline->config, sources);
+		sources->all_files = false;
+		return pipeline;
+	}
+
 	if (helpers_would_pay(pipeline))
 		start_helpers(pipeline);
 	if (pipeline->helpers == NULL || !sources->all_files)
@@ -376,7 +394,7 @@ haul_pipeline_next(HaulPipeline *pipeline, HaulSpan *span, HaulBatch **batch)
 	*batch = NULL;
 	if (pipeline->helpers == NULL)
 	{
-		bool found = haul_reader_next(pipeline->self.reader, span);
+		bool found = read_span(&pipeline->self, span);
 
 		/* At once, since this span may name all the LOB files that there are. */
 		pipeline->bytes_delivered += span->text.len;

@@ -169,6 +169,12 @@ haul_reject_run_record(const HaulLoadRequest *request, const HaulRejects *reject
 		haul_own_delete(&reject_runs, earlier);
 		if (earlier->reloaded_by == 0)
 		{
+			/* Or in which part of one they take. */
+			if (strcmp(llast(earlier->files), linitial(run.files)) == 0)
+			{
+				run.files = list_delete_first(run.files);
+				run.tops = list_delete_first(run.tops);
+			}
 			run.files = list_concat(earlier->files, run.files);
 			run.tops = list_concat(earlier->tops, run.tops);
 			run.has_no_header &= earlier->has_no_header;

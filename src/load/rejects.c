@@ -14,6 +14,7 @@
 #include "utils/memutils.h"
 
 #include "common/guard.h"
+#include "common/run.h"
 #include "format/frame.h"
 #include "io/paths.h"
 #include "io/rights.h"
@@ -223,7 +224,7 @@ reject(HaulRejectHandler *handler, HaulPosition *position, ErrorData *error)
 
 	if (rejects->limit == 0)
 		ReThrowError(error);
-	if (rejects->count == rejects->limit)
+	if (rejects->earlier + rejects->count == rejects->limit)
 	{
 		error->message = psprintf("more records are bad than max_rejects (" INT64_FORMAT
 								  ") allows: %s",
@@ -236,7 +237,7 @@ reject(HaulRejectHandler *handler, HaulPosition *position, ErrorData *error)
 	rejects->origins[position->source].seems_spare |=
 		haul_position_seems_spare(position, &record);
 	entry = (HaulRejectEntry){.run_id = rejects->run_id,
-							  .number = ++rejects->count,
+							  .number = rejects->earlier + ++rejects->count,
 							  .target = rejects->store->target->name,
 							  .file = rejects->sources->items[position->source].label,
 							  .line = position->line,
@@ -264,6 +265,7 @@ haul_rejects_begin(const HaulLoadRequest *request, int64 run_id)
 		.run_id = run_id,
 		.limit = limit,
 		.sources = request->sources,
+		.earlier = haul_run_totals().rows_rejected,
 		.origins = palloc0(sizeof(HaulRejectOrigin) * request->sources->count),
 		.path = haul_path_for_run(request->reject_file, run_id)};
 	if (limit != 0)

@@ -26,6 +26,7 @@ typedef struct HaulRejects
 	HaulExceptions *exceptions; /* or NULL */
 	int64 limit;				/* -1 if there is none */
 	int64 count;
+	int64 earlier; /* those of the run's earlier transactions */
 
 	const HaulSources *sources;
 	const char *path; /* NULL if no file is wanted */

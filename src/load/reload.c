@@ -18,6 +18,7 @@
 #include "utils/wait_event.h"
 
 #include "common/arguments.h"
+#include "common/run.h"
 #include "io/paths.h"
 #include "load/reject_run.h"
 #include "load/request.h"
@@ -166,6 +167,10 @@ claim_run(int64 run_id)
 			 errmsg(
 				 "only the role that ran it can reload the rejects of run " INT64_FORMAT,
 				 run_id)));
+	if (haul_run_is_at_work(run_id))
+		ereport(ERROR, (errcode(ERRCODE_OBJECT_IN_USE),
+						errmsg("run " INT64_FORMAT " has not ended", run_id),
+						errhint("Stop it with haul.stop, or wait for it to end.")));
 	if (run->reloaded_by != 0)
 		ereport(
 			ERROR,

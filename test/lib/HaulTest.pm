@@ -7,13 +7,15 @@ use warnings FATAL => 'all';
 use Exporter qw(import);
 use IO::Handle;
 use IPC::Run;
+use JSON::PP;
 use POSIX qw(mkfifo);
 use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
 our @EXPORT_OK = qw(start_node sql write_file write_query fingerprint
-  start_statement finish_statement make_pipe open_pipe wait_until);
+  start_statement finish_statement make_pipe open_pipe wait_until
+  create_job start_job stop_job);
 
 my $directory;
 
@@ -101,6 +103,28 @@ sub finish_statement
 	my ($statement) = @_;
 	$statement->{run}->finish;
 	return ${ $statement->{output} };
+}
+
+# Each step is a hash.  It replaces any job of that name.
+sub create_job
+{
+	my ($node, $name, @steps) = @_;
+	my $definition = JSON::PP->new->encode({ steps => \@steps, max_parallel => 4 });
+	return sql($node, "SELECT haul.create_job('$name', \$job\$$definition\$job\$, replace => true)");
+}
+
+# These are for start_statement() and finish_statement().
+sub start_job
+{
+	my ($node, $name) = @_;
+	return start_statement($node, "CALL haul.run_job('$name')");
+}
+
+sub stop_job
+{
+	my ($node, $job) = @_;
+	wait_until($node, q{haul.stop(run_id) FROM haul.progress WHERE kind = 'job'});
+	return finish_statement($job);
 }
 
 sub wait_until

@@ -237,3 +237,12 @@ SELECT i AS id, odd_text(i, 100) AS words,
        CASE WHEN i % 3 > 0 THEN daterange('2020-02-03', date '2020-02-03' + i % 40) END AS period,
        CASE WHEN i % 400 = 0 THEN repeat(odd_text(i, 900) || md5(i::text), 1200) END AS long
 FROM generate_series(1, 2000) i;
+
+-- The last run of a job, and its steps.
+CREATE FUNCTION last_runs() RETURNS SETOF text LANGUAGE sql AS $$
+    SELECT concat_ws(' | ', coalesce(step, 'job'), target, status, rows_loaded, sqlstate,
+                     replace(note, full_path(''), 'haul/'))
+    FROM haul.runs
+    WHERE (SELECT max(run_id) FROM haul.runs WHERE kind = 'job') IN (run_id, parent_id)
+    ORDER BY kind <> 'job', step, target
+$$;

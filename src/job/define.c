@@ -1,0 +1,94 @@
+/*
+ * define.c
+ *		The SQL functions that create and drop a job.
+ */
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "commands/sequence.h"
+
+#include "common/arguments.h"
+#include "common/catalog.h"
+#include "common/compat.h"
+#include "job/task.h"
+
+PG_FUNCTION_INFO_V1(haul_create_job);
+PG_FUNCTION_INFO_V1(haul_drop_job);
+
+static void
+check_definition(Jsonb *jsonb)
+{
+	bool tables_exist = true;
+	ListCell *cell;
+
+	foreach(cell, haul_definition_read(jsonb)->steps)
+	{
+		const HaulStep *step = lfirst(cell);
+		ErrorContextCallback callback = {error_context_stack, haul_step_describe,
+										 step->name};
+
+		error_context_stack = &callback;
+		haul_task_check_settings(step);
+		haul_call_check(step, tables_exist);
+		error_context_stack = callback.previous;
+
+		/* It may create those of later steps. */
+		tables_exist &= step->kind != HAUL_RUN_SQL;
+	}
+}
+
+/* Keeps out others who would create, replace or drop it. */
+static HaulJob *
+find_locked(const char *name, bool missing_ok)
+{
+	PreventCommandIfReadOnly("a change to a job");
+	if (name != NULL)
+		haul_catalog_lock_name(haul_job_definitions.name, name);
+	return haul_job_find(name, missing_ok);
+}
+
+Datum
+haul_create_job(PG_FUNCTION_ARGS)
+{
+	char *name = haul_argument_string(fcinfo, 0);
+	HaulJob *job = find_locked(name, true);
+	HaulJob new_job = {.name = name, .owner = GetUserNameFromId(GetUserId(), false)};
+
+	if (job != NULL && (PG_ARGISNULL(2) || !PG_GETARG_BOOL(2)))
+		ereport(ERROR, (errcode(ERRCODE_DUPLICATE_OBJECT),
+						errmsg("job \"%s\" already exists", name),
+						errhint("To change it, give replace => true.")));
+	if (PG_ARGISNULL(1))
+		haul_argument_refuse("\"definition\" cannot be null");
+	check_definition(PG_GETARG_JSONB_P(1));
+
+	if (job != NULL)
+		haul_own_delete(&haul_job_definitions, job);
+	else
+	{
+		job = &new_job;
+		job->id = nextval_internal(haul_catalog_find("job_id_seq"), false);
+	}
+	job->definition = PG_GETARG_JSONB_P(1);
+	job->search_path = namespace_search_path;
+	haul_own_insert(&haul_job_definitions, job);
+	PG_RETURN_VOID();
+}
+
+Datum
+haul_drop_job(PG_FUNCTION_ARGS)
+{
+	HaulJob *job = find_locked(haul_argument_string(fcinfo, 0), false);
+	LOCKTAG tag = haul_job_lock_tag(job);
+
+	if (haul_compat_holds_lock(&tag, ShareLock) ||
+		LockAcquire(&tag, ExclusiveLock, false, true) == LOCKACQUIRE_NOT_AVAIL)
+		ereport(ERROR, (errcode(ERRCODE_OBJECT_IN_USE),
+						errmsg("job \"%s\" is running", job->name),
+						errhint("Stop it with haul.stop, or wait for it to end.")));
+
+	haul_own_delete_all(&haul_job_progresses, job->id);
+	haul_own_delete_all(&haul_job_messages, job->id);
+	haul_own_delete(&haul_job_definitions, job);
+	PG_RETURN_VOID();
+}

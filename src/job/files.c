@@ -1,0 +1,308 @@
+/*
+ * files.c
+ *		Find a task's input files, and move them away once they are loaded.
+ *
+ * A move cannot be part of a commit.  So the load's transaction stores a row that asks
+ * for it, which is deleted once the move is on disk.  Whoever finds such a row makes
+ *the move before looking for input.
+ */
+#include "postgres.h"
+
+#include <sys/stat.h>
+
+#include "access/xact.h"
+#include "port/pg_crc32c.h"
+
+#include "common/compat.h"
+#include "io/paths.h"
+#include "io/rights.h"
+#include "job/files.h"
+#include "job/transaction.h"
+#include "value/charset.h"
+
+#define NANOSECONDS_PER_SECOND INT64CONST(1000000000)
+
+bool
+haul_files_examine(const char *path, HaulFile *file)
+{
+	struct stat status;
+
+	if (stat(path, &status) != 0)
+	{
+		if (errno != ENOENT && errno != ENOTDIR)
+			ereport(ERROR, (errcode_for_file_access(),
+							errmsg("could not stat file \"%s\": %m", path)));
+		return false;
+	}
+	*file = (HaulFile){
+		pstrdup(path), S_ISREG(status.st_mode), (int64) status.st_ino, status.st_size,
+		status.st_mtim.tv_sec * NANOSECONDS_PER_SECOND + status.st_mtim.tv_nsec};
+	return true;
+}
+
+bool
+haul_files_has_changed(const HaulFile *file)
+{
+	HaulFile now;
+
+	return haul_files_examine(file->path, &now) &&
+		   (now.size != file->size || now.modified != file->modified);
+}
+
+static bool
+has_own_markers(const HaulTask *task)
+{
+	return task->settings.ready_file != NULL &&
+		   !is_absolute_path(task->settings.ready_file);
+}
+
+/* NULL if the file needs none. */
+static char *
+marker_of(const HaulTask *task, const char *path)
+{
+	return has_own_markers(task) ? psprintf("%s%s", path, task->settings.ready_file) :
+								   task->settings.ready_file;
+}
+
+static bool
+is_ready(const HaulTask *task, const char *path)
+{
+	const char *marker = marker_of(task, path);
+
+	return marker == NULL || haul_files_examine(marker, &(HaulFile){0});
+}
+
+List *
+haul_files_list(const HaulTask *task, char **missing)
+{
+	List *files = NIL;
+	ListCell *cell;
+
+	*missing = NULL;
+	foreach(cell, task->settings.sources)
+	{
+		const char *name = lfirst(cell);
+		const HaulSources *sources;
+		int before = list_length(files);
+
+		/* Before the listing, which could otherwise miss the last files that it is for.
+		 */
+		haul_rights_check_read(GetUserId());
+		if (!has_own_markers(task) && !is_ready(task, name))
+		{
+			*missing =
+				psprintf("ready_file \"%s\" does not exist", marker_of(task, name));
+			return NIL;
+		}
+
+		sources = haul_sources_from_path(name, GetUserId(), true);
+		for (int i = 0; i < sources->count; i++)
+		{
+			const HaulSource *source = &sources->items[i];
+			HaulFile *file = palloc(sizeof(HaulFile));
+
+			/* It would be stored as text. */
+			if (!pg_verifymbstr(source->name, (int) strlen(source->name), true))
+				ereport(
+					ERROR,
+					(errcode(ERRCODE_CHARACTER_NOT_IN_REPERTOIRE),
+					 errmsg("the name of file \"%s\" is not in the database's encoding",
+							source->label),
+					 errhint("Rename it.")));
+			if (is_ready(task, source->name) && haul_files_examine(source->name, file))
+				files = lappend(files, file);
+		}
+		if (list_length(files) == before)
+			*missing = psprintf(sources->count > 0 ?
+									"no file that matches \"%s\" has its ready_file" :
+									"no file matches \"%s\"",
+								name);
+	}
+	return files;
+}
+
+uint32
+haul_files_checksum(const List *files)
+{
+	pg_crc32c checksum;
+	const ListCell *cell;
+
+	INIT_CRC32C(checksum);
+	foreach(cell, files)
+	{
+		const HaulFile *file = lfirst(cell);
+
+		if (!file->is_regular)
+			continue;
+		COMP_CRC32C(checksum, file->path, strlen(file->path));
+		COMP_CRC32C(checksum, &file->size, sizeof(file->size));
+		COMP_CRC32C(checksum, &file->modified, sizeof(file->modified));
+	}
+	return checksum;
+}
+
+HaulJobProgress
+haul_files_progress(const HaulTask *task, const HaulFile *file, HaulJobState state)
+{
+	HaulJobProgress progress = task->blank;
+
+	progress.state = state;
+	progress.file = file->path;
+	progress.inode = file->inode;
+	progress.size = file->size;
+	progress.modified = file->modified;
+	progress.archive_dir = task->settings.archive_dir;
+	return progress;
+}
+
+bool
+haul_files_match(const HaulJobProgress *progress, const HaulFile *file)
+{
+	return progress->size == file->size && progress->modified == file->modified;
+}
+
+static char *
+directory_of(const char *path)
+{
+	return haul_path_beside(path, ".");
+}
+
+void
+haul_files_check_archive(const HaulTask *task, const List *files)
+{
+	const char *directory = task->settings.archive_dir;
+	struct stat archive;
+	const ListCell *cell;
+
+	if (directory == NULL)
+		return;
+	haul_rights_check_write(directory, NULL);
+	if (stat(directory, &archive) != 0 ||
+		access(psprintf("%s/.", directory), W_OK) != 0)
+		ereport(ERROR, (errcode_for_file_access(),
+						errmsg("could not use archive_dir \"%s\": %m", directory)));
+
+	foreach(cell, files)
+	{
+		const HaulFile *file = lfirst(cell);
+		struct stat home;
+
+		if (stat(directory_of(file->path), &home) != 0 ||
+			access(directory_of(file->path), W_OK) != 0)
+			ereport(ERROR,
+					(errcode_for_file_access(),
+					 errmsg("could not move \"%s\" to archive_dir: %m", file->path)));
+		if (!file->is_regular || home.st_dev != archive.st_dev ||
+			home.st_ino == archive.st_ino)
+			ereport(
+				ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("cannot move \"%s\" to \"%s\"", file->path, directory),
+				 errdetail(
+					 "archive_dir is for regular files, and must be another directory of their file system.")));
+	}
+}
+
+static void
+plan_move(const HaulTask *task, const HaulFile *file, HaulJobState state)
+{
+	HaulJobProgress progress = haul_files_progress(task, file, state);
+
+	haul_own_insert(&haul_job_progresses, &progress);
+
+	/* Whatever synchronous_commit says, or a crash could undo the load but not the
+	 * move. */
+	ForceSyncCommit();
+}
+
+void
+haul_files_plan_archive(const HaulTask *task, const HaulFile *file)
+{
+	HaulFile marker;
+
+	if (task->settings.ready_file != NULL &&
+		haul_files_examine(marker_of(task, file->path), &marker))
+	{
+		marker.inode = 0;
+		plan_move(task, &marker,
+				  has_own_markers(task) ? HAUL_FILE_TO_ARCHIVE :
+										  HAUL_MARKER_TO_ARCHIVE);
+	}
+	plan_move(task, file, HAUL_FILE_TO_ARCHIVE);
+}
+
+/* Yesterday's file of the same name is kept. */
+static void
+move(const char *path, const char *directory)
+{
+	char *first_choice = psprintf("%s/%s", directory, haul_path_name(path));
+	char *destination = first_choice;
+
+	for (int number = 1; haul_files_examine(destination, &(HaulFile){0}); number++)
+		destination = psprintf("%s.%d", first_choice, number);
+	if (rename(path, destination) != 0)
+		ereport(ERROR,
+				(errcode_for_file_access(),
+				 errmsg("could not move \"%s\" to \"%s\": %m", path, destination),
+				 errdetail("The file has been loaded, and will not be loaded again.")));
+}
+
+/* Another file of that name is the next one, and shows that this has been moved. */
+static bool
+awaits_move(const HaulJobProgress *row)
+{
+	HaulFile file;
+
+	if (!haul_files_examine(row->file, &file))
+		return false;
+	if (!haul_files_match(row, &file) && file.inode == row->inode)
+		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+						errmsg("\"%s\" has changed since it was loaded", row->file),
+						errdetail("Its first " INT64_FORMAT
+								  " bytes, as they were, have been committed.",
+								  row->size),
+						errhint("Move it away, and put what is new in another file.")));
+	return haul_files_match(row, &file);
+}
+
+static List *
+add_directory(List *directories, char *path)
+{
+	return list_append_unique(directories, makeString(path));
+}
+
+void
+haul_files_archive(const List *progress, HaulJobState state)
+{
+	List *directories = NIL;
+	const ListCell *cell;
+
+	foreach(cell, progress)
+	{
+		HaulJobProgress *row = lfirst(cell);
+
+		if (row->state != state)
+			continue;
+
+		haul_rights_check_write(row->archive_dir, NULL);
+		if (awaits_move(row))
+			move(row->file, row->archive_dir);
+		directories = add_directory(directories, row->archive_dir);
+		directories = add_directory(directories, directory_of(row->file));
+		haul_own_delete(&haul_job_progresses, row);
+	}
+
+	/* Not fsync_fname(), which would take a directory that is gone for a failing disk.
+	 */
+	foreach(cell, directories)
+		fsync_fname_ext(strVal(lfirst(cell)), true, false, LOG);
+}
+
+void
+haul_files_commit_and_archive(const HaulTask *task)
+{
+	haul_transaction_commit();
+	haul_transaction_begin(task->run->job);
+	haul_files_archive(haul_job_list_progress(&task->blank), HAUL_FILE_TO_ARCHIVE);
+	haul_transaction_commit();
+}

@@ -1,0 +1,52 @@
+/*
+ * portion.h
+ *		Let a job give each of a series of loads the next records of one source.
+ *
+ * The job calls haul.load() as anyone does, and offers the portion beside that call.
+ * The portion has the reader, so the source is read once however many loads it takes.
+ */
+#ifndef HAUL_PORTION_H
+#define HAUL_PORTION_H
+
+#include "format/reader.h"
+
+/* All zeros at the top of a source. */
+typedef struct HaulPlace
+{
+	int64 offset; /* after decompressing and recoding */
+	int64 line;
+	uint32 checksum; /* of the records before it */
+} HaulPlace;
+
+typedef struct HaulPortion
+{
+	/* As the last load has left them. */
+	HaulPlace place;
+	int64 records; /* of that load; a line break within a field counts as one too */
+	bool is_at_end;
+} HaulPortion;
+
+/*
+ * What comes before the place is read again, and must have its checksum.  If the file
+ * may grow, it ends before a record that may be cut short.
+ */
+extern HaulPortion *haul_portion_create(HaulPlace place, bool may_grow);
+extern void haul_portion_destroy(HaulPortion *portion);
+
+/* To the load that is part of the current run: so many records, or else those sources.
+ */
+extern void haul_portion_offer(HaulPortion *portion, int64 records);
+extern void haul_portion_offer_sources(HaulSources *sources);
+extern void haul_portion_withdraw(void);
+
+/* The rest is for that load.  These two return NULL if there is no such offer. */
+extern HaulPortion *haul_portion_offered(void);
+extern HaulSources *haul_portion_offered_sources(void);
+
+extern void haul_portion_begin(HaulPortion *portion, HaulReaderConfig *config,
+							   HaulSources *sources);
+
+/* As haul_reader_next().  The first span comes again for each load, for its header. */
+extern bool haul_portion_next(HaulPortion *portion, HaulSpan *span);
+
+#endif /* HAUL_PORTION_H */
