@@ -162,3 +162,9 @@ FROM numbers;
 CREATE TABLE lineitem_edited (LIKE lineitem);
 CREATE FUNCTION keep() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END';
 CREATE TRIGGER keep BEFORE INSERT ON lineitem_edited FOR EACH ROW EXECUTE FUNCTION keep();
+
+-- Queries to extract.
+CREATE TABLE part AS SELECT i AS l_partkey, md5(i::text) AS p_name FROM generate_series(1, 200000) i;
+ANALYZE part;
+CREATE VIEW joined AS SELECT * FROM lineitem JOIN part USING (l_partkey);
+CREATE VIEW sorted AS SELECT * FROM lineitem ORDER BY l_partkey;
