@@ -126,11 +126,13 @@ stop_serving() {
 	on_source drop_tables
 }
 
+# against_dump_and_fdw TARGET [both]: with that, the source has pg_haul too.
 # The peers make the indexes afterwards, as pg_dump does.
 against_dump_and_fdw() {
 	local measure=pg_indexes_size slack=5 table=lineitem_keyed rounds=$(((rounds + 1) / 2)) indexes
 
 	serve_lineitem
+	[[ -z ${2:-} ]] || on_source sql "CREATE EXTENSION pg_haul"
 	indexes=$(sql "SELECT index_definitions('$table', true)")
 	beforehand="CALL drop_indexes('$table', true)" afterwards=$indexes \
 		contend copy $table "\\! pg_dump --data-only --table $table '$(source_address)' | psql -Xq -o /dev/null"

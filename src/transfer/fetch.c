@@ -3,7 +3,8 @@
  *		The rows of a query on another server, as one stream from several connections.
  *
  * The connections take the ranges in turn, and the stream has them in order.  Each
- * connection is read ahead only so far, and the other server then waits.
+ * connection is read ahead only so far, and the other server then waits.  If that has
+ * pg_haul too, it is asked for an extract instead, which costs it a quarter as much.
  */
 #include "postgres.h"
 
@@ -31,6 +32,12 @@
 	"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL enable_tidscan = on; " \
 	"SET LOCAL jit = off; LOCK TABLE %s IN ACCESS SHARE MODE"
 
+#define CAN_EXTRACT                                                                    \
+	"SELECT true FROM pg_catalog.pg_proc p JOIN pg_catalog.pg_namespace n ON n.oid = pronamespace " \
+	"JOIN pg_catalog.pg_extension e ON extname = 'pg_haul' AND extnamespace = n.oid "   \
+	"WHERE proname = 'extract' AND prosrc = 'haul_extract' AND pg_catalog.has_schema_privilege(n.oid, 'USAGE') " \
+	"AND pg_catalog.has_function_privilege(p.oid, 'EXECUTE')"
+
 typedef struct Lane
 {
 	HaulRemote *remote;
@@ -46,7 +53,9 @@ struct HaulFetch
 	MemoryContext memory;
 	HaulRanges ranges;
 	char *encoding; /* the other database's */
+	bool extracts;
 	bool is_binary;
+	int workers;
 	const char *snapshot;
 	List *notes;
 
@@ -123,7 +132,8 @@ haul_fetch_prepare(const char *server, const char *query, HaulFetchedRow *row)
 						 .lanes = palloc0(sizeof(Lane))};
 	remote = fetch->lanes->remote = connect_as_user(fetch);
 	fetch->encoding = haul_remote_value(remote, "SHOW server_encoding");
-	fetch->ranges = haul_ranges_consider(remote, query);
+	fetch->extracts = haul_remote_value(remote, CAN_EXTRACT) != NULL;
+	fetch->ranges = fetch->extracts ? (HaulRanges){query, .count = 1} : haul_ranges_consider(remote, query);
 
 	/* Otherwise its snapshot is that of the COPY, by when describing it has taken
 	 * locks. */
@@ -183,6 +193,20 @@ add_lanes(HaulFetch *fetch, int wanted)
 	haul_guard_forget(error);
 }
 
+static char *
+spell_statement(const HaulFetch *fetch, const char *query, bool has_header)
+{
+	if (fetch->extracts)
+		return psprintf("SELECT FROM haul.extract(%s, 'stdout', workers => %d, options => "
+						"pg_catalog.jsonb_build_object('format', '%s', 'header', %s, 'encoding', %s))",
+						quote_literal_cstr(query), fetch->workers, fetch->is_binary ? "binary" : "csv",
+						has_header ? "true" : "false", quote_literal_cstr(fetch->encoding));
+	if (fetch->is_binary)
+		return psprintf("COPY (%s\n) TO STDOUT (FORMAT binary)", query);
+	return psprintf("COPY (%s\n) TO STDOUT (FORMAT csv, HEADER %s, ENCODING %s)", query,
+					has_header ? "true" : "false", quote_literal_cstr(fetch->encoding));
+}
+
 static void
 ask_for_range(const HaulFetch *fetch, Lane *lane, int64 range)
 {
@@ -194,12 +218,7 @@ ask_for_range(const HaulFetch *fetch, Lane *lane, int64 range)
 		return;
 
 	query = haul_ranges_query(&fetch->ranges, range);
-	statement =
-		fetch->is_binary ?
-			psprintf("COPY (%s\n) TO STDOUT (FORMAT binary)", query) :
-			psprintf("COPY (%s\n) TO STDOUT (FORMAT csv, HEADER %s, ENCODING %s)",
-					 query, range == 0 ? "true" : "false",
-					 quote_literal_cstr(fetch->encoding));
+	statement = spell_statement(fetch, query, !fetch->is_binary && range == 0);
 	lane->awaits_header = fetch->is_binary;
 	haul_remote_begin_copy(lane->remote, statement);
 	pfree(statement);
@@ -224,7 +243,7 @@ keep(HaulFetch *fetch, Lane *lane, const char *bytes, int len)
 }
 
 /*
- * In format binary a message is a row or the trailer, and the first has the header too.
+ * In format binary a message is whole rows or the trailer, and the first has the header.
  * The stream has only one header and trailer.
  */
 static void
@@ -332,6 +351,7 @@ haul_fetch_start(HaulFetch *fetch, bool is_binary, int max_connections)
 										   fetch->ranges.reason));
 
 	fetch->is_binary = is_binary;
+	fetch->workers = max_connections;
 	fetch->trailer_left = is_binary ? HAUL_COPY_TRAILER_LEN : 0;
 	for (int i = 0; i < fetch->nlanes; i++)
 		ask_for_range(fetch, &fetch->lanes[i], i);

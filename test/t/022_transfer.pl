@@ -45,7 +45,7 @@ CREATE TABLE spread_0 PARTITION OF spread FOR VALUES WITH (MODULUS 2, REMAINDER 
 CREATE TABLE spread_1 PARTITION OF spread FOR VALUES WITH (MODULUS 2, REMAINDER 1);
 };
 sql($target, "CREATE EXTENSION postgres_fdw; CREATE TYPE shifts_the_oids AS (); $definitions");
-sql($source, $definitions . q{
+sql($source, 'DROP EXTENSION pg_haul;' . $definitions . q{
 INSERT INTO t SELECT i, 100, CASE WHEN i % 7 > 0 THEN md5(i::text) || E'"é,\n' END,
                      CASE WHEN i % 999 > 0 THEN date '2027-01-04' + i % 500 ELSE 'infinity' END, 1 / 3::float8 * i,
                      (enum_range(NULL::mood))[i % 3], ARRAY[i::text, NULL]
@@ -168,5 +168,17 @@ sql($target, 'CREATE ROLE plain; GRANT ALL ON t TO plain');
 like(error_of('SET ROLE plain;' . transfer('t', 't')), qr/permission denied for foreign server old/, 'the server needs USAGE');
 sql($target, 'GRANT USAGE ON FOREIGN SERVER old TO plain');
 like(error_of('SET ROLE plain;' . transfer('t', 't')), qr/a password is required/, 'and a password');
+
+# A source that has pg_haul extracts the rows itself.
+sql($source, 'CREATE EXTENSION pg_haul; ALTER DATABASE postgres SET log_statement = \'all\'');
+for my $table ('t', 'spots')
+{
+	like(sql($target, transfer($table, $table)), qr/^\d+\|$/, "$table is extracted");
+	is(fingerprint($target, $table), fingerprint_there("TABLE $table"), 'its rows');
+}
+like(slurp_file($source->logfile), qr/statement: SELECT FROM haul.extract/, 'by the source');
+is(sql($target, transfer('t', 'SELECT * FROM spread WHERE false')), '0|', 'no rows');
+is(sql($target, transfer('t', 'spread', q{server => 'narrow'})), '10|', 'row security holds there too');
+like(error_of(transfer('t', 'SELECT id / (id - 25000) AS id FROM t')), qr/server "old" says: division by zero/, 'and errors arrive');
 
 done_testing();
