@@ -23,7 +23,7 @@ use_manifest(HaulForeignTable *table, Bitmapset *metadata)
 {
 	HaulTold *told = table->told;
 	TupleDesc fields;
-	AttrNumber count;
+	AttrNumber count = (AttrNumber) told->fields.desc->natts;
 
 	haul_told_fit(told, &(HaulFitting){haul_header_row_type(table->rel),
 									   .computed = metadata, .may_leave_out = true});
@@ -31,14 +31,14 @@ use_manifest(HaulForeignTable *table, Bitmapset *metadata)
 
 	fields =
 		CreateTemplateTupleDesc(told->fields.desc->natts + bms_num_members(metadata));
-	for (count = 1; count <= told->fields.desc->natts; count++)
+	for (AttrNumber field = 1; field <= count; field++)
 	{
-		TupleDescCopyEntry(fields, count, told->fields.desc, count);
-		TupleDescAttr(fields, count - 1)->attnotnull =
-			TupleDescAttr(told->fields.desc, count - 1)->attnotnull;
+		TupleDescCopyEntry(fields, field, told->fields.desc, field);
+		TupleDescAttr(fields, field - 1)->attnotnull =
+			TupleDescAttr(told->fields.desc, field - 1)->attnotnull;
 	}
 	for (int column = -1; (column = bms_next_member(metadata, column)) >= 0;)
-		TupleDescCopyEntry(fields, count++, RelationGetDescr(table->rel),
+		TupleDescCopyEntry(fields, ++count, RelationGetDescr(table->rel),
 						   (AttrNumber) (column + 1));
 	told->fields.desc = fields;
 }

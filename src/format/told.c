@@ -128,14 +128,14 @@ match_by_name(const HaulTold *told, const HaulFitting *fitting)
 		const char *match = column != InvalidAttrNumber ?
 								name_of(fitting->row->desc, column - 1) :
 								NULL;
+		bool is_taken = find_name(own, match) >= 0 || find_name(names, match) >= 0;
+		bool is_metadata = match != NULL && fitting->may_leave_out &&
+						   bms_is_member(column - 1, fitting->computed);
 
 		if (fitting->is_read != NULL && fitting->is_read(fitting->argument, name))
 			match = name;
-		else if (match != NULL && fitting->may_leave_out &&
-				 bms_is_member(column - 1, fitting->computed))
-			match = NULL;
-		else if (match != NULL && strcmp(match, name) != 0 &&
-				 (find_name(own, match) >= 0 || find_name(names, match) >= 0))
+		else if (match != NULL &&
+				 (is_metadata || (strcmp(match, name) != 0 && is_taken)))
 			match = NULL;
 		names = lappend(names, match != NULL ? pstrdup(match) : NULL);
 	}

@@ -51,15 +51,19 @@ haul_manifest_describe(void *path)
 	errcontext("pg_haul manifest \"%s\"", (const char *) path);
 }
 
+static void __attribute__((noreturn)) report_invalid(const char *key)
+{
+	ereport(ERROR,
+			(errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+			 errmsg("the manifest has no valid \"%s\"", key),
+			 errhint("Restore it, or to read the files without it, " WITHOUT_HINT)));
+}
+
 static void
 require(bool is_sound, const char *key)
 {
 	if (!is_sound)
-		ereport(
-			ERROR,
-			(errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
-			 errmsg("the manifest has no valid \"%s\"", key),
-			 errhint("Restore it, or to read the files without it, " WITHOUT_HINT)));
+		report_invalid(key);
 }
 
 static char *
@@ -67,7 +71,8 @@ required_string(Jsonb *object, const char *key)
 {
 	char *string = haul_document_string(object, key);
 
-	require(string != NULL && string[0] != '\0', key);
+	if (string == NULL || string[0] == '\0')
+		report_invalid(key);
 	return string;
 }
 

@@ -152,7 +152,8 @@ spell_string(HaulFormatter *formatter, const HaulOutColumn *column, Datum value)
 		   text.data[text.len - 1] == ' ')
 		text.len--;
 
-	if (text.len == marker.len && memcmp(text.data, marker.data, text.len) == 0)
+	if (marker.data != NULL && text.len == marker.len &&
+		memcmp(text.data, marker.data, text.len) == 0)
 		refuse_as_null();
 	return haul_transcode(column->transcoder, text);
 }

@@ -254,7 +254,7 @@ add_record(HaulFormatter *formatter, const Datum *values, const bool *isnull,
 		int number = formatter->column = state->order[i];
 		const HaulFieldPlace *place = &formatter->dialect.places[number];
 
-		if (place->repetition.ndims > 0)
+		if (state->arrays != NULL && place->repetition.ndims > 0)
 			put_array(formatter, out, place);
 		else
 			put_field(

@@ -32,9 +32,9 @@
 	"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL enable_tidscan = on; " \
 	"SET LOCAL jit = off; LOCK TABLE %s IN ACCESS SHARE MODE"
 
-#define CAN_EXTRACT                                                                    \
-	"SELECT true FROM pg_catalog.pg_proc p JOIN pg_catalog.pg_namespace n ON n.oid = pronamespace " \
-	"JOIN pg_catalog.pg_extension e ON extname = 'pg_haul' AND extnamespace = n.oid "   \
+#define CAN_EXTRACT                                                                                              \
+	"SELECT true FROM pg_catalog.pg_proc p JOIN pg_catalog.pg_namespace n ON n.oid = pronamespace "              \
+	"JOIN pg_catalog.pg_extension e ON extname = 'pg_haul' AND extnamespace = n.oid "                            \
 	"WHERE proname = 'extract' AND prosrc = 'haul_extract' AND pg_catalog.has_schema_privilege(n.oid, 'USAGE') " \
 	"AND pg_catalog.has_function_privilege(p.oid, 'EXECUTE')"
 
@@ -133,7 +133,8 @@ haul_fetch_prepare(const char *server, const char *query, HaulFetchedRow *row)
 	remote = fetch->lanes->remote = connect_as_user(fetch);
 	fetch->encoding = haul_remote_value(remote, "SHOW server_encoding");
 	fetch->extracts = haul_remote_value(remote, CAN_EXTRACT) != NULL;
-	fetch->ranges = fetch->extracts ? (HaulRanges){query, .count = 1} : haul_ranges_consider(remote, query);
+	fetch->ranges = fetch->extracts ? (HaulRanges){query, .count = 1} :
+									  haul_ranges_consider(remote, query);
 
 	/* Otherwise its snapshot is that of the COPY, by when describing it has taken
 	 * locks. */
@@ -197,10 +198,12 @@ static char *
 spell_statement(const HaulFetch *fetch, const char *query, bool has_header)
 {
 	if (fetch->extracts)
-		return psprintf("SELECT FROM haul.extract(%s, 'stdout', workers => %d, options => "
-						"pg_catalog.jsonb_build_object('format', '%s', 'header', %s, 'encoding', %s))",
-						quote_literal_cstr(query), fetch->workers, fetch->is_binary ? "binary" : "csv",
-						has_header ? "true" : "false", quote_literal_cstr(fetch->encoding));
+		return psprintf(
+			"SELECT FROM haul.extract(%s, 'stdout', workers => %d, options => "
+			"pg_catalog.jsonb_build_object('format', '%s', 'header', %s, 'encoding', %s))",
+			quote_literal_cstr(query), fetch->workers,
+			fetch->is_binary ? "binary" : "csv", has_header ? "true" : "false",
+			quote_literal_cstr(fetch->encoding));
 	if (fetch->is_binary)
 		return psprintf("COPY (%s\n) TO STDOUT (FORMAT binary)", query);
 	return psprintf("COPY (%s\n) TO STDOUT (FORMAT csv, HEADER %s, ENCODING %s)", query,
@@ -243,8 +246,8 @@ keep(HaulFetch *fetch, Lane *lane, const char *bytes, int len)
 }
 
 /*
- * In format binary a message is whole rows or the trailer, and the first has the header.
- * The stream has only one header and trailer.
+ * In format binary a message is whole rows or the trailer, and the first has the
+ * header. The stream has only one header and trailer.
  */
 static void
 keep_message(HaulFetch *fetch, Lane *lane, const StringInfoData *message)

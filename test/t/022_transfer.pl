@@ -173,7 +173,7 @@ like(error_of('SET ROLE plain;' . transfer('t', 't')), qr/a password is required
 sql($source, 'CREATE EXTENSION pg_haul; ALTER DATABASE postgres SET log_statement = \'all\'');
 for my $table ('t', 'spots')
 {
-	like(sql($target, transfer($table, $table)), qr/^\d+\|$/, "$table is extracted");
+	like(sql($target, transfer($table, $table)), qr/^\d+\|(?!the query)/, "$table is extracted");
 	is(fingerprint($target, $table), fingerprint_there("TABLE $table"), 'its rows');
 }
 like(slurp_file($source->logfile), qr/statement: SELECT FROM haul.extract/, 'by the source');
