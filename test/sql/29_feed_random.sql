@@ -55,7 +55,7 @@ BEGIN
     IF kind.key IS NULL THEN
         whole := whole || jsonb_build_object('a', a % 20);
         rest := rest - 'tel';
-        key := coalesce((SELECT to_jsonb(r) FROM plain.no_key r OFFSET place LIMIT 1), whole || rest || '{"tel": null}');
+        key := coalesce((SELECT to_jsonb(r) FROM plain.no_key r ORDER BY r OFFSET place LIMIT 1), whole || rest || '{"tel": null}');
     END IF;
     RETURN CASE WHEN phase = 3 AND kind.name <> 'merged' AND pick(seed, 8, 400) = 0 THEN change('t', source)
                 WHEN choice < 3 THEN ins(source, whole || CASE pick(seed, 9, 4) WHEN 0 THEN rest - 'v' ELSE rest END)
