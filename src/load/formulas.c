@@ -503,7 +503,7 @@ describe_work_row(Compilation *work)
 		shaping->op_column = (AttrNumber) ++work->nplaces;
 	shaping->desc = extend_columns(work->scope.target, work->nplaces);
 	shaping->columns = palloc(sizeof(HaulShapedColumn) * work->nplaces);
-	for (AttrNumber place = 1; place <= work->nplaces; place++)
+	for (int place = 1; place <= work->nplaces; place++)
 	{
 		bool is_key = list_member_int(shaping->key, place);
 

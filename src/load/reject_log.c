@@ -33,8 +33,8 @@ haul_reject_log_begin(void)
 	HaulRejectLog *log = palloc0(sizeof(HaulRejectLog));
 
 	log->desc = CreateTemplateTupleDesc(NCOLUMNS);
-	for (AttrNumber number = 1; number <= NCOLUMNS; number++)
-		TupleDescInitEntry(log->desc, number, NULL, types[number - 1], -1, 0);
+	for (int i = 0; i < NCOLUMNS; i++)
+		TupleDescInitEntry(log->desc, (AttrNumber) (i + 1), NULL, types[i], -1, 0);
 	log->rows = tuplestore_begin_heap(false, false, work_mem);
 	namestrcpy(&log->owner, GetUserNameFromId(GetUserId(), false));
 	return log;
