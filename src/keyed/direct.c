@@ -102,6 +102,10 @@ report(HaulKeyedClient *client, const HaulRowChange *change, HaulChangeOutcome o
 	Direct *direct = direct_of(client);
 	HaulKeyedRecord *record = change->data;
 
+	/* Its record says so already, and is no longer in the processor's cache. */
+	if (outcome == HAUL_CHANGE_DELETED)
+		return;
+
 	record->outcome = outcome;
 	record->error = error;
 	if (direct->attempt->holds)
@@ -146,6 +150,8 @@ apply_record(Direct *direct, HaulKeyedTable *table, HaulKey *key,
 
 	haul_record_deform(record, desc, change->new);
 	change->data = record;
+	if (action == HAUL_ROW_DELETE)
+		record->outcome = HAUL_CHANGE_DELETED;
 	change->merges = record->op == HAUL_OP_UPSERT;
 
 	/* As in SQL, a NULL equals nothing. */

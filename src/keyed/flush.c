@@ -6,6 +6,7 @@
 
 #include "access/xlog.h"
 #include "catalog/pg_type.h"
+#include "common/int.h"
 #include "utils/memutils.h"
 
 #include "common/compat.h"
@@ -89,35 +90,64 @@ haul_flush_hold(HaulKeyedTable *table, HaulRowChange *change)
 	table->held_merges += change->merges;
 }
 
+static inline int64
+integer_of(const HaulHeldChange *held, Form_pg_attribute attribute)
+{
+	Datum value = held->change->old.values[attribute->attnum - 1];
+
+	return attribute->attlen == sizeof(int64) ? DatumGetInt64(value) :
+												DatumGetInt32(value);
+}
+
+/*
+ * Makes the column the next digit of the prefixes, of which there can be *limit.
+ * Returns false if it is no integer, or its values lie too far apart to follow
+ * another's.
+ */
 static bool
-take_prefixes(HaulKeyedTable *table, int column)
+extend_prefixes(HaulKeyedTable *table, int column, int64 *limit)
 {
 	Form_pg_attribute attribute = TupleDescAttr(table->rows->desc, column);
 	Oid type = attribute->atttypid;
+	HaulHeldChange *end = table->held + table->nheld;
+	int64 least = PG_INT64_MAX;
+	int64 most = PG_INT64_MIN;
+	int64 before = *limit;
+	int64 base;
 
 	if (type != INT4OID && type != INT8OID && type != DATEOID && type != TIMESTAMPOID &&
 		type != TIMESTAMPTZOID)
 		return false;
 
-	for (HaulHeldChange *held = table->held; held < table->held + table->nheld; held++)
+	for (const HaulHeldChange *held = table->held; held < end; held++)
 	{
-		Datum value = held->change->old.values[column];
-
-		held->prefix = attribute->attlen == sizeof(int64) ? DatumGetInt64(value) :
-															DatumGetInt32(value);
+		least = Min(least, integer_of(held, attribute));
+		most = Max(most, integer_of(held, attribute));
 	}
+	if (pg_sub_s64_overflow(most, least, &base) ||
+		pg_add_s64_overflow(base, 1, &base) || pg_mul_s64_overflow(before, base, limit))
+	{
+		if (before > 1)
+			return false;
+		least = base = 0;
+		*limit = PG_INT64_MAX;
+	}
+
+	for (HaulHeldChange *held = table->held; held < end; held++)
+		held->prefix = held->prefix * base + (integer_of(held, attribute) - least);
 	return true;
 }
 
 static void
 sort_by_key(HaulKeyedTable *table, KeyOrder *order)
 {
-	const Bitmapset *key = table->free_key->columns;
-	int first = bms_next_member(key, -1);
+	int64 limit = 1;
 
-	for (int column = take_prefixes(table, first) ? first : -1;
-		 (column = bms_next_member(key, column)) >= 0;)
+	for (int column = -1;
+		 (column = bms_next_member(table->free_key->columns, column)) >= 0;)
 	{
+		if (order->ncolumns == 0 && extend_prefixes(table, column, &limit))
+			continue;
 		haul_rows_prepare_order(table->rows, column, &order->support[order->ncolumns]);
 		order->columns[order->ncolumns++] = column;
 	}

@@ -378,13 +378,15 @@ prefetch_ahead(const HaulKeyedTable *table, const HaulHeldChange *held)
 		return;
 
 	/* A delete is small, and seldom comes alone. */
-	prefetch(held[PREFETCH_DISTANCE].change, held->change->action == HAUL_ROW_DELETE ?
-												 PREFETCH_SIZE * 3 / 4 :
-												 PREFETCH_SIZE);
+	if (held->change->action == HAUL_ROW_DELETE)
+	{
+		prefetch(held[PREFETCH_DISTANCE].change, PREFETCH_SIZE * 3 / 4);
+		return;
+	}
+	prefetch(held[PREFETCH_DISTANCE].change, PREFETCH_SIZE);
 	nearer = held[PREFETCH_DISTANCE / 2].change;
 	if (nearer->data != NULL)
-		prefetch(nearer->data,
-				 nearer->action == HAUL_ROW_DELETE ? PREFETCH_LINE : PREFETCH_SIZE);
+		prefetch(nearer->data, PREFETCH_SIZE);
 }
 
 /* Returns false if a trigger dropped it. */

@@ -44,7 +44,7 @@ typedef struct HaulDefault
 
 typedef struct HaulHeldChange
 {
-	int64 prefix; /* the key's first column, if that is an integer */
+	int64 prefix; /* stands for as many of the key's first columns as fit */
 	int64 number;
 	HaulRowChange *change;
 } HaulHeldChange;

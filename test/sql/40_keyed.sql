@@ -60,6 +60,13 @@ SELECT run(E'x,1,1\n', $$mode => 'upsert', key => '{c}'$$, 'pairs');
 SELECT run(E'x,1,1\n', $$key => '{a}'$$, 'pairs');
 SELECT run(E'x,1,1\n', $$mode => 'changes', key => '{a}'$$, 'pairs');
 
+-- Integers that lie close together, and too far apart to be sorted as one number.
+CREATE TABLE wide (a bigint, b int, c bigint, n int, PRIMARY KEY (a, b, c));
+SELECT run(format(E'a,b,c\n%1$s,-1,%2$s\n%2$s,1,%1$s\n%1$s,1,%2$s\n%1$s,-1,%1$s\n%2$s,1,%1$s\n', low, high),
+           $$mode => 'upsert', map => '{"n": "target.n + 1"}'$$, 'wide')
+FROM (VALUES (-2, 3), (0, 4611686018427387904), (-9223372036854775807, 9223372036854775807)) v (low, high)
+ORDER BY high;
+
 -- Another unique key, and foreign keys on both sides, see the records in order.
 CREATE TABLE parent (id int PRIMARY KEY, code text UNIQUE);
 CREATE TABLE child (id int PRIMARY KEY, parent int REFERENCES parent);
