@@ -16,12 +16,12 @@ PG_FUNCTION_INFO_V1(haul_create_job);
 PG_FUNCTION_INFO_V1(haul_drop_job);
 
 static void
-check_definition(Jsonb *jsonb)
+check_steps(const List *steps)
 {
 	bool tables_exist = true;
-	ListCell *cell;
+	const ListCell *cell;
 
-	foreach(cell, haul_definition_read(jsonb)->steps)
+	foreach(cell, steps)
 	{
 		const HaulStep *step = lfirst(cell);
 		ErrorContextCallback callback = {error_context_stack, haul_step_describe,
@@ -34,6 +34,31 @@ check_definition(Jsonb *jsonb)
 
 		/* It may create those of later steps. */
 		tables_exist &= step->kind != HAUL_RUN_SQL;
+	}
+}
+
+/* A step that is only renamed would do all its work again. */
+static void
+warn_of_lost_steps(const HaulJob *job, const List *steps)
+{
+	List *names = NIL;
+	const ListCell *cell;
+
+	foreach(cell, steps)
+		names = lappend(names, makeString(((const HaulStep *) lfirst(cell))->name));
+	foreach(cell, haul_own_list(&haul_job_progresses, job->id))
+	{
+		String *name = makeString(((const HaulJobProgress *) lfirst(cell))->step);
+
+		if (list_member(names, name))
+			continue;
+		ereport(
+			WARNING,
+			(errmsg("the job no longer has step \"%s\", whose work it remembers",
+					strVal(name)),
+			 errhint(
+				 "If another step is to go on from there, give it that \"name\".")));
+		names = lappend(names, name);
 	}
 }
 
@@ -52,6 +77,7 @@ haul_create_job(PG_FUNCTION_ARGS)
 {
 	char *name = haul_argument_string(fcinfo, 0);
 	HaulJob *job = find_locked(name, true);
+	List *steps;
 	HaulJob new_job = {.name = name, .owner = GetUserNameFromId(GetUserId(), false)};
 
 	if (job != NULL && (PG_ARGISNULL(2) || !PG_GETARG_BOOL(2)))
@@ -60,10 +86,14 @@ haul_create_job(PG_FUNCTION_ARGS)
 						errhint("To change it, give replace => true.")));
 	if (PG_ARGISNULL(1))
 		haul_argument_refuse("\"definition\" cannot be null");
-	check_definition(PG_GETARG_JSONB_P(1));
+	steps = haul_definition_read(PG_GETARG_JSONB_P(1))->steps;
+	check_steps(steps);
 
 	if (job != NULL)
+	{
+		warn_of_lost_steps(job, steps);
 		haul_own_delete(&haul_job_definitions, job);
+	}
 	else
 	{
 		job = &new_job;

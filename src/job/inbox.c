@@ -16,12 +16,15 @@
 #include "job/transaction.h"
 #include "job/trickle.h"
 
+#define LOOK_MILLISECONDS 200
+
 typedef struct Known
 {
 	char *path;
 	HaulJobProgress row; /* with the size and time that were last seen */
 	TimestampTz seen_since;
-	bool is_read; /* as far as it can be, at that size? */
+	bool is_read;	 /* as far as it can be, at that size? */
+	bool is_drained; /* and to its last byte? */
 	bool is_listed;
 } Known;
 
@@ -31,8 +34,11 @@ typedef struct Inbox
 	MemoryContext memory;
 	HTAB *known;
 	bool keeps_order; /* must a file wait for all of the one before? */
+	TimestampTz last_look;
 
-	/* Of the transaction. */
+	/* Of the transaction, which stays open between looks while it has room and time. */
+	bool is_open;
+	bool has_work;
 	int64 room;
 	TimestampTz deadline;
 	bool has_files_to_archive;
@@ -53,24 +59,25 @@ enter_file(Inbox *inbox, const HaulJobProgress *row, bool *found)
 }
 
 static void
-forget_file(Inbox *inbox, Known *known)
+remove_entry(Inbox *inbox, Known *known)
 {
 	char *path = known->path;
 
-	haul_job_forget_place(&known->row);
 	hash_search(inbox->known, &path, HASH_REMOVE, NULL);
 	pfree(path);
 }
 
+/* Its first records may have been waiting since then. */
 static void
-begin(Inbox *inbox)
+begin(Inbox *inbox, TimestampTz since)
 {
 	const HaulTask *task = inbox->trickle.task;
 
 	haul_transaction_begin(task->run->job);
+	inbox->is_open = true;
 	inbox->room = task->settings.commit_every;
-	inbox->deadline = TimestampTzPlusMilliseconds(GetCurrentTimestamp(),
-												  task->settings.commit_interval);
+	inbox->deadline =
+		TimestampTzPlusMilliseconds(since, task->settings.commit_interval);
 }
 
 static void
@@ -80,16 +87,14 @@ commit(Inbox *inbox)
 		haul_files_commit_and_archive(inbox->trickle.task);
 	else
 		haul_transaction_commit();
-	inbox->has_files_to_archive = false;
+	inbox->is_open = inbox->has_work = inbox->has_files_to_archive = false;
 }
 
-static void
-commit_if_due(Inbox *inbox)
+static bool
+is_due(const Inbox *inbox)
 {
-	if (inbox->room > 0 && GetCurrentTimestamp() < inbox->deadline)
-		return;
-	commit(inbox);
-	begin(inbox);
+	return inbox->has_work &&
+		   (inbox->room <= 0 || GetCurrentTimestamp() >= inbox->deadline);
 }
 
 static void
@@ -100,22 +105,28 @@ read_file(Inbox *inbox, Known *known, bool is_whole)
 		CurrentMemoryContext, "pg_haul transaction", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext old_context = MemoryContextSwitchTo(scratch);
 
-	known->row.state = HAUL_FILE_BEGUN;
 	do
 	{
-		commit_if_due(inbox);
+		if (is_due(inbox))
+		{
+			commit(inbox);
+			begin(inbox, GetCurrentTimestamp());
+		}
 		haul_resume_load_portion(inbox->trickle.task, known->path, portion,
 								 inbox->room);
+		inbox->has_work = true;
 		inbox->room -= portion->records;
 		known->row.place = portion->place;
 		haul_job_save_place(&known->row);
 		MemoryContextReset(scratch);
 	} while (!portion->is_at_end);
 
+	known->is_read = true;
+	known->is_drained =
+		is_whole || (!portion->must_wait && portion->place.offset == known->row.size);
 	MemoryContextSwitchTo(old_context);
 	MemoryContextDelete(scratch);
 	haul_portion_destroy(portion);
-	known->is_read = true;
 }
 
 static void
@@ -123,6 +134,7 @@ finish_file(Inbox *inbox, Known *known, const HaulFile *file)
 {
 	const HaulTask *task = inbox->trickle.task;
 
+	inbox->has_work = true;
 	if (task->settings.archive_dir == NULL)
 	{
 		known->row.state = HAUL_FILE_LOADED;
@@ -130,7 +142,8 @@ finish_file(Inbox *inbox, Known *known, const HaulFile *file)
 	}
 	else
 	{
-		forget_file(inbox, known);
+		known->row.state = HAUL_FILE_TO_ARCHIVE;
+		haul_job_forget_place(&known->row);
 		haul_files_plan_archive(task, file);
 		inbox->has_files_to_archive = true;
 	}
@@ -149,7 +162,8 @@ look_at(Inbox *inbox, const HaulFile *file)
 		haul_files_check_archive(task, list_make1(unconstify(HaulFile *, file)));
 		haul_run_add_file(file->path, 0);
 	}
-	else if (!haul_files_match(&known->row, file))
+	else if (known->row.state != HAUL_FILE_TO_ARCHIVE &&
+			 !haul_files_match(&known->row, file))
 	{
 		row.file = known->path;
 		row.place = known->row.place;
@@ -159,32 +173,57 @@ look_at(Inbox *inbox, const HaulFile *file)
 	return known;
 }
 
-/* Returns false if there is nothing more to do for it.  *holds_back is set if it does.
- */
 static bool
-follow_file(Inbox *inbox, const HaulFile *file, bool *holds_back)
+is_finished(const Inbox *inbox, const Known *known)
+{
+	return known->row.state == (inbox->trickle.task->settings.archive_dir != NULL ?
+									HAUL_FILE_TO_ARCHIVE :
+									HAUL_FILE_LOADED);
+}
+
+/* Returns false if some of it has to wait. */
+static bool
+follow_file(Inbox *inbox, Known *known, const HaulFile *file)
 {
 	const HaulTaskSettings *settings = &inbox->trickle.task->settings;
-	Known *known = look_at(inbox, file);
 	bool is_whole = settings->ready_file != NULL ||
 					TimestampDifferenceExceeds(known->seen_since, GetCurrentTimestamp(),
 											   settings->settle_time);
-	bool has_more = known->row.place.offset != file->size;
 
-	if (known->row.state == HAUL_FILE_LOADED && settings->archive_dir == NULL)
-		return false;
-	if (known->row.state != HAUL_FILE_LOADED &&
-		(!known->is_read || (is_whole && has_more)))
+	if (known->row.state == HAUL_FILE_LOADED)
+		known->is_drained = true;
+	else if (!known->is_read || (is_whole && !known->is_drained))
 		read_file(inbox, known, is_whole);
 
 	if (is_whole && !haul_files_has_changed(file))
 		finish_file(inbox, known, file);
-	else
-		*holds_back = inbox->keeps_order && known->row.place.offset < file->size;
-	return true;
+	return known->is_drained;
 }
 
-/* Its name can then be used again. */
+/* Returns false if all files are finished. */
+static bool
+look(Inbox *inbox)
+{
+	bool is_busy = false;
+	bool holds_back = false;
+	char *missing;
+	ListCell *cell;
+
+	foreach(cell, haul_files_list(inbox->trickle.task, &missing))
+	{
+		const HaulFile *file = lfirst(cell);
+		Known *known = file->is_regular ? look_at(inbox, file) : NULL;
+
+		if (known == NULL || is_finished(inbox, known))
+			continue;
+		is_busy = true;
+		if (!holds_back && !follow_file(inbox, known, file))
+			holds_back = inbox->keeps_order;
+	}
+	return is_busy;
+}
+
+/* The names of those that are gone can then be used again. */
 static void
 forget_removed_files(Inbox *inbox)
 {
@@ -202,7 +241,21 @@ forget_removed_files(Inbox *inbox)
 			known->row.place.offset != known->row.size)
 			ereport(WARNING, (errmsg("\"%s\" was removed before all of it was loaded",
 									 known->path)));
-		forget_file(inbox, known);
+		haul_job_forget_place(&known->row);
+		remove_entry(inbox, known);
+	}
+}
+
+static void
+forget_archived_files(Inbox *inbox)
+{
+	HASH_SEQ_STATUS scan;
+	Known *known;
+
+	for (hash_seq_init(&scan, inbox->known); (known = hash_seq_search(&scan)) != NULL;)
+	{
+		if (known->row.state == HAUL_FILE_TO_ARCHIVE)
+			remove_entry(inbox, known);
 	}
 }
 
@@ -210,30 +263,37 @@ static bool
 advance(HaulTrickle *trickle)
 {
 	Inbox *inbox = (Inbox *) trickle;
-	bool is_busy = false;
-	bool holds_back = false;
-	TimestampTz next_look;
-	char *missing;
-	ListCell *cell;
+	TimestampTz now = GetCurrentTimestamp();
+	TimestampTz next_look = TimestampTzPlusMilliseconds(
+		now, Min(trickle->task->settings.commit_interval, LOOK_MILLISECONDS));
+	bool is_busy;
 	long pause;
 
-	begin(inbox);
-	next_look = inbox->deadline;
-	foreach(cell, haul_files_list(trickle->task, &missing))
-	{
-		const HaulFile *file = lfirst(cell);
-
-		if (file->is_regular && !holds_back)
-			is_busy |= follow_file(inbox, file, &holds_back);
-	}
+	if (!inbox->is_open)
+		begin(inbox, inbox->last_look);
+	inbox->last_look = now;
+	is_busy = look(inbox);
 	forget_removed_files(inbox);
-	commit(inbox);
+
+	/* Files are moved before the next look, which takes any of their names for new. */
+	if (!inbox->has_work || inbox->has_files_to_archive || is_due(inbox))
+		commit(inbox);
+	else
+		next_look = Min(next_look, inbox->deadline);
+	forget_archived_files(inbox);
 
 	haul_run_enter(HAUL_PHASE_WAITING);
 	while ((pause = TimestampDifferenceMilliseconds(GetCurrentTimestamp(), next_look)) >
 		   0)
 		haul_process_sleep(-1, pause);
 	return is_busy;
+}
+
+static void
+finish(HaulTrickle *trickle)
+{
+	if (((Inbox *) trickle)->is_open)
+		commit((Inbox *) trickle);
 }
 
 HaulTrickle *
@@ -243,10 +303,11 @@ haul_inbox_open(HaulTask *task)
 	const char *mode = haul_call_text(task->step, "mode", task->params);
 	ListCell *cell;
 
-	*inbox = (Inbox){{task, advance},
+	*inbox = (Inbox){{task, advance, finish},
 					 CurrentMemoryContext,
 					 haul_trickle_create_table(sizeof(Known)),
-					 mode != NULL && pg_strcasecmp(mode, "append") != 0};
+					 mode != NULL && pg_strcasecmp(mode, "append") != 0,
+					 GetCurrentTimestamp()};
 	haul_files_check_archive(task, NIL);
 	foreach(cell, haul_job_list_progress(&task->blank))
 	{

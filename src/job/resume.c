@@ -198,6 +198,9 @@ haul_resume_load(HaulTask *task, const List *files)
 		const HaulFile *file = lfirst(cell);
 		const HaulJobProgress *earlier = find_row(rows, file->path);
 
+		/* A file has one place, however many of the sources name it. */
+		if (list_length(task->settings.sources) > 1 && is_input(task, left, file->path))
+			continue;
 		if (earlier == NULL || earlier->state == HAUL_FILE_BEGUN ||
 			!haul_files_match(earlier, file))
 		{

@@ -68,7 +68,6 @@ haul_trickle_run(HaulTask *task)
 			 !TimestampDifferenceExceeds(last_work, GetCurrentTimestamp(), patience));
 	MemoryContextSwitchTo(old_context);
 
-	if (trickle->finish != NULL)
-		trickle->finish(trickle);
+	trickle->finish(trickle);
 	haul_transaction_begin(task->run->job);
 }

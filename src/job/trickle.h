@@ -18,12 +18,12 @@ typedef struct HaulTrickle
 	HaulTask *task;
 
 	/*
-	 * Loads and commits what has arrived, or waits a little for that.  It is called
-	 * between transactions, in memory that is then reset, and returns false if nothing
-	 * has come and nothing is outstanding.
+	 * Loads what has arrived, or waits a little for that.  It makes its own
+	 * transactions, and its memory is then reset.  Returns false if nothing is new or
+	 * outstanding.
 	 */
 	bool (*advance)(struct HaulTrickle *trickle);
-	void (*finish)(struct HaulTrickle *trickle); /* or NULL */
+	void (*finish)(struct HaulTrickle *trickle); /* leaves no transaction open */
 } HaulTrickle;
 
 extern HaulTrickle *haul_inbox_open(HaulTask *task);

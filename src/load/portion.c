@@ -222,7 +222,8 @@ open_source(Portion *portion, HaulReaderConfig *config, HaulSources *sources)
 	archive_input(&archive, &portion->config, &portion->sources);
 
 	portion->reader = haul_reader_create(&portion->config, &portion->sources);
-	portion->is_spent = portion->may_grow && !can_be_followed(portion);
+	portion->public.must_wait = portion->may_grow && !can_be_followed(portion);
+	portion->is_spent = portion->public.must_wait;
 	if (portion->is_spent)
 		return;
 	if (fill_rest(portion))

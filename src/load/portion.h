@@ -24,6 +24,7 @@ typedef struct HaulPortion
 	HaulPlace place;
 	int64 records; /* of that load; a line break within a field counts as one too */
 	bool is_at_end;
+	bool must_wait; /* is it a file that cannot be read while it may grow? */
 } HaulPortion;
 
 /*

@@ -50,7 +50,8 @@ SELECT last_runs(), rows_of('res_t'), (SELECT count(*) FROM haul.job_positions);
 -- Several files share transactions, and are archived once all are loaded.
 TRUNCATE res_t;
 SELECT put(E'1,a\n2,a\n3,a\n', 'in/a.csv'), put('', 'in/b.csv'), put(E'4,c\n5,c\n6,c\nx,c\n', 'in/c.csv');
-CALL define(jsonb_build_object('commit_every', 5, 'archive_dir', full_path('done')));
+CALL define(jsonb_build_object('commit_every', 5, 'archive_dir', full_path('done'),
+                               'source', ARRAY['haul/in/*', 'haul/in/a*']));
 CALL haul.run_job('r');
 SELECT file, state, next_line FROM haul.job_positions ORDER BY 1;
 SELECT put(E'4,c\n5,c\n6,c\n7,c\n', 'in/c.csv');
@@ -115,16 +116,24 @@ CALL shell('echo b >> in/b.csv');
 CALL haul.run_job('r');
 SELECT put('2,b', 'in/b.csv'), put(E'5,e\n6,e\n7,e\n', 'in/e.csv');
 CALL define(jsonb_build_object('stop_when_idle', 1, 'settle_time', 30, 'commit_every', 2,
+                               'source', ARRAY['haul/in/*', 'haul/in/e*'],
                                'archive_dir', full_path('done')), 'trickle');
 DELETE FROM res_t;
 CALL haul.run_job('r');
 SELECT commits(), rows_of('res_t'), listing('in'), listing('done'), (SELECT count(*) FROM haul.job_positions);
 
+-- In a keyed mode, a file that has to wait keeps back those after it.
+CALL define('{"stop_when_idle": 1, "settle_time": 100, "mode": "upsert", "key": "n"}', 'trickle');
+CREATE UNIQUE INDEX ON res_t (n);
+CALL shell('echo 5,first | gzip > in/1.gz; echo 5,second > in/2; printf 6,first > in/3; echo 6,second > in/4');
+CALL haul.run_job('r');
+SELECT * FROM res_t ORDER BY n;
+
 -- Brokers are servers.
 CREATE SERVER res_broker FOREIGN DATA WRAPPER haul_amqp;
 CREATE SERVER res_broker FOREIGN DATA WRAPPER haul_amqp OPTIONS (hots '127.0.0.1');
 CREATE SERVER res_broker FOREIGN DATA WRAPPER haul_amqp OPTIONS (host '127.0.0.1', port '70000');
-CALL define('{"source": null, "queue": "q", "broker": "haul_files"}', 'trickle');
+CALL define('{"source": null, "queue": "q", "broker": "haul_files", "target": "res_whole"}', 'trickle');
 CALL haul.run_job('r');
 
 SELECT haul.drop_job('r');

@@ -6,7 +6,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use HaulTest qw(start_node sql write_query fingerprint finish_statement wait_until
-  create_job start_job);
+  create_job start_job stop_job);
 use PostgreSQL::Test::Utils;
 use Test::More;
 use Time::HiRes qw(sleep);
@@ -116,5 +116,18 @@ append_to_file("$top/in/growing.log", "x,y\n");
 like(finish_statement($job), qr/invalid input syntax.*growing[.]log/s, 'one that fails ends the job');
 is( sql($node, q{SELECT string_agg(status, ' ' ORDER BY step) FROM (SELECT * FROM haul.runs ORDER BY run_id DESC LIMIT 2) r}),
 	'stopped failed', 'and so stops the other');
+
+# With time to spare, it commits by size.
+sql($node, 'TRUNCATE t');
+create_job($node, 'sized',
+	{ trickle => { target => 't', source => "$top/in/sized", commit_every => 10, commit_interval => '1h' } });
+$job = start_job($node, 'sized');
+append_to_file("$top/in/sized", "1,a\n" x 7);
+wait_until($node, 'rows_read = 7 FROM haul.progress WHERE step IS NOT NULL');
+is(sql($node, 'SELECT count(*) FROM t'), 0, 'a few records wait');
+append_to_file("$top/in/sized", "2,b\n" x 7);
+wait_until($node, 'rows_read = 14 FROM haul.progress WHERE step IS NOT NULL');
+is(sql($node, 'SELECT count(*) FROM t'), 10, 'until there are enough');
+stop_job($node, $job);
 
 done_testing();
