@@ -145,7 +145,7 @@ against_dump_and_fdw() {
 	report_against_both "$1"
 }
 
-against_insert_select() {
+against_local_insert() {
 	local measure=pg_indexes_size slack=5 table=lineitem_keyed
 
 	fill lineitem lineitem
