@@ -39,13 +39,24 @@ haul_query_is_name(const char *source)
 	return true;
 }
 
+static List *
+split_name(const char *name)
+{
+	return textToQualifiedNameList(cstring_to_text(name));
+}
+
+char *
+haul_query_quote_name(const char *name)
+{
+	return NameListToQuotedString(split_name(name));
+}
+
 /* The rows and columns that COPY takes. */
 static void
 select_table(HaulQuery *query, const char *name)
 {
-	Relation rel = relation_openrv(
-		makeRangeVarFromNameList(textToQualifiedNameList(cstring_to_text(name))),
-		AccessShareLock);
+	Relation rel =
+		relation_openrv(makeRangeVarFromNameList(split_name(name)), AccessShareLock);
 	char *qualified = haul_catalog_relation_name(RelationGetRelid(rel));
 	bool is_partitioned = rel->rd_rel->relkind == RELKIND_PARTITIONED_TABLE;
 	StringInfoData text;

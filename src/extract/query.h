@@ -19,6 +19,9 @@ typedef struct HaulQuery
 /* Is it a name, which may be quoted and have a schema? */
 extern bool haul_query_is_name(const char *source);
 
+/* Such a name as it must stand in SQL, where it could be a key word. */
+extern char *haul_query_quote_name(const char *name);
+
 /* Raises the error unless the text is one statement that returns rows. */
 extern RawStmt *haul_query_parse(const char *text);
 

@@ -221,7 +221,8 @@ drive(FunctionCallInfo fcinfo, HaulLoadRequest *request)
 	if (transfer->query == NULL)
 		haul_argument_refuse("\"query\" cannot be null");
 	if (haul_query_is_name(transfer->query))
-		transfer->query = psprintf("SELECT * FROM %s", transfer->query);
+		transfer->query =
+			psprintf("SELECT * FROM %s", haul_query_quote_name(transfer->query));
 	read_output_file(fcinfo, transfer);
 	haul_load_claim_target(request);
 

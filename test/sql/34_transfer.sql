@@ -57,6 +57,11 @@ SELECT rows_loaded FROM haul.reload_rejects((SELECT max(run_id) FROM haul.reject
 SELECT failure($$SELECT haul.transfer('account', 'SELECT 1, 2')$$);
 SELECT kind, status FROM haul.runs ORDER BY run_id DESC LIMIT 1;
 
+-- A table's name is never taken for a key word.
+CREATE TABLE "user" AS SELECT 'a row' AS name;
+CREATE TABLE people (name text);
+SELECT rows_loaded, rows_of('people') FROM haul.transfer('people', 'user');
+
 -- Another wrapper's table
 CREATE FOREIGN TABLE outside (id int, balance int) SERVER haul_files OPTIONS (program 'echo 70,7');
 SELECT counts(r) FROM haul.transfer('account', 'outside', workers => 2) r;
