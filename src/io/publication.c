@@ -31,6 +31,7 @@ typedef struct Change
 	char *aside;	 /* the old file's name for now; NULL if there is none */
 	bool keeps_old;
 	bool is_placed;
+	bool stands_for_old; /* the new file is the old one's next version, renamed */
 } Change;
 
 static void
@@ -206,6 +207,7 @@ haul_publication_retire(HaulPublication *publication, const char *path)
 void
 haul_publication_supersede(HaulPublication *publication, const char *path)
 {
+	const char *renamed = haul_publication_renamed(publication, path);
 	ListCell *cell;
 
 	foreach(cell, publication->changes)
@@ -213,6 +215,7 @@ haul_publication_supersede(HaulPublication *publication, const char *path)
 		Change *change = lfirst(cell);
 
 		change->keeps_old &= strcmp(change->path, path) != 0;
+		change->stands_for_old |= strcmp(change->path, renamed) == 0;
 	}
 }
 
@@ -314,5 +317,13 @@ haul_publication_commit(HaulPublication *publication)
 void
 haul_publication_withdraw(HaulPublication *publication)
 {
+	ListCell *cell;
+
+	foreach(cell, publication->changes)
+	{
+		Change *change = lfirst(cell);
+
+		change->is_placed &= !change->stands_for_old;
+	}
 	publication->is_committed = false;
 }

@@ -66,7 +66,7 @@ extern char *haul_publication_renamed(const HaulPublication *publication,
 /* Files are placed in the order in which they were added. */
 extern void haul_publication_commit(HaulPublication *publication);
 
-/* Has the new files removed when the memory context goes. */
+/* Has the new files removed when the memory context goes.  Renamed ones stay. */
 extern void haul_publication_withdraw(HaulPublication *publication);
 
 /* Flushes a file or a directory to disk, if the publication is to be durable. */

@@ -79,6 +79,12 @@ SELECT rows_loaded, rows_differing('t', 'strict') FROM haul.load('strict', 'haul
 SELECT failure('SELECT keep(true)');
 SELECT keep(false, 'overwrite'), listing('moving'), listing('moving/lobs');
 
+-- A file that is not kept goes, but the one that made way for it still loads.
+SELECT keep(true);
+CALL shell('touch -d 2027-01-04T02:00Z moving/t.bin* moving/lobs/*');
+SELECT keep(false, 'rename_old'), listing('moving'), listing('moving/lobs');
+SELECT rows_loaded, rows_differing('t', 'strict') FROM haul.load('strict', 'haul/moving/t.bin.20270104T020000Z', 'replace');
+
 SELECT failure(format('SELECT haul.transfer(''account'', %s)', arguments))
 FROM unnest(ARRAY['NULL', $$'SELECT 1, 2, 3'$$, $$'SELECT 1 AS balance, 2'$$, $$'account', keep_output => true$$,
                   $$'account', options => '{"delimiter": ";"}'$$, $$'account', options => '{"encoding": "SJIS"}'$$,
