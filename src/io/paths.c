@@ -128,6 +128,12 @@ haul_path_of_destination(const char *manifest)
 char *
 haul_path_for_run(const char *path, int64 run_id)
 {
+	if (path != NULL && run_id == 0 && strstr(path, HAUL_RUN_ID_MARK) != NULL)
+		ereport(ERROR, (errcode(ERRCODE_READ_ONLY_SQL_TRANSACTION),
+						errmsg("a read-only transaction has no " HAUL_RUN_ID_MARK
+							   " to put in \"%s\"",
+							   path),
+						errhint("Make the name in the call, as from the date.")));
 	return path == NULL ? NULL :
 						  TextDatumGetCString(DirectFunctionCall3Coll(
 							  replace_text, C_COLLATION_OID, CStringGetTextDatum(path),

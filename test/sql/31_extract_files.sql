@@ -93,6 +93,7 @@ SELECT rows, note FROM haul.extract('DELETE FROM parent WHERE id < 10 RETURNING 
 SELECT min(id) FROM parent;
 BEGIN READ ONLY;
 SELECT run_id, rows FROM haul.extract('t', full_path('out/read-only'));
+SELECT failure($$SELECT haul.extract('t', full_path('out/night-{run_id}'))$$);
 COMMIT;
 SELECT kind, target, status, rows_loaded, bytes FROM haul.runs WHERE kind = 'extract' AND status = 'ok' ORDER BY run_id DESC LIMIT 1;
 
