@@ -190,6 +190,25 @@ haul_compat_attribute_changed(TupleDesc desc, int index)
 #endif
 }
 
+/* The setting that puts a Gather on every plan, which was renamed in 16. */
+#if PG_VERSION_NUM >= 160000
+#define HAUL_COMPAT_FORCE_PARALLEL "debug_parallel_query"
+#else
+#define HAUL_COMPAT_FORCE_PARALLEL "force_parallel_mode"
+#endif
+
+/* Has no row a NULL there?  Since 18 a NOT NULL constraint can be NOT VALID. */
+static inline bool
+haul_compat_has_no_null(Relation rel, int index)
+{
+#if PG_VERSION_NUM >= 180000
+	return TupleDescCompactAttr(rel->rd_att, index)->attnullability ==
+		   ATTNULLABLE_VALID;
+#else
+	return TupleDescAttr(rel->rd_att, index)->attnotnull;
+#endif
+}
+
 /* Has this transaction given the table new files?  The member was renamed in 16. */
 static inline bool
 haul_compat_has_new_storage(Relation rel)

@@ -12,6 +12,7 @@
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 
+#include "common/compat.h"
 #include "extract/planning.h"
 #include "extract/proof.h"
 
@@ -62,6 +63,7 @@ plan_for_one(const HaulQuery *query, bool may_merge)
 	set_while_planning("max_parallel_workers_per_gather", "1");
 	set_while_planning("parallel_setup_cost", "1e100");
 	set_while_planning("enable_async_append", "off");
+	set_while_planning(HAUL_COMPAT_FORCE_PARALLEL, "off");
 	if (!may_merge)
 		set_while_planning("enable_mergejoin", "off");
 	statement = plan_as_usual(query);
