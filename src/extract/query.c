@@ -16,6 +16,7 @@
 #include "utils/varlena.h"
 
 #include "common/catalog.h"
+#include "common/compat.h"
 #include "extract/query.h"
 
 bool
@@ -73,7 +74,8 @@ select_table(HaulQuery *query, const char *name)
 						 quote_identifier(NameStr(column->attname)));
 
 		/* Nothing holds a foreign table to its word. */
-		if (column->attnotnull && rel->rd_rel->relkind != RELKIND_FOREIGN_TABLE)
+		if (haul_compat_has_no_null(rel, i) &&
+			rel->rd_rel->relkind != RELKIND_FOREIGN_TABLE)
 			query->not_null = bms_add_member(query->not_null, count);
 		count++;
 	}

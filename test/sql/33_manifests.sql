@@ -11,6 +11,15 @@ SELECT put_extract('t', 'kept/t.dat', '{"format": "hirdb", "byte_order": "big", 
 SELECT convert_from(bytes_of('kept/t.dat.haul-manifest'), 'UTF8');
 SELECT haul.describe('haul/kept/t.dat');
 
+-- A NOT NULL that is NOT VALID, as 18 allows, promises nothing.
+CREATE TABLE unproven AS SELECT NULL::int AS id;
+DO $$ BEGIN
+    IF current_setting('server_version_num')::int >= 180000 THEN
+        EXECUTE 'ALTER TABLE unproven ADD NOT NULL id NOT VALID';
+    END IF;
+END $$;
+SELECT haul.describe(put_extract('unproven', 'unproven.csv'));
+
 -- Version 1, as every later release must read it.  The checksum is that of the standard's example.
 SELECT put('123456789', 'v1.txt'), put($${"pg_haul_manifest": 1,
  "options": {"format": "csv", "header": "false", "encoding": "UTF8", "delimiter": "5", "empty_rows": "keep", "compression": "none"},
