@@ -7,6 +7,7 @@
 #include "access/xact.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
+#include "utils/guc.h"
 #include "utils/snapmgr.h"
 
 #include "common/settings.h"
@@ -143,9 +144,16 @@ haul_extract_run(const HaulExtractRequest *request)
 	Extract extract = {request};
 	HaulExtractResult *result = &extract.result;
 	int nworkers;
+	int settings;
 
 	PreventCommandIfParallelMode("haul.extract()");
 	haul_outputs_check(&request->destination);
+
+	/* Else each process could start elsewhere in a joined table, and DISTINCT ON
+	 * differ. */
+	settings = NewGUCNestLevel();
+	set_config_option("synchronize_seqscans", "off", PGC_USERSET, PGC_S_SESSION,
+					  GUC_ACTION_SAVE, true, 0, false);
 	start_query(&extract);
 
 	result->spec = request->specify(request->argument, describe_values(&extract));
@@ -167,6 +175,7 @@ haul_extract_run(const HaulExtractRequest *request)
 
 	/* Its triggers could yet fail. */
 	end_query(&extract);
+	AtEOXact_GUC(true, settings);
 	result->written = haul_outputs_finish(result->outputs);
 	return *result;
 }

@@ -82,6 +82,17 @@ SELECT source, count(DISTINCT digest(source, workers))
 FROM unnest(ARRAY['sale', 'spread', 'SELECT * FROM sale ORDER BY memo']) source, generate_series(1, 4) workers GROUP BY 1 ORDER BY 1;
 SELECT workers FROM haul.extract('SELECT * FROM sale ORDER BY memo', full_path('sorted.gz'), workers => 2);
 
+-- Every process scans a joined table from its start.
+SELECT workers FROM haul.extract($$SELECT current_setting('synchronize_seqscans') FROM sale$$, full_path('synchronized'), workers => 2);
+SELECT DISTINCT line, current_setting('synchronize_seqscans')
+FROM string_to_table(rtrim(pg_read_file(full_path('synchronized')), E'\n'), E'\n') line;
+
+-- A Gather that is forced on every plan does not hide the partitions.
+BEGIN;
+SELECT set_config(name, 'on', true) FROM pg_settings WHERE name IN ('force_parallel_mode', 'debug_parallel_query') \gset
+SELECT count(*), max(workers) FROM haul.extract('spread', full_path('forced'), by_partition => true, workers => 2);
+COMMIT;
+
 -- Workers see what the transaction has done, and their errors are ours.
 BEGIN;
 DELETE FROM sale WHERE id % 3 = 0;
