@@ -11,6 +11,9 @@
 /* What Excel keeps of a cell. */
 #define MAX_CELL_CHARACTERS 32767
 
+/* Beyond this, room for an escape before every byte could be more than there is. */
+#define LONG_TEXT (1024 * 1024)
+
 typedef uint8 Bytes __attribute__((vector_size(16), aligned(1)));
 
 typedef enum Way
@@ -251,6 +254,19 @@ make_cell(HaulField text)
 	return text;
 }
 
+static Size
+most_escapes(const HaulDialect *dialect, HaulField text)
+{
+	Size count = 0;
+
+	if (likely(text.len < LONG_TEXT))
+		return text.len;
+	for (const char *at = text.data; at < text.data + text.len; at++)
+		count += (uint8) *at <= '\r' || *at == '\\' || *at == dialect->delimiter[0] ||
+				 *at == dialect->quote || *at == dialect->escape;
+	return count;
+}
+
 /* The text is in the column's encoding. */
 static char *
 put_text(HaulFormatter *formatter, StringInfo out, char *at, HaulField text,
@@ -264,7 +280,8 @@ put_text(HaulFormatter *formatter, StringInfo out, char *at, HaulField text,
 
 	if (!dialect->step_by_character && !PG_ENCODING_IS_CLIENT_ONLY(stepping))
 		stepping = -1;
-	at = haul_formatter_reserve(out, at, 2 * (Size) text.len + state->room);
+	at = haul_formatter_reserve(out, at,
+								text.len + most_escapes(dialect, text) + state->room);
 
 	if (dialect->csv)
 	{

@@ -31,6 +31,10 @@ SELECT is_as_copy('SELECT words AS "a ""name""" FROM t', '{"header": true}', 'FO
 SELECT zone, set_config('TimeZone', zone, true) IS NOT NULL AND is_as_copy('SELECT instant FROM t', '{}', 'FORMAT csv')
 FROM unnest('{UTC,Asia/Kolkata,Africa/Monrovia,Australia/Lord_Howe,-3.5}'::text[]) zone;
 
+SELECT format, is_as_copy($$SELECT repeat(E'"\\\n,a', 300000), repeat('"', 1500000), repeat('\', 3000000)$$,
+                          jsonb_build_object('format', format), 'FORMAT ' || format)
+FROM unnest('{csv,text}'::text[]) format;
+
 CREATE TABLE japanese AS SELECT id, translate(words, U&'é😀\FEFF', '') AS words FROM t;
 SELECT encoding, format, is_as_copy('TABLE japanese', jsonb_build_object('encoding', encoding, 'format', format, 'delimiter', '|'),
                                     format($$FORMAT %s, ENCODING %L, DELIMITER '|'$$, format, encoding))
