@@ -6,6 +6,7 @@
 
 #include "catalog/pg_type.h"
 #include "parser/parse_coerce.h"
+#include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
@@ -60,6 +61,20 @@ describe_fields(HaulFormatter *formatter, TupleDesc fields)
 	return formats;
 }
 
+/* The reader joins a repeating field's elements with commas. */
+static void
+check_element(const HaulOutColumn *column)
+{
+	if (column->format->repetition.ndims > 0 &&
+		!haul_print_is_delimited_by_commas(column->printer->type))
+		haul_formatter_refuse(
+			ERRCODE_FEATURE_NOT_SUPPORTED,
+			psprintf(
+				"column \"%s\" is an array of %s, which could not be read back from a repeating field",
+				column->name, format_type_be(column->printer->type)),
+			"Cast it to text in the query.");
+}
+
 HaulFormatter *
 haul_formatter_create(TupleDesc values, TupleDesc fields, const HaulOptions *options)
 {
@@ -82,6 +97,7 @@ haul_formatter_create(TupleDesc values, TupleDesc fields, const HaulOptions *opt
 		column->name = NameStr(TupleDescAttr(fields, i)->attname);
 		column->printer = haul_printer_create(
 			format->repetition.ndims > 0 ? get_base_element_type(type) : type);
+		check_element(column);
 		column->is_number = TypeCategory(column->printer->type) == TYPCATEGORY_NUMERIC;
 		column->is_lob = format->lob_dir != NULL || format->makes_large_object;
 		if (format->scalar.kind <= HAUL_KIND_CHARACTERS)

@@ -112,8 +112,8 @@ static const struct
 	{UUIDOID, print_uuid},
 };
 
-static bool
-is_delimited_by_commas(Oid type)
+bool
+haul_print_is_delimited_by_commas(Oid type)
 {
 	HeapTuple row = haul_catalog_lookup(TYPEOID, type);
 	bool result = ((Form_pg_type) GETSTRUCT(row))->typdelim == ',';
@@ -155,7 +155,7 @@ haul_printer_create(Oid type)
 		printer->print_long = print_enum;
 		printer->state = palloc0(sizeof(KnownLabel) * KNOWN_LABELS);
 	}
-	else if (function == F_ARRAY_OUT && is_delimited_by_commas(element))
+	else if (function == F_ARRAY_OUT && haul_print_is_delimited_by_commas(element))
 	{
 		printer->print_long = haul_print_array;
 		printer->state = haul_printer_create(element);

@@ -51,4 +51,7 @@ extern HaulField haul_printer_text(HaulPrinter *printer, Datum value);
 /* The contents of a string or a bytea. */
 extern HaulField haul_print_contents(Datum value);
 
+/* In an array of the type. */
+extern bool haul_print_is_delimited_by_commas(Oid type);
+
 #endif /* HAUL_PRINT_H */

@@ -50,6 +50,9 @@ SET DateStyle = ISO;
 SET IntervalStyle = postgres;
 SELECT put_query('TABLE t', 'theirs'), bytes_of('ours') = bytes_of('theirs');
 
+-- An array whose elements are not parted by commas
+SELECT failure($$SELECT put_extract('SELECT ARRAY[box(point(0, 0)), box(point(1, 1))] AS boxes', 'ours', '{"format": "hirdb"}')$$);
+
 -- Round trips, with nothing but the manifest to go by
 CREATE FUNCTION round_trip(source text, options jsonb) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
