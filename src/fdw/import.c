@@ -87,17 +87,28 @@ list_manifests(const char *directory)
 	return paths;
 }
 
-/* That of the destination, with its extensions only if it is taken without them. */
+static char *
+plain_name(const char *file)
+{
+	char *spaced = pstrdup(file);
+
+	for (char *period = spaced; (period = strchr(period, '.')) != NULL;)
+		*period = ' ';
+	return haul_survey_plain_name(spaced, "imported");
+}
+
+/* That of the destination.  If it is taken, it gets its extensions, and then a number.
+ */
 static char *
 name_table(const char *path, List **taken)
 {
 	char *destination = haul_path_of_destination(haul_path_name(path));
-	char *name = haul_survey_plain_name(haul_path_stem(destination), "imported");
+	char *whole = plain_name(destination);
+	char *name = plain_name(haul_path_stem(destination));
 
-	if (list_member(*taken, makeString(name)))
-		name = haul_survey_plain_name(destination, "imported");
-	for (char *period = name; (period = strchr(period, '.')) != NULL;)
-		*period = '_';
+	for (int number = 1; list_member(*taken, makeString(name)); number++)
+		name =
+			number == 1 ? whole : makeObjectName(whole, NULL, psprintf("%d", number));
 	*taken = lappend(*taken, makeString(name));
 	return name;
 }

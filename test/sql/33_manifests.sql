@@ -112,6 +112,11 @@ IMPORT FOREIGN SCHEMA "haul/kept" EXCEPT (docs_csv) FROM SERVER haul_files INTO 
 IMPORT FOREIGN SCHEMA any_name LIMIT TO (docs_csv) FROM SERVER haul_files INTO imported OPTIONS (directory 'haul/kept');
 SELECT ftrelid::regclass, ftoptions FROM pg_foreign_table WHERE ftrelid::regclass::text LIKE 'imported.%' ORDER BY ftrelid;
 SELECT rows_differing('t', 'imported.daily_sales'), rows_differing('t', 'imported."it''s"'), rows_differing('docs', 'imported.docs');
+CALL shell('mkdir alike');
+SELECT count(put_extract('docs', 'alike/' || name))
+FROM unnest(ARRAY['d.2027.bin', 'd.2027.csv', 'd-2027.csv', repeat('n', 70) || '1.csv', repeat('n', 70) || '2.csv']) name;
+IMPORT FOREIGN SCHEMA "haul/alike" FROM SERVER haul_files INTO imported;
+SELECT ftrelid::regclass, right(ftoptions[1], 24) FROM pg_foreign_table WHERE ftoptions[1] LIKE '%/alike/%' ORDER BY ftrelid;
 IMPORT FOREIGN SCHEMA "haul/moved/lobs" FROM SERVER haul_files INTO imported;
 IMPORT FOREIGN SCHEMA "haul/none" FROM SERVER haul_files INTO imported;
 CREATE ROLE regress_haul_importer;
