@@ -232,12 +232,13 @@ haul_ranges_measure(HaulRanges *ranges, HaulRemote *remote)
 		psprintf(
 			FAMILY, quote_literal_cstr(ranges->table),
 			"pg_catalog.max(pg_catalog.pg_relation_size(oid)) / pg_catalog.current_setting('block_size')::int, "
-			"pg_catalog.sum(pg_catalog.pg_table_size(oid))::bigint"));
+			"pg_catalog.sum(pg_catalog.pg_table_size(oid))::bigint, pg_catalog.array_agg(oid)"));
 	int64 blocks = pg_strtoint64(PQgetvalue(sizes, 0, 0));
 	int64 bytes = pg_strtoint64(PQgetvalue(sizes, 0, 1));
 
 	if (blocks == 0 || bytes < (int64) haul_min_parallel_input * 1024)
 		return;
+	ranges->members = pstrdup(PQgetvalue(sizes, 0, 2));
 	haul_remote_run(remote, "SET LOCAL max_parallel_workers_per_gather = 0");
 	if (!is_plain_scan(remote, ranges->query))
 	{
@@ -249,13 +250,16 @@ haul_ranges_measure(HaulRanges *ranges, HaulRemote *remote)
 	ranges->count = (blocks + ranges->step - 1) / ranges->step;
 }
 
+/* No lock of ours keeps out a new partition, of which only later ranges would be read.
+ */
 char *
 haul_ranges_query(const HaulRanges *ranges, int64 number)
 {
 	if (ranges->count == 1)
 		return pstrdup(ranges->query);
 	return psprintf("%s AND ctid >= '(" INT64_FORMAT ",0)' AND ctid < '(" INT64_FORMAT
-					",0)'",
+					",0)' AND tableoid = ANY (%s)",
 					ranges->filtered, number * ranges->step,
-					Min((number + 1) * ranges->step, (int64) InvalidBlockNumber));
+					Min((number + 1) * ranges->step, (int64) InvalidBlockNumber),
+					quote_literal_cstr(ranges->members));
 }

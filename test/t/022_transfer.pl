@@ -134,6 +134,24 @@ wait_until($source, 'count(*) > 50 FROM t WHERE balance <> 100');
 is(sql($target, transfer('t', 't') . '; SELECT sum(balance) FROM t'), "30000|\n3000000.00", "round $_ is consistent") for 1 .. 3;
 $writer->kill_kill;
 
+# A partition that is attached meanwhile is left out, and not read in part.
+sql($source, qq{
+CREATE TABLE growing (id int) PARTITION BY RANGE (id);
+CREATE TABLE early PARTITION OF growing FOR VALUES FROM (1) TO (30001);
+INSERT INTO growing SELECT generate_series(1, 30000);
+CREATE TABLE late AS SELECT generate_series(30001, 60000) AS id;
+CREATE FUNCTION gated(id int) RETURNS int LANGUAGE plpgsql IMMUTABLE AS \$\$
+BEGIN
+    WHILE id = 1 AND pg_stat_file('$folder/attached', true) IS NULL LOOP PERFORM pg_sleep(0.01); END LOOP;
+    RETURN id;
+END \$\$});
+my $gated = start_statement($target, transfer('w', 'SELECT gated(id) AS id FROM growing', q{server => 'old', workers => 1}));
+wait_until($source, q{count(*) = 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep'});
+sql($source, 'ALTER TABLE growing ATTACH PARTITION late FOR VALUES FROM (30001) TO (60001)');
+append_to_file("$folder/attached", '');
+finish_statement($gated);
+is(sql($target, 'SELECT count(*), max(id) FROM w'), '30000|30000', 'a new partition is left out whole');
+
 # Failures leave the target as it was, and no connection behind.
 my $before = fingerprint($target, 't');
 my $connections = q{FROM pg_stat_activity WHERE application_name = 'pg_haul transfer'};
