@@ -1,10 +1,13 @@
 /*
  * crew.c
- *		Perform tasks side by side, each in a background worker of its own.
+ *		Perform tasks side by side, in background workers.
  *
  * Unlike a load's helpers, these are sessions in their own right: they log in as the
  * job's owner, take their own locks and commit.  Their notices and errors come back
  * through a queue, as those of the server's parallel workers do.
+ *
+ * Starting one takes longer than loading a small partition.  So one that succeeds is
+ * given the next partition of its step.  One that fails exits.
  */
 #include "postgres.h"
 
@@ -24,6 +27,7 @@
 #include "common/compat.h"
 #include "common/document.h"
 #include "common/run.h"
+#include "feed/launch.h"
 #include "feed/process.h"
 #include "job/crew.h"
 #include "job/transaction.h"
@@ -43,12 +47,13 @@ typedef struct Shared
 {
 	uint64 magic;
 	int caller_pid;
-	bool is_wanted;
+	volatile bool is_wanted;
 	int step;
 	Oid partition;
 	int workers;
 
-	bool has_succeeded;
+	/* Set by the worker when it has succeeded, and cleared with a new partition. */
+	volatile bool is_idle;
 	HaulRunCounts counts;
 } Shared;
 
@@ -58,6 +63,7 @@ typedef struct Shared
 typedef struct Member
 {
 	HaulTask *task;
+	bool is_dismissed; /* having done that task */
 	dsm_segment *segment;
 	BackgroundWorkerHandle *handle;
 	shm_mq_handle *queue;
@@ -113,12 +119,27 @@ take_settings(HaulArchive *archive)
 	}
 }
 
+/* Returns false if there is none. */
+static bool
+await_next_partition(Shared *shared, HaulRunCounts counts)
+{
+	shared->counts = counts;
+	pg_write_barrier();
+	shared->is_idle = true;
+	haul_launch_wake(shared->caller_pid);
+
+	while (shared->is_idle && shared->is_wanted)
+		haul_process_sleep(-1, PAUSE_MILLISECONDS);
+	pg_read_barrier();
+	return shared->is_wanted;
+}
+
 static void
 work(Shared *shared)
 {
 	HaulJob job = {0};
 	HaulJobRun run = {&job};
-	HaulTask task = {&run, .partition = shared->partition, .workers = shared->workers};
+	HaulTask task = {&run, .workers = shared->workers};
 	HaulArchive archive;
 	LOCKTAG tag;
 
@@ -140,9 +161,11 @@ work(Shared *shared)
 	pgstat_report_appname(psprintf("pg_haul job %s", job.name));
 	pgstat_report_activity(STATE_RUNNING, task.step->name);
 
-	haul_task_perform(&task);
-	shared->counts = task.counts;
-	shared->has_succeeded = true;
+	do
+	{
+		task.partition = shared->partition;
+		haul_task_perform(&task);
+	} while (await_next_partition(shared, task.counts));
 	CommitTransactionCommand();
 }
 
@@ -295,6 +318,34 @@ note_failure(Crew *crew, const Member *member)
 		crew->first_error = error;
 }
 
+static void
+note_success(Crew *crew, Member *member, bool has_ended, pid_t pid)
+{
+	Shared *shared = dsm_segment_address(member->segment);
+	const HaulCrewOrders *orders = crew->orders;
+	HaulTask *next = crew->next_task < list_length(orders->tasks) ?
+						 list_nth(orders->tasks, crew->next_task) :
+						 NULL;
+
+	pg_read_barrier();
+	member->task->counts = shared->counts;
+	orders->on_success(member->task, orders->argument);
+
+	member->is_dismissed =
+		has_ended || next == NULL || next->step != member->task->step;
+	if (member->is_dismissed)
+		shared->is_wanted = false;
+	else
+	{
+		crew->next_task++;
+		member->task = next;
+		shared->partition = next->partition;
+		pg_memory_barrier();
+		shared->is_idle = false;
+	}
+	haul_launch_wake(pid);
+}
+
 /* Returns false if no worker has ended. */
 static bool
 collect_members(Crew *crew)
@@ -305,21 +356,19 @@ collect_members(Crew *crew)
 	foreach(cell, crew->members)
 	{
 		Member *member = lfirst(cell);
-		Shared outcome;
-		pid_t pid;
+		const Shared *shared = dsm_segment_address(member->segment);
+		pid_t pid = 0;
 		bool has_ended = GetBackgroundWorkerPid(member->handle, &pid) == BGWH_STOPPED;
 
 		relay_messages(member);
+		if (shared->is_idle && !member->is_dismissed)
+			note_success(crew, member, has_ended, pid);
 		if (!has_ended)
 			continue;
 
-		outcome = *(Shared *) dsm_segment_address(member->segment);
 		crew->members = foreach_delete_current(crew->members, cell);
 		dsm_detach(member->segment);
-		member->task->counts = outcome.counts;
-		if (outcome.has_succeeded)
-			crew->orders->on_success(member->task, crew->orders->argument);
-		else
+		if (!member->is_dismissed)
 			note_failure(crew, member);
 	}
 	return list_length(crew->members) < before;

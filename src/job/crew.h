@@ -1,6 +1,6 @@
 /*
  * crew.h
- *		Perform tasks side by side, each in a background worker of its own.
+ *		Perform tasks side by side, in background workers.
  */
 #ifndef HAUL_CREW_H
 #define HAUL_CREW_H
