@@ -160,3 +160,39 @@ COMMENT ON FUNCTION haul.amqp_validator IS 'internal: checks the options of haul
 COMMENT ON FOREIGN DATA WRAPPER haul_amqp IS 'its servers are the message brokers of trickles';
 COMMENT ON VIEW haul.jobs IS 'the definitions of jobs';
 COMMENT ON VIEW haul.job_positions IS 'what unfinished runs and trickles have committed';
+
+-- Granted directories.  src/io/grants.c says why they are foreign servers.
+
+CREATE FUNCTION haul.directory_validator(text[], oid) RETURNS void
+AS 'MODULE_PATHNAME', 'haul_directory_validator' LANGUAGE C STRICT;
+
+CREATE FOREIGN DATA WRAPPER haul_directory VALIDATOR haul.directory_validator;
+
+CREATE FUNCTION haul.grant_directory(path text, role text, access text DEFAULT 'read')
+RETURNS void AS 'MODULE_PATHNAME', 'haul_grant_directory' LANGUAGE C;
+
+CREATE FUNCTION haul.revoke_directory(path text, role text, access text DEFAULT 'read_write')
+RETURNS void AS 'MODULE_PATHNAME', 'haul_revoke_directory' LANGUAGE C;
+
+CREATE VIEW haul.granted_directories AS
+    SELECT path, COALESCE(r.rolname, 'public') AS role,
+           pg_catalog.string_agg(DISTINCT access, '_' ORDER BY access) AS access, real_path
+    FROM pg_catalog.pg_foreign_server s
+    JOIN pg_catalog.pg_foreign_data_wrapper w ON w.oid = srvfdw AND fdwname = 'haul_directory'
+    CROSS JOIN LATERAL (
+        SELECT pg_catalog.min(option_value) FILTER (WHERE option_name = 'path'),
+               pg_catalog.min(option_value) FILTER (WHERE option_name = 'real_path'),
+               pg_catalog.min(option_value) FILTER (WHERE option_name = 'access')
+        FROM pg_catalog.pg_options_to_table(srvoptions)) o (path, real_path, access)
+    CROSS JOIN pg_catalog.aclexplode(srvacl)
+    LEFT JOIN pg_catalog.pg_roles r ON r.oid = grantee
+    WHERE r.oid IS NULL OR pg_catalog.pg_has_role(r.oid, 'USAGE')
+    GROUP BY path, real_path, r.rolname;
+
+GRANT SELECT ON haul.granted_directories TO PUBLIC;
+
+COMMENT ON FUNCTION haul.directory_validator IS 'internal: checks the options of haul_directory';
+COMMENT ON FOREIGN DATA WRAPPER haul_directory IS 'its servers are the directories of haul.grant_directory';
+COMMENT ON FUNCTION haul.grant_directory IS 'let a role read or write the files under a directory';
+COMMENT ON FUNCTION haul.revoke_directory IS 'take back what haul.grant_directory gave';
+COMMENT ON VIEW haul.granted_directories IS 'who may read or write under which directory';

@@ -77,6 +77,7 @@ archive_orders(HaulArchive *archive, Orders *orders)
 	haul_spec_archive(archive, &orders->spec);
 	haul_archive_string(archive, &orders->lobs.folder);
 	haul_archive_string(archive, &orders->lobs.prefix);
+	haul_rights_archive(archive, &orders->lobs.rights);
 }
 
 /* A worker's side */

@@ -46,13 +46,12 @@ redefinition_note(const HaulItem *item)
 }
 
 static List *
-survey_copybook(const HaulOptions *options)
+survey_copybook(const HaulRights *rights, const HaulOptions *options)
 {
 	List *columns = NIL;
 	ListCell *cell;
 
-	haul_rights_check_read(GetUserId());
-	foreach(cell, haul_copybook_read(options->copybook, options)->items)
+	foreach(cell, haul_copybook_read(rights, options->copybook, options)->items)
 	{
 		const HaulItem *item = lfirst(cell);
 		HaulScalar scalar = haul_fields_item_scalar(item, &options->values);
@@ -84,6 +83,7 @@ table_name(const char *path)
 static List *
 survey(const char *source, Jsonb *object)
 {
+	const HaulRights *rights = haul_rights_of(GetUserId(), HAUL_READ, NULL);
 	HaulSources *sources = NULL;
 	const HaulOptions *options;
 	const HaulTold *told;
@@ -93,7 +93,7 @@ survey(const char *source, Jsonb *object)
 			haul_document_with_string(NULL, "copybook", source), object);
 	if (haul_document_member(object, "copybook") == NULL)
 	{
-		sources = haul_sources_from_path(source, GetUserId(), false);
+		sources = haul_sources_from_path(rights, source, false);
 		if (haul_manifest_is_wanted(object) &&
 			(told = haul_told_by_sources(sources)) != NULL)
 			return haul_import_columns(told);
@@ -101,7 +101,7 @@ survey(const char *source, Jsonb *object)
 
 	options = haul_options_read(NULL, object);
 	if (sources == NULL)
-		return survey_copybook(options);
+		return survey_copybook(rights, options);
 	if (!haul_format_is_delimited(options->format))
 		haul_argument_refuse(
 			"only a manifest, a copybook, or a file in format \"csv\" or \"text\", says what its columns are");

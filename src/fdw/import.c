@@ -10,15 +10,14 @@
 #include "commands/defrem.h"
 #include "foreign/fdwapi.h"
 #include "miscadmin.h"
-#include "storage/fd.h"
 #include "utils/builtins.h"
 
 #include "common/arguments.h"
 #include "common/names.h"
 #include "fdw/import.h"
 #include "fdw/survey.h"
+#include "io/disk.h"
 #include "io/paths.h"
-#include "io/rights.h"
 
 List *
 haul_import_columns(const HaulTold *told)
@@ -66,23 +65,22 @@ compare_paths(const ListCell *a, const ListCell *b)
 }
 
 static List *
-list_manifests(const char *directory)
+list_manifests(const HaulRights *rights, const char *directory)
 {
-	DIR *listing = AllocateDir(directory);
 	List *paths = NIL;
-	const struct dirent *entry;
+	ListCell *cell;
 
-	while ((entry = ReadDir(listing, directory)) != NULL)
+	foreach(cell, haul_disk_names(rights, directory))
 	{
+		const char *name = lfirst(cell);
 		char path[MAXPGPATH];
 
 		CHECK_FOR_INTERRUPTS();
-		if (entry->d_name[0] == '.' || !haul_path_is_manifest(entry->d_name))
+		if (name[0] == '.' || !haul_path_is_manifest(name))
 			continue;
-		join_path_components(path, directory, entry->d_name);
+		join_path_components(path, directory, name);
 		paths = lappend(paths, pstrdup(path));
 	}
-	FreeDir(listing);
 	list_sort(paths, compare_paths);
 	return paths;
 }
@@ -117,18 +115,18 @@ List *
 haul_import_schema(ImportForeignSchemaStmt *statement, Oid server)
 {
 	const char *directory = find_directory(statement);
+	const HaulRights *rights = haul_rights_of(GetUserId(), HAUL_READ, NULL);
 	List *commands = NIL;
 	List *taken = NIL;
 	ListCell *cell;
 
-	haul_rights_check_read(GetUserId());
-	foreach(cell, list_manifests(directory))
+	foreach(cell, list_manifests(rights, directory))
 	{
 		const char *name = name_table(lfirst(cell), &taken);
 		const HaulManifest *manifest;
 
 		if (IsImportableForeignTable(name, statement) &&
-			(manifest = haul_manifest_read(lfirst(cell))) != NULL)
+			(manifest = haul_manifest_read(rights, lfirst(cell))) != NULL)
 			commands = lappend(
 				commands,
 				psprintf("CREATE FOREIGN TABLE %s %s SERVER %s OPTIONS (filename %s)",

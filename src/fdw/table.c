@@ -43,13 +43,20 @@ use_manifest(HaulForeignTable *table, Bitmapset *metadata)
 	told->fields.desc = fields;
 }
 
+static const HaulRights *
+owners_rights(const HaulForeignTable *table)
+{
+	return haul_rights_of(table->rel->rd_rel->relowner, HAUL_READ, NULL);
+}
+
 static void
 find_files(HaulForeignTable *table, Bitmapset *metadata)
 {
-	Oid owner = table->rel->rd_rel->relowner;
+	const char *path = table->options->filename;
+	const HaulRights *rights = path != NULL ? owners_rights(table) : NULL;
 
-	table->files = table->options->filename != NULL && haul_rights_may_read(owner) ?
-					   haul_sources_from_path(table->options->filename, owner, true) :
+	table->files = path != NULL && haul_rights_cover(rights, path) ?
+					   haul_sources_from_path(rights, path, true) :
 					   palloc0(sizeof(HaulSources));
 	if (table->options->manifest &&
 		(table->told = haul_told_by_sources(table->files)) != NULL)
@@ -104,7 +111,7 @@ haul_table_sources(const HaulForeignTable *table, bool missing_ok)
 				 errmsg("foreign table \"%s\" has neither \"filename\" nor \"program\"",
 						RelationGetRelationName(table->rel)),
 				 errhint("Without one it can only be the layout of a load.")));
-	return haul_sources_from_path(options->filename, owner, false);
+	return haul_sources_from_path(owners_rights(table), options->filename, false);
 }
 
 HaulDescription *
@@ -162,6 +169,13 @@ haul_table_numbers_records(const HaulForeignTable *table, const Bitmapset *colum
 	return false;
 }
 
+static void
+check_path(const char *path)
+{
+	if (path != NULL)
+		haul_rights_check(haul_rights_of(GetUserId(), HAUL_READ, NULL), path);
+}
+
 PG_FUNCTION_INFO_V1(haul_fdw_validator);
 
 /* No file is opened: it need not exist yet, as when a dump is restored. */
@@ -179,9 +193,9 @@ haul_fdw_validator(PG_FUNCTION_ARGS)
 						errmsg("options belong on a foreign table or its columns")));
 
 	options = haul_options_validate(definitions, catalog != ForeignTableRelationId);
-	if (options->filename != NULL || options->copybook != NULL ||
-		options->lob_dir != NULL)
-		haul_rights_check_read(GetUserId());
+	check_path(options->filename);
+	check_path(options->copybook);
+	check_path(options->lob_dir);
 	if (options->program != NULL)
 		haul_rights_check_program(GetUserId());
 

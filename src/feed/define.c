@@ -20,7 +20,7 @@
 #include "feed/launch.h"
 #include "feed/options.h"
 #include "feed/publisher.h"
-#include "io/rights.h"
+#include "io/disk.h"
 
 /* In the order of the declarations. */
 typedef enum CreateArgument
@@ -116,12 +116,13 @@ read_settings(FunctionCallInfo fcinfo, int first, HaulFeed *feed)
 static void
 check_directory(const HaulFeed *feed)
 {
+	const HaulRights *rights = haul_rights_of(haul_feed_owner(feed), HAUL_READ, NULL);
 	struct stat status;
 
-	haul_rights_check_read(haul_feed_owner(feed));
+	haul_rights_check(rights, feed->directory);
 	if (!is_absolute_path(feed->directory))
 		haul_argument_refuse("\"directory\" must be a path from the root directory");
-	if (stat(feed->directory, &status) != 0)
+	if (haul_disk_stat(rights, feed->directory, &status) != 0)
 		ereport(ERROR,
 				(errcode_for_file_access(),
 				 errmsg("could not open directory \"%s\": %m", feed->directory)));

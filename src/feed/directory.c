@@ -15,7 +15,6 @@
 #include "feed/event.h"
 #include "feed/listing.h"
 #include "feed/process.h"
-#include "io/rights.h"
 #include "io/stream.h"
 #include "value/encoding.h"
 
@@ -94,6 +93,7 @@ open_file(Directory *directory)
 
 	file->name = file->label =
 		haul_listing_locate(directory->listing, directory->name, &status);
+	file->rights = haul_rights_copy(haul_listing_rights(directory->listing));
 	directory->stream = haul_stream_open(file, HAUL_COMPRESSION_AUTO);
 	initStringInfo(&directory->unread);
 	directory->has_ended = false;
@@ -478,7 +478,7 @@ read_directory(HaulFeedSource *base)
 		return false;
 
 	haul_process_begin();
-	haul_rights_check_read(base->setup->owner);
+	haul_listing_renew_rights(directory->listing);
 
 	/* First, so that a file is read to its end after a later one has been seen. */
 	if (directory->stream == NULL &&
@@ -547,7 +547,6 @@ haul_directory_open(const HaulFeedSource *base)
 	initStringInfo(&directory->transaction);
 
 	haul_process_begin();
-	haul_rights_check_read(base->setup->owner);
 	directory->listing = haul_listing_create(&directory->base);
 	haul_process_commit();
 	if (base->progress->file != NULL)

@@ -18,6 +18,7 @@
 #include "common/compat.h"
 #include "feed/listing.h"
 #include "feed/process.h"
+#include "io/disk.h"
 #include "value/charset.h"
 
 /* A change within so long of a listing may leave the directory's time as it was. */
@@ -41,6 +42,7 @@ struct HaulListing
 {
 	const HaulFeedSource *source;
 	const char *path;
+	const HaulRights *rights;
 	MemoryContext memory; /* for the names */
 	char **names;
 	int count;
@@ -115,7 +117,28 @@ start_watching(HaulListing *listing)
 		return;
 	ReserveExternalFD();
 	listing->closer = (MemoryContextCallback){.func = stop_watching, .arg = listing};
-	MemoryContextRegisterResetCallback(CurrentMemoryContext, &listing->closer);
+	MemoryContextRegisterResetCallback(listing->source->memory, &listing->closer);
+}
+
+void
+haul_listing_renew_rights(HaulListing *listing)
+{
+	const HaulRights *rights =
+		haul_rights_of(listing->source->setup->owner, HAUL_READ, NULL);
+	MemoryContext old_context;
+
+	haul_rights_check(rights, listing->path);
+	if (listing->rights != NULL)
+		pfree(unconstify(HaulRights *, listing->rights));
+	old_context = MemoryContextSwitchTo(listing->source->memory);
+	listing->rights = haul_rights_copy(rights);
+	MemoryContextSwitchTo(old_context);
+}
+
+const HaulRights *
+haul_listing_rights(const HaulListing *listing)
+{
+	return listing->rights;
 }
 
 HaulListing *
@@ -136,8 +159,9 @@ haul_listing_create(const HaulFeedSource *source)
 					  .known = hash_create("pg_haul files", 64, &control,
 										   HASH_ELEM | HASH_STRINGS | HASH_CONTEXT),
 					  .watch = -1};
-	start_watching(listing);
 	MemoryContextSwitchTo(old_context);
+	haul_listing_renew_rights(listing);
+	start_watching(listing);
 
 	foreach(cell, haul_own_list(&haul_feed_files, source->setup->feed->id))
 		((Known *) hash_search(listing->known, ((HaulFeedFile *) lfirst(cell))->name,
@@ -151,7 +175,7 @@ time_of_directory(const HaulListing *listing)
 {
 	struct stat status;
 
-	if (stat(listing->path, &status) != 0)
+	if (haul_disk_stat(listing->rights, listing->path, &status) != 0)
 		ereport(ERROR, (errcode_for_file_access(),
 						errmsg("could not open directory \"%s\": %m", listing->path)));
 	return status.st_mtime;
@@ -197,7 +221,7 @@ find_file(const HaulListing *listing, const char *name, struct stat *status)
 {
 	char *path = psprintf("%s/%s", listing->path, name);
 
-	if (stat(path, status) == 0)
+	if (haul_disk_stat(listing->rights, path, status) == 0)
 		return S_ISREG(status->st_mode) ? path : NULL;
 	if (errno != ENOENT && errno != ENAMETOOLONG)
 		ereport(ERROR, (errcode_for_file_access(),
@@ -268,22 +292,20 @@ static void
 read_names(HaulListing *listing)
 {
 	MemoryContext old_context = MemoryContextSwitchTo(listing->memory);
-	DIR *directory = AllocateDir(listing->path);
 	bool *by_number = &listing->source->setup->options.orders_by_number;
-	const struct dirent *entry;
 	StringInfoData names;
+	ListCell *cell;
 
 	MemoryContextReset(listing->memory);
 	initStringInfo(&names);
-	while ((entry = ReadDir(directory, listing->path)) != NULL)
+	foreach(cell, haul_disk_names(listing->rights, listing->path))
 	{
-		char *name = listed_name(listing, entry->d_name);
+		char *name = listed_name(listing, lfirst(cell));
 
 		CHECK_FOR_INTERRUPTS();
 		if (name != NULL)
 			appendBinaryStringInfo(&names, (char *) &name, sizeof(name));
 	}
-	FreeDir(directory);
 	MemoryContextSwitchTo(old_context);
 
 	listing->names = (char **) names.data;

@@ -8,11 +8,15 @@
 #include <sys/stat.h>
 
 #include "feed/source.h"
+#include "io/rights.h"
 
 typedef struct HaulListing HaulListing;
 
 /* These need a transaction. */
 extern HaulListing *haul_listing_create(const HaulFeedSource *source);
+
+/* Raises the error if the feed's owner may no longer read the directory. */
+extern void haul_listing_renew_rights(HaulListing *listing);
 
 /*
  * Raises the error if a file has appeared that should have come before the current one.
@@ -23,6 +27,9 @@ extern void haul_listing_refresh(HaulListing *listing, const char *current);
 /* Might it have changed?  This needs none. */
 extern bool haul_listing_is_stale(HaulListing *listing);
 extern void haul_listing_wait(HaulListing *listing);
+
+/* They are good until they are renewed. */
+extern const HaulRights *haul_listing_rights(const HaulListing *listing);
 
 /* The name that follows that one, or with NULL the first; or NULL. */
 extern const char *haul_listing_next(const HaulListing *listing, const char *name);

@@ -370,9 +370,9 @@ place_item(Work *work, HaulItem *item)
 
 /* Names are ASCII in practice, and comments may be in any encoding. */
 static char *
-read_text(const char *path)
+read_text(const HaulRights *rights, const char *path)
 {
-	bytea *contents = haul_file_read(path, "copybook", MAX_COPYBOOK_SIZE);
+	bytea *contents = haul_file_read(rights, path, "copybook", MAX_COPYBOOK_SIZE);
 	char *text = VARDATA(contents);
 	int length = (int) (VARSIZE(contents) - VARHDRSZ);
 
@@ -389,12 +389,13 @@ read_text(const char *path)
 }
 
 HaulCopybook *
-haul_copybook_read(const char *path, const HaulOptions *options)
+haul_copybook_read(const HaulRights *rights, const char *path,
+				   const HaulOptions *options)
 {
 	HaulCopybook *copybook = palloc0(sizeof(HaulCopybook));
 	Work work = {copybook, options};
 	ErrorContextCallback callback = {error_context_stack, describe_place, &work};
-	char *text = read_text(path);
+	char *text = read_text(rights, path);
 	ListCell *cell;
 
 	copybook->path = path;

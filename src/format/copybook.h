@@ -7,6 +7,7 @@
 
 #include "format/cobol.h"
 #include "format/dialect.h"
+#include "io/rights.h"
 
 typedef struct HaulItem
 {
@@ -32,7 +33,8 @@ typedef struct HaulCopybook
 	List *counters;	   /* their items */
 } HaulCopybook;
 
-extern HaulCopybook *haul_copybook_read(const char *path, const HaulOptions *options);
+extern HaulCopybook *haul_copybook_read(const HaulRights *rights, const char *path,
+										const HaulOptions *options);
 
 /* By its column's name, its own, or "GROUP.NAME". */
 extern const HaulItem *haul_copybook_find(const HaulCopybook *copybook,

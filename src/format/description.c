@@ -185,9 +185,11 @@ haul_description_create(const HaulRowType *row, const HaulRowType *layout,
 	foreach(cell, haul_options_columns(options))
 		haul_header_column_number(layout != NULL ? layout : row, lfirst(cell));
 	if (options->lob_dir != NULL || options->copybook != NULL)
-		haul_rights_check_read(role);
+		fields.rights = haul_rights_of(role, HAUL_READ, NULL);
+	if (options->lob_dir != NULL)
+		haul_rights_check(fields.rights, options->lob_dir);
 	if (options->copybook != NULL)
-		fields.copybook = haul_copybook_read(options->copybook, options);
+		fields.copybook = haul_copybook_read(fields.rights, options->copybook, options);
 
 	fields.columns = layout != NULL ? columns_of_layout(row, layout, options, names) :
 									  columns_of_table(row, &fields, names);

@@ -9,6 +9,7 @@
 
 #include "common/archive.h"
 #include "common/options.h"
+#include "io/rights.h"
 #include "value/encoding.h"
 #include "value/spelling.h"
 
@@ -100,6 +101,7 @@ typedef struct HaulFieldFormat
 	int32 file_typmod;
 
 	char *lob_dir; /* if set, the field is the name of a file there */
+	const HaulRights *lob_rights;
 	bool lob_is_text;
 	HaulEncoding lob_encoding;
 	bool makes_large_object;
@@ -112,6 +114,7 @@ haul_field_format_archive(HaulArchive *archive, HaulFieldFormat *format)
 	haul_archive_string(archive, &format->default_marker);
 	haul_archive_string(archive, &format->time_zone);
 	haul_archive_string(archive, &format->lob_dir);
+	haul_rights_archive(archive, &format->lob_rights);
 }
 
 /* Is it for a receive function, and not an input function? */

@@ -433,6 +433,7 @@ make_format(const Work *work)
 	if (work->lob_mode == HAUL_LOB_FILE)
 	{
 		format.lob_dir = work->fields->options->lob_dir;
+		format.lob_rights = work->fields->rights;
 		format.lob_is_text =
 			work->target_type != BYTEAOID && work->target_type != OIDOID;
 		format.lob_encoding = haul_encoding_find(options->encoding);

@@ -23,7 +23,8 @@ typedef struct HaulFields
 	const HaulOptions *options;
 	HaulDialect *dialect;
 	const HaulCopybook *copybook;
-	List *columns; /* HaulFileColumns, in the order of the file */
+	List *columns;			  /* HaulFileColumns, in the order of the file */
+	const HaulRights *rights; /* for any LOB files that are read */
 } HaulFields;
 
 /* Fills in a format for each column that has a target, and completes the dialect. */

@@ -197,8 +197,9 @@ read_text(HaulInput *input, const HaulField *field)
 static Datum
 read_lob(HaulInput *input, const HaulField *name)
 {
-	bytea *contents = haul_file_read_lob(
-		input->format->lob_dir, pnstrdup(name->data, name->len), input->max_lob_size);
+	bytea *contents =
+		haul_file_read_lob(input->format->lob_rights, input->format->lob_dir,
+						   pnstrdup(name->data, name->len), input->max_lob_size);
 	StringInfoData text;
 
 	if (!input->format->lob_is_text)

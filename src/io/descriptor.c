@@ -47,12 +47,11 @@ haul_descriptor_create(void)
 }
 
 bool
-haul_descriptor_open(HaulDescriptor *descriptor, const char *path, int flags,
-					 const char *label)
+haul_descriptor_open(HaulDescriptor *descriptor, const HaulRights *rights,
+					 const char *path, int flags, const char *label)
 {
 	descriptor->label = label;
-	descriptor->number =
-		BasicOpenFilePerm(path, flags | O_NONBLOCK | O_CLOEXEC, S_IRUSR | S_IWUSR);
+	descriptor->number = haul_disk_open(rights, path, flags | O_NONBLOCK);
 	if (descriptor->number >= 0)
 		ReserveExternalFD();
 	return descriptor->number >= 0;

@@ -7,7 +7,7 @@
 #ifndef HAUL_DESCRIPTOR_H
 #define HAUL_DESCRIPTOR_H
 
-#include <sys/stat.h>
+#include "io/disk.h"
 
 /* Of the files that COPY writes. */
 #define HAUL_FILE_MODE (S_IRUSR | S_IWUSR | S_IRGRP | S_IROTH)
@@ -23,8 +23,8 @@ typedef struct HaulDescriptor
 extern HaulDescriptor *haul_descriptor_create(void);
 
 /* Returns false with errno set.  A new file is at first for the server's user alone. */
-extern bool haul_descriptor_open(HaulDescriptor *descriptor, const char *path,
-								 int flags, const char *label);
+extern bool haul_descriptor_open(HaulDescriptor *descriptor, const HaulRights *rights,
+								 const char *path, int flags, const char *label);
 extern void haul_descriptor_run(HaulDescriptor *descriptor, const char *command,
 								bool writes, const char *label);
 

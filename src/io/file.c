@@ -4,12 +4,13 @@
  */
 #include "postgres.h"
 
-#include <limits.h>
-#include <sys/stat.h>
+#include <fcntl.h>
+#include <unistd.h>
 
 #include "port/pg_crc32c.h"
 
 #include "common/compat.h"
+#include "io/disk.h"
 #include "io/file.h"
 
 /*
@@ -29,24 +30,20 @@ report_unopened(const char *path, const char *what, bool named_by_record)
 
 /* It must not wait if the file turns out to be a pipe. */
 static int
-open_file(const char *path, int flags)
+open_file(const HaulRights *rights, const char *path, int flags)
 {
-	return OpenTransientFile(path, O_RDONLY | O_NONBLOCK | flags);
+	return haul_disk_open(rights, path, O_RDONLY | O_NONBLOCK | flags);
 }
 
 static bytea *
-read_and_close(int descriptor, const char *path, const char *what, int limit,
-			   bool is_lob)
+read_whole(int descriptor, const char *path, const char *what, int limit, bool is_lob)
 {
 	struct stat status;
 	bytea *contents;
 
-	if (descriptor < 0 || fstat(descriptor, &status) != 0)
+	if (fstat(descriptor, &status) != 0)
 		report_unopened(path, what, is_lob);
 
-	/* A scan that skips the row may have no subtransaction to close it. */
-	if (!S_ISREG(status.st_mode) || status.st_size > limit)
-		CloseTransientFile(descriptor);
 	if (!S_ISREG(status.st_mode))
 		ereport(ERROR,
 				(errcode(is_lob ? ERRCODE_DATA_EXCEPTION : ERRCODE_WRONG_OBJECT_TYPE),
@@ -73,14 +70,35 @@ read_and_close(int descriptor, const char *path, const char *what, int limit,
 		done += Max(count, 0);
 	}
 	VARDATA(contents)[status.st_size] = '\0';
-	CloseTransientFile(descriptor);
+	return contents;
+}
+
+/* A scan that skips the row may have no subtransaction to close it after an error. */
+static bytea *
+read_and_close(int descriptor, const char *path, const char *what, int limit,
+			   bool is_lob)
+{
+	bytea *volatile contents = NULL;
+
+	if (descriptor < 0)
+		report_unopened(path, what, is_lob);
+
+	PG_TRY();
+	{
+		contents = read_whole(descriptor, path, what, limit, is_lob);
+	}
+	PG_FINALLY();
+	{
+		close(descriptor);
+	}
+	PG_END_TRY();
 	return contents;
 }
 
 bytea *
-haul_file_read(const char *path, const char *what, int limit)
+haul_file_read(const HaulRights *rights, const char *path, const char *what, int limit)
 {
-	return read_and_close(open_file(path, 0), path, what, limit, false);
+	return read_and_close(open_file(rights, path, 0), path, what, limit, false);
 }
 
 static void
@@ -96,7 +114,8 @@ refuse_name(const char *directory, const char *name)
 
 /* Follows any links, and opens the file if it is still within the directory. */
 static int
-open_within(const char *directory, const char *name, const char *path)
+open_within(const HaulRights *rights, const char *directory, const char *name,
+			const char *path)
 {
 	char real_directory[PATH_MAX];
 	char real_path[PATH_MAX];
@@ -107,14 +126,19 @@ open_within(const char *directory, const char *name, const char *path)
 	if (!path_is_relative_and_below_cwd(tidy_name))
 		refuse_name(directory, name);
 
-	if (realpath(directory, real_directory) == NULL)
+	haul_rights_check(rights, directory);
+	if (!haul_disk_realpath(rights, directory, real_directory))
 		report_unopened(directory, "LOB directory", false);
-	if (realpath(path, real_path) == NULL)
+	if (!haul_disk_realpath(rights, path, real_path))
+	{
+		if (errno == HAUL_EOUTSIDE)
+			refuse_name(directory, name);
 		return -1;
+	}
 	if (strcmp(real_directory, "/") != 0 &&
 		!path_is_prefix_of_path(real_directory, real_path))
 		refuse_name(directory, name);
-	return open_file(real_path, O_NOFOLLOW);
+	return open_file(rights, real_path, O_NOFOLLOW);
 }
 
 bool
@@ -154,7 +178,8 @@ check_lob(const char *path, bytea *contents)
 }
 
 bytea *
-haul_file_read_lob(const char *directory, const char *name, int limit)
+haul_file_read_lob(const HaulRights *rights, const char *directory, const char *name,
+				   int limit)
 {
 	const char *slash = strrchr(directory, '/');
 	char *path = psprintf("%s%s%s", directory,
@@ -163,8 +188,8 @@ haul_file_read_lob(const char *directory, const char *name, int limit)
 
 	/* A plain name that is not a link cannot lead anywhere else. */
 	if (directory[0] != '\0' && name[0] != '.' && strchr(name, '/') == NULL)
-		descriptor = open_file(path, O_NOFOLLOW);
+		descriptor = open_file(rights, path, O_NOFOLLOW);
 	if (descriptor < 0)
-		descriptor = open_within(directory, name, path);
+		descriptor = open_within(rights, directory, name, path);
 	return check_lob(path, read_and_close(descriptor, path, "LOB file", limit, true));
 }

@@ -4,14 +4,13 @@
  */
 #include "postgres.h"
 
-#include <sys/stat.h>
-
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
 
 #include "common/compat.h"
 #include "common/document.h"
+#include "io/disk.h"
 #include "io/file.h"
 #include "io/manifest.h"
 #include "io/paths.h"
@@ -126,7 +125,7 @@ read_members(HaulManifest *manifest, Jsonb *object)
 }
 
 HaulManifest *
-haul_manifest_read(const char *path)
+haul_manifest_read(const HaulRights *rights, const char *path)
 {
 	ErrorContextCallback callback = {error_context_stack, haul_manifest_describe,
 									 unconstify(char *, path)};
@@ -134,12 +133,13 @@ haul_manifest_read(const char *path)
 	struct stat status;
 	bytea *contents;
 
-	if (stat(path, &status) != 0)
+	if (haul_disk_stat(rights, path, &status) != 0)
 		return NULL;
 
 	manifest = palloc0(sizeof(HaulManifest));
 	manifest->path = pstrdup(path);
-	contents = haul_file_read(path, "manifest", MAX_SIZE);
+	manifest->rights = rights;
+	contents = haul_file_read(rights, path, "manifest", MAX_SIZE);
 
 	error_context_stack = &callback;
 	read_members(manifest,
@@ -195,7 +195,8 @@ path_of_file(const HaulManifest *manifest, const HaulManifestFile *file)
 	char *destination = haul_path_of_destination(manifest->path);
 	struct stat status;
 
-	if (list_length(manifest->files) == 1 && stat(destination, &status) == 0)
+	if (list_length(manifest->files) == 1 &&
+		haul_disk_stat(manifest->rights, destination, &status) == 0)
 		return destination;
 	return haul_path_beside(manifest->path, file->name);
 }
@@ -219,7 +220,7 @@ find_in_last(Search *search, const char *path)
 
 /* Leaves the manifest that lists the file in search->last. */
 static const HaulManifestFile *
-find_listing(Search *search, const char *path)
+find_listing(Search *search, const HaulRights *rights, const char *path)
 {
 	const HaulManifestFile *file = NULL;
 	ListCell *cell;
@@ -230,7 +231,7 @@ find_listing(Search *search, const char *path)
 		HaulManifest *manifest =
 			search->last != NULL && strcmp(search->last->path, candidate) == 0 ?
 				search->last :
-				haul_manifest_read(candidate);
+				haul_manifest_read(rights, candidate);
 
 		if (manifest == NULL)
 			continue;
@@ -246,7 +247,7 @@ require_file(const HaulManifest *manifest, const char *path)
 {
 	struct stat status;
 
-	if (stat(path, &status) != 0)
+	if (haul_disk_stat(manifest->rights, path, &status) != 0)
 		ereport(
 			ERROR,
 			(errcode_for_file_access(),
@@ -300,9 +301,10 @@ note_source(Search *search, HaulSource *source, HaulManifest *manifest,
 }
 
 static void
-add_listed_files(Search *search, HaulSources *sources, const char *path)
+add_listed_files(Search *search, HaulSources *sources, const HaulRights *rights,
+				 const char *path)
 {
-	HaulManifest *manifest = haul_manifest_read(path);
+	HaulManifest *manifest = haul_manifest_read(rights, path);
 	ListCell *cell;
 
 	if (manifest == NULL)
@@ -312,7 +314,7 @@ add_listed_files(Search *search, HaulSources *sources, const char *path)
 		char *listed = path_of_file(manifest, lfirst(cell));
 
 		require_file(manifest, listed);
-		note_source(search, haul_sources_add_file(sources, listed), manifest,
+		note_source(search, haul_sources_add_file(sources, rights, listed), manifest,
 					lfirst(cell));
 	}
 }
@@ -321,7 +323,9 @@ static void
 add_with_manifest(Search *search, HaulSources *sources, const HaulSource *source)
 {
 	const HaulManifestFile *file =
-		source->kind == HAUL_SOURCE_FILE ? find_listing(search, source->name) : NULL;
+		source->kind == HAUL_SOURCE_FILE ?
+			find_listing(search, source->rights, source->name) :
+			NULL;
 	ListCell *cell;
 
 	note_source(search, haul_sources_add(sources, source),
@@ -347,7 +351,7 @@ haul_manifest_find(HaulSources *sources)
 	{
 		CHECK_FOR_INTERRUPTS();
 		if (source->kind == HAUL_SOURCE_FILE && haul_path_is_manifest(source->name))
-			add_listed_files(&search, sources, source->name);
+			add_listed_files(&search, sources, source->rights, source->name);
 		else
 			add_with_manifest(&search, sources, source);
 	}

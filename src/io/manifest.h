@@ -30,6 +30,7 @@ typedef struct HaulManifest
 	Jsonb *options; /* to read the files with */
 	List *columns;
 	List *files;
+	const HaulRights *rights; /* that it was read with */
 } HaulManifest;
 
 /* False if the argument "options" has "manifest" set so. */
@@ -38,8 +39,8 @@ extern bool haul_manifest_is_wanted(Jsonb *options);
 /* An error context callback, whose argument is the path. */
 extern void haul_manifest_describe(void *path);
 
-/* NULL if there is no such file.  The caller has checked the right to read it. */
-extern HaulManifest *haul_manifest_read(const char *path);
+/* NULL if there is no such file. */
+extern HaulManifest *haul_manifest_read(const HaulRights *rights, const char *path);
 
 /* The contents of its file. */
 extern char *haul_manifest_text(const HaulManifest *manifest);

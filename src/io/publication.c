@@ -14,7 +14,6 @@
 #include "common/pg_prng.h"
 #include "miscadmin.h"
 #include "pgtime.h"
-#include "storage/fd.h"
 
 #include "io/paths.h"
 #include "io/publication.h"
@@ -45,11 +44,15 @@ undo(void *argument)
 		const Change *change = list_nth(publication->changes, i);
 
 		if (change->temporary != NULL)
-			unlink(change->temporary);
+			haul_disk_unlink(publication->rights, change->temporary);
 		if (change->aside == NULL && change->is_placed)
-			unlink(change->path);
-		else if (change->aside != NULL && rename(change->aside, change->path) == 0)
-			unlink(change->aside); /* which is still there if both were one file */
+			haul_disk_unlink(publication->rights, change->path);
+		else if (change->aside != NULL &&
+				 haul_disk_rename(publication->rights, change->aside, change->path) ==
+					 0)
+			haul_disk_unlink(
+				publication->rights,
+				change->aside); /* which is still there if both were one file */
 	}
 }
 
@@ -58,10 +61,12 @@ haul_publication_begin(HaulIfExists if_exists, bool is_durable)
 {
 	HaulPublication *publication = palloc(sizeof(HaulPublication));
 
-	*publication = (HaulPublication){.if_exists = if_exists,
-									 .is_durable = is_durable,
-									 .memory = CurrentMemoryContext,
-									 .undoer = {undo, publication}};
+	*publication =
+		(HaulPublication){.if_exists = if_exists,
+						  .is_durable = is_durable,
+						  .rights = haul_rights_of(GetUserId(), HAUL_WRITE, NULL),
+						  .memory = CurrentMemoryContext,
+						  .undoer = {undo, publication}};
 	snprintf(publication->token, sizeof(publication->token), "%d-%08x", MyProcPid,
 			 pg_prng_uint32(&pg_global_prng_state));
 	MemoryContextRegisterResetCallback(CurrentMemoryContext, &publication->undoer);
@@ -99,11 +104,11 @@ report_existing(const char *path)
 }
 
 static bool
-exists(const char *path)
+exists(const HaulPublication *publication, const char *path)
 {
 	struct stat status;
 
-	return lstat(path, &status) == 0;
+	return haul_disk_lstat(publication->rights, path, &status) == 0;
 }
 
 void
@@ -125,7 +130,9 @@ haul_publication_note_old(HaulPublication *publication, const char *path,
 	/* Several files may have been written within one second. */
 	pg_strftime(time, sizeof(time), "%Y%m%dT%H%M%SZ", pg_gmtime(&modified));
 	for (int number = 1;
-		 number == 1 || exists(haul_publication_renamed(publication, path)); number++)
+		 number == 1 ||
+		 exists(publication, haul_publication_renamed(publication, path));
+		 number++)
 		publication->stamp = MemoryContextStrdup(
 			publication->memory, number == 1 ? time : psprintf("%s-%d", time, number));
 }
@@ -134,7 +141,7 @@ haul_publication_note_old(HaulPublication *publication, const char *path,
 static bool
 look_for_old(HaulPublication *publication, const char *path, struct stat *status)
 {
-	if (lstat(path, status) != 0)
+	if (haul_disk_lstat(publication->rights, path, status) != 0)
 		return false;
 	haul_publication_note_old(publication, path, status);
 	return true;
@@ -163,8 +170,8 @@ haul_publication_add(HaulPublication *publication, const char *path)
 
 	look_for_old(publication, path, &status);
 	change = add_change(publication, path);
-	if (haul_descriptor_open(file, temporary, O_WRONLY | O_CREAT | O_EXCL,
-							 change->path))
+	if (haul_descriptor_open(file, publication->rights, temporary,
+							 O_WRONLY | O_CREAT | O_EXCL, change->path))
 		change->temporary = temporary;
 	else if (errno == EEXIST)
 		ereport(ERROR, (errcode(ERRCODE_DUPLICATE_FILE),
@@ -184,7 +191,8 @@ haul_publication_add_text(HaulPublication *publication, const char *path,
 {
 	HaulDescriptor *file = haul_descriptor_create();
 
-	if (!haul_descriptor_open(file, haul_publication_add(publication, path),
+	if (!haul_descriptor_open(file, publication->rights,
+							  haul_publication_add(publication, path),
 							  O_WRONLY | O_NOFOLLOW, path))
 		ereport(ERROR, (errcode_for_file_access(),
 						errmsg("could not open file \"%s\": %m", path)));
@@ -199,7 +207,7 @@ haul_publication_retire(HaulPublication *publication, const char *path)
 
 	if (!look_for_old(publication, path, &status))
 		return false;
-	if (!exists(haul_publication_temporary(publication, path, "tmp")))
+	if (!exists(publication, haul_publication_temporary(publication, path, "tmp")))
 		add_change(publication, path);
 	return true;
 }
@@ -222,31 +230,25 @@ haul_publication_supersede(HaulPublication *publication, const char *path)
 void
 haul_publication_sync(const HaulPublication *publication, const char *path)
 {
-	int descriptor;
-
-	if (!publication->is_durable)
-		return;
-	descriptor = OpenTransientFile(path, O_RDONLY);
-	if (descriptor < 0 ||
-		(pg_fsync_no_writethrough(descriptor) != 0 && errno != EINVAL))
+	if (publication->is_durable && haul_disk_sync(publication->rights, path) != 0)
 		ereport(ERROR,
 				(errcode_for_file_access(), errmsg("could not sync \"%s\": %m", path)));
-	CloseTransientFile(descriptor);
 }
 
 /* Never over another file.  With "keeps", the old name stays if the file system allows.
  */
 static void
-give_name(const char *from, const char *to, bool keeps)
+give_name(const HaulPublication *publication, const char *from, const char *to,
+		  bool keeps)
 {
-	if (link(from, to) == 0)
+	if (haul_disk_link(publication->rights, from, to) == 0)
 	{
 		if (!keeps)
-			unlink(from);
+			haul_disk_unlink(publication->rights, from);
 	}
-	else if (exists(to))
+	else if (exists(publication, to))
 		report_existing(to);
-	else if (rename(from, to) != 0)
+	else if (haul_disk_rename(publication->rights, from, to) != 0)
 		ereport(ERROR, (errcode_for_file_access(),
 						errmsg("could not rename \"%s\" to \"%s\": %m", from, to)));
 }
@@ -263,19 +265,20 @@ apply(HaulPublication *publication, Change *change)
 						  haul_publication_renamed(publication, change->path) :
 						  haul_publication_temporary(publication, change->path, "old");
 
-		give_name(change->path, aside, change->temporary != NULL);
+		give_name(publication, change->path, aside, change->temporary != NULL);
 		change->aside = aside;
 	}
 	if (change->temporary == NULL)
 		return;
 
 	/* A file that was kept from others stays so.  Some file systems have no modes. */
-	(void) chmod(change->temporary, has_old && S_ISREG(status.st_mode) ?
-										status.st_mode & 0666 :
-										HAUL_FILE_MODE);
+	(void) haul_disk_chmod(publication->rights, change->temporary,
+						   has_old && S_ISREG(status.st_mode) ? status.st_mode & 0666 :
+																HAUL_FILE_MODE);
 	if (!has_old)
-		give_name(change->temporary, change->path, false);
-	else if (rename(change->temporary, change->path) != 0)
+		give_name(publication, change->temporary, change->path, false);
+	else if (haul_disk_rename(publication->rights, change->temporary, change->path) !=
+			 0)
 		ereport(ERROR, (errcode_for_file_access(),
 						errmsg("could not replace \"%s\": %m", change->path)));
 	change->is_placed = true;
@@ -309,7 +312,7 @@ haul_publication_commit(HaulPublication *publication)
 		Change *change = lfirst(cell);
 
 		if (change->aside != NULL && !change->keeps_old)
-			unlink(change->aside);
+			haul_disk_unlink(publication->rights, change->aside);
 		change->aside = NULL;
 	}
 }

@@ -26,8 +26,9 @@ typedef struct HaulPublication
 {
 	HaulIfExists if_exists;
 	bool is_durable;
-	char token[20]; /* that makes its temporary names unique */
-	char *stamp;	/* that old files are renamed with; NULL until one is found */
+	const HaulRights *rights; /* the user's, to write */
+	char token[20];			  /* that makes its temporary names unique */
+	char *stamp; /* that old files are renamed with; NULL until one is found */
 
 	MemoryContext memory;
 	MemoryContextCallback undoer;

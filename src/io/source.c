@@ -4,13 +4,11 @@
  */
 #include "postgres.h"
 
-#include <glob.h>
-#include <sys/stat.h>
-
 #include "miscadmin.h"
 
+#include "io/disk.h"
+#include "io/glob.h"
 #include "io/paths.h"
-#include "io/rights.h"
 #include "io/source.h"
 #include "value/charset.h"
 
@@ -51,19 +49,20 @@ add_source(HaulSources *sources, HaulSourceKind kind, const char *name)
 
 /* Returns NULL, adding nothing, if path is a directory. */
 static HaulSource *
-add_path(HaulSources *sources, const char *path)
+add_path(HaulSources *sources, const HaulRights *rights, const char *path)
 {
 	struct stat status;
 	HaulSource *source;
 	const char *label = printable(path);
 
-	if (stat(path, &status) != 0)
+	if (haul_disk_stat(rights, path, &status) != 0)
 		haul_source_report_open_failure(label, sources->offers_stdin);
 	if (S_ISDIR(status.st_mode))
 		return NULL;
 
 	source = add_source(
 		sources, S_ISREG(status.st_mode) ? HAUL_SOURCE_FILE : HAUL_SOURCE_PIPE, path);
+	source->rights = rights;
 	source->device = status.st_dev;
 	source->inode = status.st_ino;
 	if (source->kind == HAUL_SOURCE_FILE)
@@ -72,9 +71,9 @@ add_path(HaulSources *sources, const char *path)
 }
 
 HaulSource *
-haul_sources_add_file(HaulSources *sources, const char *path)
+haul_sources_add_file(HaulSources *sources, const HaulRights *rights, const char *path)
 {
-	HaulSource *source = add_path(sources, path);
+	HaulSource *source = add_path(sources, rights, path);
 
 	if (source == NULL)
 		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
@@ -83,59 +82,34 @@ haul_sources_add_file(HaulSources *sources, const char *path)
 	return source;
 }
 
-/* Stops at a directory that cannot be read, since its files would be missed. */
-static int
-stops_glob(const char *path, int error)
+static void
+add_matches(HaulSources *sources, const HaulRights *rights, const char *pattern)
 {
-	return error != ENOENT && error != ENOTDIR;
+	ListCell *cell;
+
+	foreach(cell, haul_glob(rights, pattern))
+	{
+		HaulSource *source;
+
+		CHECK_FOR_INTERRUPTS();
+		if (haul_path_is_manifest(lfirst(cell)) == haul_path_is_manifest(pattern) &&
+			(source = add_path(sources, rights, lfirst(cell))) != NULL)
+			source->is_match = true;
+	}
 }
 
 static void
-add_matches(HaulSources *sources, const char *pattern)
-{
-	glob_t matches = {0};
-	int result = glob(pattern, GLOB_NOSORT, stops_glob, &matches);
-
-	PG_TRY();
-	{
-		if (result != 0 && result != GLOB_NOMATCH)
-			ereport(ERROR, (errcode_for_file_access(),
-							errmsg("could not list the files that match \"%s\": %m",
-								   pattern)));
-
-		/* By bytes, so that the order of rows does not depend on the locale. */
-		if (matches.gl_pathc > 1)
-			qsort(matches.gl_pathv, matches.gl_pathc, sizeof(char *), pg_qsort_strcmp);
-		for (size_t i = 0; i < matches.gl_pathc; i++)
-		{
-			const char *path = matches.gl_pathv[i];
-			HaulSource *source;
-
-			CHECK_FOR_INTERRUPTS();
-			if (haul_path_is_manifest(path) == haul_path_is_manifest(pattern) &&
-				(source = add_path(sources, path)) != NULL)
-				source->is_match = true;
-		}
-	}
-	PG_FINALLY();
-	{
-		globfree(&matches);
-	}
-	PG_END_TRY();
-}
-
-static void
-add_name(HaulSources *sources, const char *name, bool missing_ok)
+add_name(HaulSources *sources, const HaulRights *rights, const char *name,
+		 bool missing_ok)
 {
 	int count_before = sources->count;
 	struct stat status;
-	bool exists;
+	bool exists = haul_disk_stat(rights, name, &status) == 0;
 
-	exists = stat(name, &status) == 0;
-	if (!exists && strpbrk(name, "*?[") != NULL)
-		add_matches(sources, name);
+	if (!exists && haul_glob_is_pattern(name))
+		add_matches(sources, rights, name);
 	else if (exists || !missing_ok)
-		haul_sources_add_file(sources, name);
+		haul_sources_add_file(sources, rights, name);
 
 	if (sources->count == count_before && !missing_ok)
 		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_FILE),
@@ -143,12 +117,11 @@ add_name(HaulSources *sources, const char *name, bool missing_ok)
 }
 
 HaulSources *
-haul_sources_from_path(const char *path, Oid role, bool missing_ok)
+haul_sources_from_path(const HaulRights *rights, const char *path, bool missing_ok)
 {
 	HaulSources *sources = palloc0(sizeof(HaulSources));
 
-	haul_rights_check_read(role);
-	add_name(sources, path, missing_ok);
+	add_name(sources, rights, path, missing_ok);
 	return sources;
 }
 
@@ -156,6 +129,8 @@ HaulSources *
 haul_sources_from_names(List *names)
 {
 	HaulSources *sources = palloc0(sizeof(HaulSources));
+	const HaulRights *rights =
+		haul_rights_of(GetUserId(), HAUL_READ, "Anyone can load from stdin.");
 	ListCell *cell;
 
 	if (names == NIL)
@@ -176,8 +151,7 @@ haul_sources_from_names(List *names)
 			continue;
 		}
 
-		haul_rights_check_load();
-		add_name(sources, name, false);
+		add_name(sources, rights, name, false);
 	}
 	return sources;
 }
@@ -212,6 +186,7 @@ haul_sources_archive(HaulArchive *archive, HaulSources *sources)
 	{
 		haul_archive_string(archive, &sources->items[i].name);
 		haul_archive_string(archive, &sources->items[i].label);
+		haul_rights_archive(archive, &sources->items[i].rights);
 	}
 }
 
@@ -220,8 +195,8 @@ haul_source_check_not_replaced(const HaulSource *source)
 {
 	struct stat status;
 
-	if (stat(source->name, &status) != 0 || status.st_dev != source->device ||
-		status.st_ino != source->inode)
+	if (haul_disk_stat(source->rights, source->name, &status) != 0 ||
+		status.st_dev != source->device || status.st_ino != source->inode)
 		ereport(ERROR,
 				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				 errmsg("\"%s\" was replaced while it was being read", source->label),

@@ -8,6 +8,7 @@
 #include <sys/types.h>
 
 #include "common/archive.h"
+#include "io/rights.h"
 #include "nodes/pg_list.h"
 
 typedef enum HaulSourceKind
@@ -32,8 +33,9 @@ typedef struct HaulTally
 typedef struct HaulSource
 {
 	HaulSourceKind kind;
-	char *name;	 /* path or command */
-	char *label; /* the name as messages may show it */
+	char *name;				  /* path or command */
+	char *label;			  /* the name as messages may show it */
+	const HaulRights *rights; /* that a file or a pipe is opened with */
 	dev_t device;
 	ino_t inode;
 	int64 size; /* of a file */
@@ -65,11 +67,13 @@ extern HaulSources *haul_sources_from_function(HaulReadFunction supply, void *su
 											   const char *label);
 
 /* A path or a glob.  With missing_ok, there may be no source. */
-extern HaulSources *haul_sources_from_path(const char *path, Oid role, bool missing_ok);
+extern HaulSources *haul_sources_from_path(const HaulRights *rights, const char *path,
+										   bool missing_ok);
 
-/* These check no right.  The result is good until the next is added. */
+/* The result is good until the next is added. */
 extern HaulSource *haul_sources_add(HaulSources *sources, const HaulSource *source);
-extern HaulSource *haul_sources_add_file(HaulSources *sources, const char *path);
+extern HaulSource *haul_sources_add_file(HaulSources *sources, const HaulRights *rights,
+										 const char *path);
 
 /* Were all its bytes written by a server, so that none is a mark for other programs? */
 static inline bool

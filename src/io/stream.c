@@ -118,8 +118,8 @@ open_source(HaulStream *stream)
 	else if (source->kind == HAUL_SOURCE_PROGRAM)
 		haul_descriptor_run(stream->descriptor, source->name, false, source->label);
 	else if (source->kind != HAUL_SOURCE_SUPPLIED &&
-			 !haul_descriptor_open(stream->descriptor, source->name, O_RDONLY,
-								   source->label))
+			 !haul_descriptor_open(stream->descriptor, source->rights, source->name,
+								   O_RDONLY, source->label))
 		haul_source_report_open_failure(source->label, source->offers_stdin);
 }
 

@@ -14,20 +14,20 @@
 #include "port/pg_crc32c.h"
 
 #include "common/compat.h"
+#include "io/disk.h"
 #include "io/paths.h"
-#include "io/rights.h"
 #include "job/files.h"
 #include "job/transaction.h"
 #include "value/charset.h"
 
 #define NANOSECONDS_PER_SECOND INT64CONST(1000000000)
 
-bool
-haul_files_examine(const char *path, HaulFile *file)
+static bool
+examine(const HaulRights *rights, const char *path, HaulFile *file)
 {
 	struct stat status;
 
-	if (stat(path, &status) != 0)
+	if (haul_disk_stat(rights, path, &status) != 0)
 	{
 		if (errno != ENOENT && errno != ENOTDIR)
 			ereport(ERROR, (errcode_for_file_access(),
@@ -38,6 +38,12 @@ haul_files_examine(const char *path, HaulFile *file)
 		pstrdup(path), S_ISREG(status.st_mode), (int64) status.st_ino, status.st_size,
 		status.st_mtim.tv_sec * NANOSECONDS_PER_SECOND + status.st_mtim.tv_nsec};
 	return true;
+}
+
+bool
+haul_files_examine(const char *path, HaulFile *file)
+{
+	return examine(haul_rights_of(GetUserId(), HAUL_READ, NULL), path, file);
 }
 
 bool
@@ -65,16 +71,17 @@ marker_of(const HaulTask *task, const char *path)
 }
 
 static bool
-is_ready(const HaulTask *task, const char *path)
+is_ready(const HaulRights *rights, const HaulTask *task, const char *path)
 {
 	const char *marker = marker_of(task, path);
 
-	return marker == NULL || haul_files_examine(marker, &(HaulFile){0});
+	return marker == NULL || examine(rights, marker, &(HaulFile){0});
 }
 
 List *
 haul_files_list(const HaulTask *task, char **missing)
 {
+	const HaulRights *rights = haul_rights_of(GetUserId(), HAUL_READ, NULL);
 	List *files = NIL;
 	ListCell *cell;
 
@@ -85,17 +92,18 @@ haul_files_list(const HaulTask *task, char **missing)
 		const HaulSources *sources;
 		int before = list_length(files);
 
+		haul_rights_check(rights, name);
+
 		/* Before the listing, which could otherwise miss the last files that it is for.
 		 */
-		haul_rights_check_read(GetUserId());
-		if (!has_own_markers(task) && !is_ready(task, name))
+		if (!has_own_markers(task) && !is_ready(rights, task, name))
 		{
 			*missing =
 				psprintf("ready_file \"%s\" does not exist", marker_of(task, name));
 			return NIL;
 		}
 
-		sources = haul_sources_from_path(name, GetUserId(), true);
+		sources = haul_sources_from_path(rights, name, true);
 		for (int i = 0; i < sources->count; i++)
 		{
 			const HaulSource *source = &sources->items[i];
@@ -109,7 +117,8 @@ haul_files_list(const HaulTask *task, char **missing)
 					 errmsg("the name of file \"%s\" is not in the database's encoding",
 							source->label),
 					 errhint("Rename it.")));
-			if (is_ready(task, source->name) && haul_files_examine(source->name, file))
+			if (is_ready(rights, task, source->name) &&
+				examine(rights, source->name, file))
 				files = lappend(files, file);
 		}
 		if (list_length(files) == before)
@@ -171,14 +180,18 @@ void
 haul_files_check_archive(const HaulTask *task, const List *files)
 {
 	const char *directory = task->settings.archive_dir;
+	const HaulRights *rights;
 	struct stat archive;
 	const ListCell *cell;
 
 	if (directory == NULL)
 		return;
-	haul_rights_check_write(directory, NULL);
-	if (stat(directory, &archive) != 0 ||
-		access(psprintf("%s/.", directory), W_OK) != 0)
+	rights = haul_rights_of(GetUserId(), HAUL_WRITE, NULL);
+	haul_rights_check(rights, directory);
+	if (task->settings.ready_file != NULL && !has_own_markers(task))
+		haul_rights_check(rights, directory_of(task->settings.ready_file));
+	if (haul_disk_stat(rights, directory, &archive) != 0 ||
+		haul_disk_check_writable(rights, directory) != 0)
 		ereport(ERROR, (errcode_for_file_access(),
 						errmsg("could not use archive_dir \"%s\": %m", directory)));
 
@@ -187,8 +200,8 @@ haul_files_check_archive(const HaulTask *task, const List *files)
 		const HaulFile *file = lfirst(cell);
 		struct stat home;
 
-		if (stat(directory_of(file->path), &home) != 0 ||
-			access(directory_of(file->path), W_OK) != 0)
+		if (haul_disk_stat(rights, directory_of(file->path), &home) != 0 ||
+			haul_disk_check_writable(rights, directory_of(file->path)) != 0)
 			ereport(ERROR,
 					(errcode_for_file_access(),
 					 errmsg("could not move \"%s\" to archive_dir: %m", file->path)));
@@ -233,14 +246,14 @@ haul_files_plan_archive(const HaulTask *task, const HaulFile *file)
 
 /* Yesterday's file of the same name is kept. */
 static void
-move(const char *path, const char *directory)
+move(const HaulRights *rights, const char *path, const char *directory)
 {
 	char *first_choice = psprintf("%s/%s", directory, haul_path_name(path));
 	char *destination = first_choice;
 
-	for (int number = 1; haul_files_examine(destination, &(HaulFile){0}); number++)
+	for (int number = 1; examine(rights, destination, &(HaulFile){0}); number++)
 		destination = psprintf("%s.%d", first_choice, number);
-	if (rename(path, destination) != 0)
+	if (haul_disk_rename(rights, path, destination) != 0)
 		ereport(ERROR,
 				(errcode_for_file_access(),
 				 errmsg("could not move \"%s\" to \"%s\": %m", path, destination),
@@ -274,6 +287,7 @@ add_directory(List *directories, char *path)
 void
 haul_files_archive(const List *progress, HaulJobState state)
 {
+	const HaulRights *rights = haul_rights_of(GetUserId(), HAUL_WRITE, NULL);
 	List *directories = NIL;
 	const ListCell *cell;
 
@@ -284,18 +298,21 @@ haul_files_archive(const List *progress, HaulJobState state)
 		if (row->state != state)
 			continue;
 
-		haul_rights_check_write(row->archive_dir, NULL);
+		haul_rights_check(rights, row->archive_dir);
 		if (awaits_move(row))
-			move(row->file, row->archive_dir);
+			move(rights, row->file, row->archive_dir);
 		directories = add_directory(directories, row->archive_dir);
 		directories = add_directory(directories, directory_of(row->file));
 		haul_own_delete(&haul_job_progresses, row);
 	}
 
-	/* Not fsync_fname(), which would take a directory that is gone for a failing disk.
-	 */
+	/* A directory may be gone, which is no reason to fail. */
 	foreach(cell, directories)
-		fsync_fname_ext(strVal(lfirst(cell)), true, false, LOG);
+	{
+		if (haul_disk_sync(rights, strVal(lfirst(cell))) != 0)
+			ereport(LOG, (errcode_for_file_access(),
+						  errmsg("could not sync \"%s\": %m", strVal(lfirst(cell)))));
+	}
 }
 
 void

@@ -16,6 +16,7 @@
 #include "common/compat.h"
 #include "common/own_table.h"
 #include "format/frame.h"
+#include "io/disk.h"
 #include "load/reject_run.h"
 #include "load/request.h"
 
@@ -66,6 +67,7 @@ in_hex(const char *bytes, int len)
 static char *
 stamp_of(List *paths)
 {
+	const HaulRights *rights = haul_rights_of(GetUserId(), HAUL_READ_OR_WRITE, NULL);
 	StringInfoData stamp;
 	struct stat status;
 	ListCell *cell;
@@ -73,8 +75,9 @@ stamp_of(List *paths)
 	initStringInfo(&stamp);
 	foreach(cell, paths)
 	{
-		if (stat(lfirst(cell), &status) != 0 || !S_ISREG(status.st_mode) ||
-			status.st_size == 0)
+		if (!haul_rights_cover(rights, lfirst(cell)) ||
+			haul_disk_stat(rights, lfirst(cell), &status) != 0 ||
+			!S_ISREG(status.st_mode) || status.st_size == 0)
 			break;
 		appendStringInfo(&stamp, "%lld %lld.%09ld;", (long long) status.st_size,
 						 (long long) status.st_mtim.tv_sec, status.st_mtim.tv_nsec);

@@ -10,9 +10,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "miscadmin.h"
 #include "storage/fd.h"
 #include "utils/memutils.h"
 
+#include "common/arguments.h"
 #include "common/guard.h"
 #include "common/run.h"
 #include "format/frame.h"
@@ -28,13 +30,14 @@ report_file_error(const HaulRejects *rejects, const char *action)
 											   action, rejects->current_path)));
 }
 
-static void
-refuse_if_source(const HaulRejects *rejects)
+/* Returns whether the file exists. */
+static bool
+check_old_file(const HaulRejects *rejects)
 {
 	struct stat status;
 
-	if (stat(rejects->current_path, &status) != 0)
-		return;
+	if (haul_disk_stat(rejects->rights, rejects->current_path, &status) != 0)
+		return false;
 
 	/* A pipe would have to be waited for; a device such as /dev/null need not. */
 	if (S_ISFIFO(status.st_mode))
@@ -55,36 +58,28 @@ refuse_if_source(const HaulRejects *rejects)
 						rejects->current_path),
 				 errhint("Writing it would destroy the input. Choose another path.")));
 	}
+	return true;
 }
 
 static void
 open_next_file(HaulRejects *rejects)
 {
 	MemoryContext old_context = MemoryContextSwitchTo(GetMemoryChunkContext(rejects));
-	mode_t old_mask;
+	bool exists;
 
 	rejects->current_path =
 		rejects->paths == NIL ?
 			pstrdup(rejects->path) :
 			psprintf("%s.%d", rejects->path, list_length(rejects->paths) + 1);
 	rejects->paths = lappend(rejects->paths, rejects->current_path);
-	refuse_if_source(rejects);
+	exists = check_old_file(rejects);
 
-	/* Readable by others, as the files that COPY writes are. */
-	old_mask = umask(S_IWGRP | S_IWOTH);
-	PG_TRY();
-	{
-		rejects->descriptor = OpenTransientFilePerm(rejects->current_path,
-													O_WRONLY | O_CREAT | O_TRUNC, 0666);
-	}
-	PG_FINALLY();
-	{
-		umask(old_mask);
-	}
-	PG_END_TRY();
-
-	if (rejects->descriptor < 0)
+	rejects->file = haul_descriptor_create();
+	if (!haul_descriptor_open(rejects->file, rejects->rights, rejects->current_path,
+							  O_WRONLY | O_CREAT | O_TRUNC, rejects->current_path))
 		report_file_error(rejects, "create");
+	if (!exists)
+		(void) fchmod(rejects->file->number, HAUL_FILE_MODE);
 	rejects->file_started = false;
 	if (rejects->dialect->is_recoded)
 		rejects->recoding = haul_iconv_open(&rejects->dialect->file_encoding, false);
@@ -95,10 +90,10 @@ static void
 close_file(HaulRejects *rejects)
 {
 	/* The rows are committed without these records, which must not get lost. */
-	if (rejects->file_started && pg_fsync(rejects->descriptor) != 0 && errno != EINVAL)
+	if (rejects->file_started && pg_fsync(rejects->file->number) != 0 &&
+		errno != EINVAL)
 		report_file_error(rejects, "sync");
-	if (CloseTransientFile(rejects->descriptor) != 0)
-		report_file_error(rejects, "close");
+	haul_descriptor_close(rejects->file);
 }
 
 static void
@@ -117,7 +112,7 @@ write_bytes(const HaulRejects *rejects, const char *bytes, int len)
 
 	while (len > 0)
 	{
-		ssize_t written = write(rejects->descriptor, bytes, len);
+		ssize_t written = write(rejects->file->number, bytes, len);
 
 		if (written < 0 && errno != EINTR)
 			report_file_error(rejects, "write");
@@ -202,7 +197,7 @@ write_record(HaulRejects *rejects, const HaulPosition *position,
 	if (rejects->dialect->framing == HAUL_FRAMING_COPY)
 	{
 		write_bytes(rejects, HAUL_COPY_TRAILER, HAUL_COPY_TRAILER_LEN);
-		if (lseek(rejects->descriptor, -HAUL_COPY_TRAILER_LEN, SEEK_CUR) < 0)
+		if (lseek(rejects->file->number, -HAUL_COPY_TRAILER_LEN, SEEK_CUR) < 0)
 			report_file_error(rejects, "seek in");
 	}
 }
@@ -283,8 +278,13 @@ haul_rejects_open(HaulRejects *rejects, const HaulReaderConfig *reading)
 	rejects->skip = reading->skip;
 	if (rejects->path != NULL)
 	{
-		haul_rights_check_write(rejects->path,
-								"Anyone can read the rejects in haul.rejects.");
+		rejects->rights = haul_rights_of(
+			GetUserId(), HAUL_WRITE, "Anyone can read the rejects in haul.rejects.");
+		haul_rights_check(rejects->rights, rejects->path);
+
+		/* Records must not pass for a manifest, which says what else is to be read. */
+		if (haul_path_is_manifest(rejects->path))
+			haul_argument_refuse("\"reject_file\" cannot have the name of a manifest");
 		open_next_file(rejects);
 	}
 }

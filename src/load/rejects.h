@@ -6,6 +6,7 @@
 #define HAUL_REJECTS_H
 
 #include "format/reader.h"
+#include "io/descriptor.h"
 #include "load/exceptions.h"
 #include "load/load.h"
 
@@ -32,7 +33,8 @@ typedef struct HaulRejects
 	const char *path; /* NULL if no file is wanted */
 	List *paths;	  /* of all the files so far */
 	char *current_path;
-	int descriptor;
+	const HaulRights *rights;
+	HaulDescriptor *file;
 
 	/* What a file must start with to be read with the same options. */
 	const HaulDialect *dialect;

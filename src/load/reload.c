@@ -136,8 +136,8 @@ sources_from_view(const HaulRejectRun *run, Copy *copies)
 	for (int i = 0; i < count; i++)
 	{
 		append_hex(&copies[i], run->trailer);
-		sources->items[i] = haul_sources_from_path(FilePathName(copies[i].file),
-												   BOOTSTRAP_SUPERUSERID, false)
+		sources->items[i] = haul_sources_from_path(haul_rights_unlimited(),
+												   FilePathName(copies[i].file), false)
 								->items[0];
 		sources->items[i].label =
 			psprintf("rejects of %s", (char *) list_nth(run->files, i));

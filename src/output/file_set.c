@@ -38,7 +38,7 @@ haul_file_set_check_old(const HaulFileSet *set)
 {
 	struct stat status;
 
-	if (lstat(set->manifest_path, &status) == 0)
+	if (haul_disk_lstat(set->publication->rights, set->manifest_path, &status) == 0)
 		haul_publication_note_old(set->publication, set->manifest_path, &status);
 }
 
@@ -50,10 +50,11 @@ haul_file_set_list(HaulFileSet *set, const HaulManifestFile *file)
 }
 
 static void
-read_old(void *set)
+read_old(void *argument)
 {
-	((HaulFileSet *) set)->old =
-		haul_manifest_read(((HaulFileSet *) set)->manifest_path);
+	HaulFileSet *set = argument;
+
+	set->old = haul_manifest_read(set->publication->rights, set->manifest_path);
 }
 
 /* A manifest that has been renamed or edited may list the files of another. */

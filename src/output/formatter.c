@@ -32,10 +32,8 @@ describe_fields(HaulFormatter *formatter, TupleDesc fields)
 		haul_header_column_number(&(HaulRowType){"result", fields}, lfirst(cell));
 
 	if (options->copybook != NULL)
-	{
-		haul_rights_check_read(GetUserId());
-		work.copybook = haul_copybook_read(options->copybook, options);
-	}
+		work.copybook = haul_copybook_read(haul_rights_of(GetUserId(), HAUL_READ, NULL),
+										   options->copybook, options);
 
 	for (int i = 0; i < fields->natts; i++)
 	{

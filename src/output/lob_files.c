@@ -12,7 +12,6 @@
 
 #include "miscadmin.h"
 #include "port/pg_crc32c.h"
-#include "storage/fd.h"
 
 #include "io/file.h"
 #include "io/paths.h"
@@ -45,7 +44,8 @@ haul_lob_file_write(const HaulLobNames *names, int column, HaulField mark,
 					names->folder, names->prefix, names->slice + 1, names->row + 1,
 					column + 1, checksum);
 
-	if (!haul_descriptor_open(file, path, O_WRONLY | O_CREAT | O_EXCL, path))
+	if (!haul_descriptor_open(file, names->rights, path, O_WRONLY | O_CREAT | O_EXCL,
+							  path))
 		ereport(ERROR, (errcode_for_file_access(),
 						errmsg("could not create LOB file \"%s\": %m", path)));
 	(void) fchmod(file->number, HAUL_FILE_MODE);
@@ -75,7 +75,7 @@ static bool
 for_each(const HaulLobFiles *files, const char *directory, Action action,
 		 const char *argument)
 {
-	DIR *listing = opendir(directory);
+	DIR *listing = haul_disk_opendir(files->publication->rights, directory);
 	const struct dirent *entry;
 	int error = listing == NULL ? errno : 0;
 
@@ -101,22 +101,19 @@ move_to(const HaulLobFiles *files, const char *path, const char *directory)
 	char moved[MAXPGPATH];
 
 	snprintf(moved, sizeof(moved), "%s/%s", directory, haul_path_name(path));
-	return rename(path, moved) == 0;
+	return haul_disk_rename(files->publication->rights, path, moved) == 0;
 }
 
 static bool
 remove_file(const HaulLobFiles *files, const char *path, const char *unused)
 {
-	return unlink(path) == 0;
+	return haul_disk_unlink(files->publication->rights, path) == 0;
 }
 
 static bool
 sync_file(const HaulLobFiles *files, const char *path, const char *unused)
 {
-	int descriptor = open(path, O_RDONLY);
-	bool synced = descriptor >= 0 && pg_fsync_no_writethrough(descriptor) == 0;
-
-	return close(descriptor) == 0 && synced;
+	return haul_disk_sync(files->publication->rights, path) == 0;
 }
 
 /* The argument has room for a path. */
@@ -132,7 +129,7 @@ static void
 remove_folder(const HaulLobFiles *files, const char *folder)
 {
 	for_each(files, folder, remove_file, NULL);
-	rmdir(folder);
+	haul_disk_rmdir(files->publication->rights, folder);
 }
 
 static void
@@ -146,7 +143,7 @@ undo(void *argument)
 		for_each(files, files->directory, remove_file, NULL);
 	if (files->old_folder != NULL &&
 		for_each(files, files->old_folder, move_to, files->directory))
-		rmdir(files->old_folder);
+		haul_disk_rmdir(files->publication->rights, files->old_folder);
 	remove_folder(files, files->new_folder);
 }
 
@@ -167,7 +164,8 @@ look_for_old(const HaulLobFiles *files)
 
 	check(files,
 		  for_each(files, files->directory, stop_at_first, path) || path[0] != '\0');
-	if (path[0] == '\0' || lstat(path, &status) != 0)
+	if (path[0] == '\0' ||
+		haul_disk_lstat(files->publication->rights, path, &status) != 0)
 		return false;
 	haul_publication_note_old(files->publication, path, &status);
 	return true;
@@ -190,10 +188,11 @@ haul_lob_files_begin(HaulPublication *publication, const char *directory,
 							.undoer = {undo, files}};
 	files->new_folder = haul_publication_temporary(publication, path_in(files), "tmp");
 	look_for_old(files);
-	check(files, mkdir(files->new_folder, S_IRWXU) == 0);
+	check(files,
+		  haul_disk_mkdir(files->publication->rights, files->new_folder, S_IRWXU) == 0);
 	MemoryContextRegisterResetCallback(CurrentMemoryContext, &files->undoer);
 
-	*names = (HaulLobNames){files->new_folder, files->prefix};
+	*names = (HaulLobNames){files->new_folder, files->prefix, publication->rights};
 	return files;
 }
 
@@ -214,15 +213,17 @@ haul_lob_files_place(HaulLobFiles *files)
 				haul_publication_renamed(publication, path_in(files)) :
 				haul_publication_temporary(publication, path_in(files), "old");
 
-		check(files, mkdir(folder, S_IRWXU) == 0);
-		(void) chmod(folder, HAUL_FILE_MODE | S_IXUSR | S_IXGRP | S_IXOTH);
+		check(files, haul_disk_mkdir(files->publication->rights, folder, S_IRWXU) == 0);
+		(void) haul_disk_chmod(files->publication->rights, folder,
+							   HAUL_FILE_MODE | S_IXUSR | S_IXGRP | S_IXOTH);
 		files->old_folder = folder;
 		check(files, for_each(files, files->directory, move_to, folder));
 	}
 
 	files->are_placed = true;
-	check(files, for_each(files, files->new_folder, move_to, files->directory) &&
-					 rmdir(files->new_folder) == 0);
+	check(files,
+		  for_each(files, files->new_folder, move_to, files->directory) &&
+			  haul_disk_rmdir(files->publication->rights, files->new_folder) == 0);
 	haul_publication_sync(publication, files->directory);
 	return files->old_folder;
 }

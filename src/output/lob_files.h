@@ -17,6 +17,7 @@ typedef struct HaulLobNames
 {
 	char *folder;
 	char *prefix;
+	const HaulRights *rights;
 	int64 slice;
 	int64 row;
 } HaulLobNames;

@@ -65,17 +65,27 @@ struct HaulOutputs
 };
 
 static bool
-is_stream(const char *path)
+is_stream(const HaulRights *rights, const char *path)
 {
 	struct stat status;
 
-	return stat(path, &status) == 0 && !S_ISREG(status.st_mode) &&
+	return haul_disk_stat(rights, path, &status) == 0 && !S_ISREG(status.st_mode) &&
 		   !S_ISDIR(status.st_mode);
+}
+
+/* Rows must not pass for a manifest, which says what other files are to be read. */
+static void
+check_name(const char *path)
+{
+	if (haul_path_is_manifest(path) || *haul_path_name(path) == '\0')
+		haul_argument_refuse(psprintf("\"%s\" is not a name for a file of rows", path));
 }
 
 void
 haul_outputs_check(const HaulDestination *destination)
 {
+	const HaulRights *rights =
+		haul_rights_of(GetUserId(), HAUL_WRITE, "Anyone can extract to stdout.");
 	bool is_divided = destination->parts > 0 || destination->by_partition;
 	bool are_files = destination->paths != NIL;
 	ListCell *cell;
@@ -84,12 +94,9 @@ haul_outputs_check(const HaulDestination *destination)
 		haul_rights_check_program(GetUserId());
 	foreach(cell, destination->paths)
 	{
-		haul_rights_check_write(lfirst(cell), "Anyone can extract to stdout.");
-		if (haul_path_is_manifest(lfirst(cell)) ||
-			*haul_path_name(lfirst(cell)) == '\0')
-			haul_argument_refuse(psprintf("\"%s\" is not a name for a file of rows",
-										  (char *) lfirst(cell)));
-		are_files &= !is_stream(lfirst(cell));
+		haul_rights_check(rights, lfirst(cell));
+		check_name(lfirst(cell));
+		are_files &= !is_stream(rights, lfirst(cell));
 	}
 
 	if (list_length(destination->paths) > HAUL_MAX_PARTS)
@@ -124,8 +131,8 @@ descriptor_of(HaulOutputs *outputs, const Lane *lane)
 	if (outputs->open_name != lane->temporary)
 	{
 		haul_descriptor_close(outputs->file);
-		if (!haul_descriptor_open(outputs->file, lane->temporary,
-								  O_WRONLY | O_APPEND | O_NOFOLLOW,
+		if (!haul_descriptor_open(outputs->file, outputs->publication->rights,
+								  lane->temporary, O_WRONLY | O_APPEND | O_NOFOLLOW,
 								  lane->current->path))
 			ereport(ERROR, (errcode_for_file_access(),
 							errmsg("could not open file \"%s\": %m", lane->temporary)));
@@ -173,22 +180,24 @@ begin_file(HaulOutputs *outputs, Lane *lane)
 		tag = psprintf("%s%s" HAUL_PART_FORMAT, tag != NULL ? tag : "",
 					   tag != NULL ? "-" : "", ++lane->nfiles);
 	begin_output(outputs, lane, haul_file_set_path(lane->files, tag));
+	check_name(lane->current->path);
 	lane->temporary = haul_publication_add(outputs->publication, lane->current->path);
 	MemoryContextSwitchTo(old_context);
 }
 
 /* A pipe cannot be opened without waiting until it has a reader. */
 static void
-open_pipe(Lane *lane)
+open_pipe(const HaulRights *rights, Lane *lane)
 {
 	const char *path = lane->current->path;
 
-	while (!haul_descriptor_open(lane->stream, path, O_WRONLY, path))
+	while (!haul_descriptor_open(lane->stream, rights, path, O_WRONLY, path))
 	{
 		struct stat status;
 		int error = errno;
 
-		if (error != ENXIO || stat(path, &status) != 0 || !S_ISFIFO(status.st_mode))
+		if (error != ENXIO || haul_disk_stat(rights, path, &status) != 0 ||
+			!S_ISFIFO(status.st_mode))
 		{
 			errno = error;
 			ereport(ERROR, (errcode_for_file_access(),
@@ -217,7 +226,7 @@ add_lanes_for(HaulOutputs *outputs, const char *path, List *partitions)
 	HaulFileSet *files;
 	ListCell *cell;
 
-	if (is_stream(path))
+	if (is_stream(outputs->publication->rights, path))
 	{
 		add_lane(outputs, NULL, NULL, path);
 		return;
@@ -251,7 +260,7 @@ open_stream(const HaulOutputs *outputs, Lane *lane)
 		haul_descriptor_run(lane->stream, destination->program, true,
 							lane->current->path);
 	else
-		open_pipe(lane);
+		open_pipe(outputs->publication->rights, lane);
 #ifdef F_SETPIPE_SZ
 	(void) fcntl(lane->stream->number, F_SETPIPE_SZ, PIPE_SIZE);
 #endif
@@ -306,7 +315,7 @@ haul_outputs_begin(const HaulDestination *destination, const HaulSpec *spec,
 
 	if (lob_dir != NULL)
 	{
-		haul_rights_check_write(lob_dir, NULL);
+		haul_rights_check(outputs->publication->rights, lob_dir);
 		outputs->lobs = haul_lob_files_begin(
 			outputs->publication, lob_dir,
 			destination->paths != NIL ? linitial(destination->paths) : "stream",

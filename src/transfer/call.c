@@ -20,8 +20,8 @@
 #include "common/document.h"
 #include "common/settings.h"
 #include "extract/extract.h"
+#include "io/disk.h"
 #include "io/paths.h"
-#include "io/rights.h"
 #include "load/request.h"
 #include "transfer/fetch.h"
 #include "transfer/passage.h"
@@ -58,6 +58,7 @@ read_output_file(FunctionCallInfo fcinfo, Transfer *transfer)
 	char *path = haul_path_for_run(haul_argument_string(fcinfo, ARG_OUTPUT_FILE),
 								   transfer->load->run_id);
 	Jsonb *options = haul_document_options(transfer->load->options);
+	const HaulRights *reading;
 	struct stat status;
 
 	transfer->output_file = path;
@@ -73,9 +74,10 @@ read_output_file(FunctionCallInfo fcinfo, Transfer *transfer)
 	if (path == NULL)
 		return;
 
-	haul_rights_check_write(path, NULL);
-	haul_rights_check_read(GetUserId());
-	if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
+	reading = haul_rights_of(GetUserId(), HAUL_READ, NULL);
+	haul_rights_check(haul_rights_of(GetUserId(), HAUL_WRITE, NULL), path);
+	haul_rights_check(reading, path);
+	if (haul_disk_stat(reading, path, &status) == 0 && !S_ISREG(status.st_mode))
 		haul_argument_refuse(
 			"\"output_file\" must be a regular file, since it is read again");
 	if (!haul_manifest_is_wanted(options) ||
