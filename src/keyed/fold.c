@@ -18,7 +18,7 @@
 #include "keyed/state.h"
 #include "store/rules.h"
 
-#define PREFETCH_DISTANCE 8
+#define PREFETCH_GROUP 16
 #define PREFETCH_LINE 64
 #define PREFETCH_SIZE 256
 
@@ -360,33 +360,38 @@ insert_version(HaulKeyedTable *table, HaulWriter *writer)
 	return true;
 }
 
-/* Unless these are inlined first, GCC takes them to do nothing, and drops the calls. */
-static pg_attribute_always_inline void
-prefetch(const void *start, Size size)
-{
-	for (Size offset = 0; offset < size; offset += PREFETCH_LINE)
-		__builtin_prefetch((const char *) start + offset);
-}
-
-/* Sorting has scattered them. */
+/*
+ * Sorting has scattered them.  Each is on another page, and the processor waits to find
+ * that even for a prefetch, so it is asked for many at once.  Unless this is inlined
+ * first, GCC takes it to do nothing, and drops the calls.
+ */
 static pg_attribute_always_inline void
 prefetch_ahead(const HaulKeyedTable *table, const HaulHeldChange *held)
 {
-	const HaulRowChange *nearer;
+	const HaulHeldChange *next = held + PREFETCH_GROUP;
 
-	if (table->nheld == 0 || held + PREFETCH_DISTANCE >= table->held + table->nheld)
+	if (table->nheld == 0 || (held - table->held) % PREFETCH_GROUP != 0 ||
+		table->held + table->nheld - next < (ptrdiff_t) 2 * PREFETCH_GROUP)
 		return;
 
-	/* A delete is small, and seldom comes alone. */
-	if (held->change->action == HAUL_ROW_DELETE)
+	for (Size offset = 0; offset < PREFETCH_SIZE; offset += PREFETCH_LINE)
 	{
-		prefetch(held[PREFETCH_DISTANCE].change, PREFETCH_SIZE * 3 / 4);
-		return;
+		for (int i = 0; i < PREFETCH_GROUP; i++)
+			__builtin_prefetch((const char *) next[PREFETCH_GROUP + i].change + offset);
 	}
-	prefetch(held[PREFETCH_DISTANCE].change, PREFETCH_SIZE);
-	nearer = held[PREFETCH_DISTANCE / 2].change;
-	if (nearer->data != NULL)
-		prefetch(nearer->data, PREFETCH_SIZE);
+
+	/* Those changes were asked for the last time.  A delete's record is not read again.
+	 */
+	for (Size offset = 0;
+		 offset < PREFETCH_SIZE && held->change->action != HAUL_ROW_DELETE;
+		 offset += PREFETCH_LINE)
+	{
+		for (int i = 0; i < PREFETCH_GROUP; i++)
+		{
+			if (next[i].change->data != NULL)
+				__builtin_prefetch((const char *) next[i].change->data + offset);
+		}
+	}
 }
 
 /* Returns false if a trigger dropped it. */
