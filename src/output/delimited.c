@@ -58,6 +58,16 @@ is_any(Bytes marks)
 	return (halves[0] | halves[1]) != 0;
 }
 
+static inline int
+first_marked(Bytes marks)
+{
+	uint64 first = haul_word_load((const char *) &marks);
+
+	return first != 0 ?
+			   haul_word_first_marked(first) :
+			   8 + haul_word_first_marked(haul_word_load((const char *) &marks + 8));
+}
+
 /* Copies both ends of a short text, which may overlap, and returns them together. */
 static pg_attribute_always_inline Bytes
 copy_ends(char *out, HaulField text, int size)
@@ -77,7 +87,6 @@ copy_ends(char *out, HaulField text, int size)
 static pg_attribute_always_inline bool
 copy_plain(const Delimited *state, char *out, HaulField text)
 {
-	Bytes marks = {0};
 	Bytes bytes;
 
 	if (text.len < (int) sizeof(Bytes))
@@ -92,9 +101,10 @@ copy_plain(const Delimited *state, char *out, HaulField text)
 
 		memcpy(&bytes, text.data + at, sizeof(Bytes));
 		memcpy(out + at, &bytes, sizeof(Bytes));
-		marks |= find_special(state, bytes);
+		if (is_any(find_special(state, bytes)))
+			return false;
 	}
-	return !is_any(marks);
+	return true;
 }
 
 /* The bytes of a character that cannot be told from ASCII are not looked at singly. */
@@ -113,16 +123,21 @@ copy_until(char *out, const char *at, const char *end, char one, char other,
 {
 	const char *start = at;
 
-	for (; end - at >= 8; at += 8, out += 8)
+	for (; end - at >= (int) sizeof(Bytes); at += sizeof(Bytes), out += sizeof(Bytes))
 	{
-		uint64 word = haul_word_load(at);
-		uint64 marks = haul_word_equal(word, one) | haul_word_equal(word, other) |
-					   (controls ? haul_word_below(word, '\r' + 1) : 0);
+		Bytes bytes;
+		Bytes marks;
 
-		memcpy(out, at, 8);
-		if (marks != 0)
-			return (int) (at - start) + haul_word_first_marked(marks);
+		memcpy(&bytes, at, sizeof(Bytes));
+		memcpy(out, &bytes, sizeof(Bytes));
+		marks = (Bytes) ((bytes == (uint8) one) | (bytes == (uint8) other));
+		if (controls)
+			marks |= (Bytes) (bytes <= '\r');
+		if (is_any(marks))
+			return (int) (at - start) + first_marked(marks);
 	}
+	while (at < end && *at != one && *at != other && !(controls && (uint8) *at <= '\r'))
+		*out++ = *at++;
 	return (int) (at - start);
 }
 
