@@ -266,17 +266,21 @@ advance(HaulTrickle *trickle)
 	TimestampTz now = GetCurrentTimestamp();
 	TimestampTz next_look = TimestampTzPlusMilliseconds(
 		now, Min(trickle->task->settings.commit_interval, LOOK_MILLISECONDS));
+	bool is_overdue;
 	bool is_busy;
 	long pause;
 
 	if (!inbox->is_open)
 		begin(inbox, inbox->last_look);
 	inbox->last_look = now;
+
+	/* That goes for all that this look finds, however many transactions it takes. */
+	is_overdue = now >= inbox->deadline;
 	is_busy = look(inbox);
 	forget_removed_files(inbox);
 
 	/* Files are moved before the next look, which takes any of their names for new. */
-	if (!inbox->has_work || inbox->has_files_to_archive || is_due(inbox))
+	if (!inbox->has_work || inbox->has_files_to_archive || is_overdue || is_due(inbox))
 		commit(inbox);
 	else
 		next_look = Min(next_look, inbox->deadline);
