@@ -177,15 +177,35 @@ path_in(const HaulLobFiles *files)
 	return psprintf("%s/%slobs", files->directory, files->prefix);
 }
 
+/* Files of one name in several directories may share a "lob_dir" that is outside them.
+ */
+static char *
+choose_prefix(const char *directory, const char *destination)
+{
+	char *home = haul_path_beside(destination, "");
+	char *tidy = pstrdup(directory);
+	pg_crc32c checksum;
+
+	canonicalize_path(home);
+	canonicalize_path(tidy);
+	if (!is_absolute_path(home) || path_is_prefix_of_path(home, tidy))
+		return psprintf("%s.", haul_path_name(destination));
+
+	INIT_CRC32C(checksum);
+	COMP_CRC32C(checksum, home, strlen(home));
+	FIN_CRC32C(checksum);
+	return psprintf("%s.%08x.", haul_path_name(destination), checksum);
+}
+
 HaulLobFiles *
 haul_lob_files_begin(HaulPublication *publication, const char *directory,
 					 const char *destination, HaulLobNames *names)
 {
 	HaulLobFiles *files = palloc(sizeof(HaulLobFiles));
 
-	*files = (HaulLobFiles){publication, pstrdup(directory),
-							psprintf("%s.", haul_path_name(destination)),
-							.undoer = {undo, files}};
+	*files =
+		(HaulLobFiles){publication, pstrdup(directory),
+					   choose_prefix(directory, destination), .undoer = {undo, files}};
 	files->new_folder = haul_publication_temporary(publication, path_in(files), "tmp");
 	look_for_old(files);
 	check(files,
