@@ -185,6 +185,13 @@ haul_manifest_text(const HaulManifest *manifest)
 		rows += file->rows;
 	}
 	appendStringInfo(&text, "],\n \"rows\": " INT64_FORMAT "}\n", rows);
+
+	if (GetDatabaseEncoding() == PG_SQL_ASCII &&
+		!pg_verify_mbstr(PG_UTF8, text.data, text.len, true))
+		ereport(ERROR,
+				(errcode(ERRCODE_CHARACTER_NOT_IN_REPERTOIRE),
+				 errmsg("a manifest cannot hold a name or an option that is not UTF-8"),
+				 errhint("Name the columns and the file in ASCII, or " WITHOUT_HINT)));
 	return pg_server_to_any(text.data, text.len, PG_UTF8);
 }
 

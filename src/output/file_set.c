@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include <limits.h>
+
 #include "common/document.h"
 #include "common/guard.h"
 #include "io/paths.h"
@@ -31,6 +33,24 @@ const char *
 haul_file_set_path(const HaulFileSet *set, const char *tag)
 {
 	return tag != NULL ? haul_path_of_part(set->destination, tag) : set->destination;
+}
+
+void
+haul_file_set_check_new(const HaulFileSet *set, const HaulSpec *spec)
+{
+	HaulManifest *manifest = haul_spec_manifest(spec, set->destination);
+	HaulManifestFile file = {unconstify(char *, haul_path_name(set->destination))};
+
+	if (!spec->options->manifest)
+		return;
+	if (strlen(haul_path_name(haul_publication_temporary(
+			set->publication, set->manifest_path, "tmp"))) > NAME_MAX)
+		ereport(ERROR,
+				(errcode(ERRCODE_NAME_TOO_LONG),
+				 errmsg("the name \"%s\" is too long for its manifest to have one",
+						file.name)));
+	manifest->files = list_make1(&file);
+	haul_manifest_text(manifest);
 }
 
 void

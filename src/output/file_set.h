@@ -20,6 +20,9 @@ extern HaulFileSet *haul_file_set_begin(HaulPublication *publication,
 /* That of the part with this tag, or for NULL of the only file. */
 extern const char *haul_file_set_path(const HaulFileSet *set, const char *tag);
 
+/* Raises now any error that its manifest would, once all the rows were written. */
+extern void haul_file_set_check_new(const HaulFileSet *set, const HaulSpec *spec);
+
 /* Raises the error if there is an old manifest, and that is not allowed. */
 extern void haul_file_set_check_old(const HaulFileSet *set);
 

@@ -233,6 +233,7 @@ add_lanes_for(HaulOutputs *outputs, const char *path, List *partitions)
 	}
 
 	files = haul_file_set_begin(outputs->publication, path);
+	haul_file_set_check_new(files, outputs->spec);
 	outputs->file_sets = lappend(outputs->file_sets, files);
 	foreach(cell, partitions)
 		add_lane(outputs, files, lfirst(cell), NULL);

@@ -82,6 +82,17 @@ SELECT failure(format($$SELECT put_docs('SELECT id, int4send(1 / (id - 2900)) FR
 FROM unnest('{overwrite,rename_old}'::text[]) if_exists;
 SELECT put_docs('docs', 'overwrite'), listing('out/lobs');
 
+-- Files of one name in two directories keep each its own LOB files.
+CALL shell('mkdir out/monday out/tuesday');
+SELECT put_extract(format('SELECT 1 AS id, %L::bytea AS body', day), format('out/%s/d.csv', day),
+                   jsonb_build_object('lob_dir', full_path('out/lobs')))
+FROM unnest('{monday,tuesday}'::text[]) day;
+SELECT rows_loaded FROM haul.load('docs', 'haul/out/*day/d.csv', 'replace');
+SELECT encode(body, 'escape') FROM docs;
+
+-- A name that leaves no room for the manifest's is refused before any row is read.
+SELECT left(failure($$SELECT put_extract('SELECT 1 / (id - 1) FROM t', repeat('n', 228))$$), 20);
+
 -- Programs
 SELECT path, rows, bytes FROM haul.extract('t', program => 'cat > haul/piped');
 SELECT put_query('SELECT id, v FROM t'), bytes_of('piped') = bytes_of('in.csv');

@@ -120,6 +120,12 @@ like(finish_statement($session), qr/could not write to "\Q$folder\E\/t.csv": Fil
 is(listing(), 't.csv t.csv.haul-manifest', 'nothing is left');
 ok(slurp_file("$folder/t.csv") eq $old, 'the old file is as it was');
 
+# A manifest is in UTF-8, which a name in SQL_ASCII need not be.
+sql($node, q{CREATE DATABASE raw ENCODING 'SQL_ASCII' TEMPLATE template0});
+(undef, undef, $errors) = $node->psql('raw', "CREATE EXTENSION pg_haul;
+	SELECT haul.extract(E'SELECT 1 / i AS \"\\351\" FROM generate_series(0, 1) i', '$folder/raw.csv')");
+like($errors, qr/a manifest cannot hold a name/, 'it is refused before any row is read');
+
 # A standby
 $node->backup('base');
 my $standby = PostgreSQL::Test::Cluster->new('standby');
