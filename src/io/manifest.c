@@ -195,17 +195,21 @@ haul_manifest_text(const HaulManifest *manifest)
 	return pg_server_to_any(text.data, text.len, PG_UTF8);
 }
 
-/* A single file can be renamed, along with its manifest. */
+/* A single file can be renamed with its manifest.  But an only part may have a stranger
+ * beside it. */
 static char *
 path_of_file(const HaulManifest *manifest, const HaulManifestFile *file)
 {
 	char *destination = haul_path_of_destination(manifest->path);
+	char *listed = haul_path_beside(manifest->path, file->name);
 	struct stat status;
 
-	if (list_length(manifest->files) == 1 &&
-		haul_disk_stat(manifest->rights, destination, &status) == 0)
-		return destination;
-	return haul_path_beside(manifest->path, file->name);
+	if (list_length(manifest->files) > 1 ||
+		(haul_path_belongs_to(listed, destination) &&
+		 haul_disk_stat(manifest->rights, listed, &status) == 0))
+		return listed;
+	return haul_disk_stat(manifest->rights, destination, &status) == 0 ? destination :
+																		 listed;
 }
 
 static const HaulManifestFile *

@@ -108,6 +108,19 @@ haul_path_destinations(const char *path)
 }
 
 bool
+haul_path_belongs_to(const char *path, const char *destination)
+{
+	ListCell *cell;
+
+	foreach(cell, haul_path_destinations(path))
+	{
+		if (strcmp(lfirst(cell), destination) == 0)
+			return true;
+	}
+	return false;
+}
+
+bool
 haul_path_is_manifest(const char *path)
 {
 	return pg_str_endswith(path, HAUL_MANIFEST_SUFFIX);

@@ -31,6 +31,9 @@ extern char *haul_path_of_part(const char *destination, const char *tag);
  */
 extern List *haul_path_destinations(const char *path);
 
+/* Is it one of those? */
+extern bool haul_path_belongs_to(const char *path, const char *destination);
+
 extern bool haul_path_is_manifest(const char *path);
 extern char *haul_path_of_manifest(const char *destination);
 extern char *haul_path_of_destination(const char *manifest);

@@ -77,20 +77,6 @@ read_old(void *argument)
 	set->old = haul_manifest_read(set->publication->rights, set->manifest_path);
 }
 
-/* A manifest that has been renamed or edited may list the files of another. */
-static bool
-is_named_as_ours(const HaulFileSet *set, const char *path)
-{
-	ListCell *cell;
-
-	foreach(cell, haul_path_destinations(path))
-	{
-		if (strcmp(lfirst(cell), set->destination) == 0)
-			return true;
-	}
-	return false;
-}
-
 /* It also gives them the names that they are about to have. */
 static void
 retire_listed(HaulFileSet *set)
@@ -102,7 +88,8 @@ retire_listed(HaulFileSet *set)
 		HaulManifestFile *file = lfirst(cell);
 		char *path = haul_path_beside(set->destination, file->name);
 
-		if (is_named_as_ours(set, path) &&
+		/* A manifest that has been renamed or edited may list the files of another. */
+		if (haul_path_belongs_to(path, set->destination) &&
 			haul_publication_retire(set->publication, path))
 			file->name = unconstify(char *, haul_path_name(haul_publication_renamed(
 												set->publication, path)));

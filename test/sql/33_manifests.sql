@@ -89,6 +89,15 @@ SELECT rows_loaded < 3000 FROM haul.load('back', ARRAY['haul/kept/p.0001.csv', '
 SELECT failure($$SELECT haul.load('back', ARRAY['haul/kept/t.bin', 'haul/kept/t.dat'])$$);
 SELECT failure($$SELECT haul.load('back', ARRAY['haul/kept/t.bin', put('1,2,sad')])$$);
 
+-- An only part is not mistaken for a file that has the destination's name.
+SELECT put('not ours', 'kept/only.csv'), count(*) FROM haul.extract('t', full_path('kept/only.csv'), max_file_size => '1GB');
+SELECT rows_loaded FROM haul.load('back', 'haul/kept/only.csv.haul-manifest');
+
+-- It names the bytes' true encoding, if the client's converts nothing.
+SET client_encoding = SQL_ASCII;
+SELECT pg_read_file(put_extract('t', 'kept/raw.csv') || '.haul-manifest')::jsonb #>> '{options,encoding}';
+RESET client_encoding;
+
 CREATE TABLE docs AS SELECT 1 AS id, 'abc'::bytea AS body;
 CALL shell('mkdir made made/lobs');
 SELECT put_extract('docs', 'made/docs.csv', jsonb_build_object('lob_dir', full_path('made/lobs')));
