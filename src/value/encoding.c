@@ -22,6 +22,7 @@ struct HaulIconv
 	iconv_t descriptor;
 	HaulEncoding encoding;
 	bool to_utf8;
+	bool has_begun; /* beyond where a byte order mark could be */
 	MemoryContextCallback closer;
 };
 
@@ -66,12 +67,47 @@ haul_iconv_open(const HaulEncoding *encoding, bool to_utf8)
 	return conversion;
 }
 
+static void
+reopen(HaulIconv *conversion, const HaulEncoding *encoding)
+{
+	iconv_t fresh = open_descriptor(encoding, conversion->to_utf8);
+
+	iconv_close(conversion->descriptor);
+	conversion->descriptor = fresh;
+}
+
+/* Returns its length.  Unless it is told the order, libiconv drops every later U+FEFF.
+ */
+static int
+follow_mark(HaulIconv *conversion, const char *input, int len)
+{
+	HaulEncoding ordered = conversion->encoding;
+	int size;
+	bool is_little;
+
+	if (!conversion->to_utf8 || !haul_encoding_lacks_order(&ordered))
+		return 0;
+	size = strstr(ordered.name, "32") != NULL ? 4 : 2;
+	if (len < size)
+		return 0;
+
+	conversion->has_begun = true;
+	is_little = memcmp(input, "\xff\xfe\0", size) == 0;
+	if (!is_little && memcmp(input, &"\0\0\xfe\xff"[4 - size], size) != 0)
+		return 0;
+	snprintf(ordered.name, sizeof(ordered.name), "UTF-%d%s", size * BITS_PER_BYTE,
+			 is_little ? "LE" : "BE");
+	reopen(conversion, &ordered);
+	return size;
+}
+
 int
 haul_iconv_run(HaulIconv *conversion, const char *input, int len, StringInfo out,
 			   bool *invalid)
 {
-	char *next = unconstify(char *, input);
-	size_t left = len;
+	int mark = conversion->has_begun ? 0 : follow_mark(conversion, input, len);
+	char *next = unconstify(char *, input) + mark;
+	size_t left = len - mark;
 	int error;
 
 	do
@@ -109,12 +145,8 @@ haul_iconv_reset(HaulIconv *conversion)
 {
 	/* glibc keeps the order that a byte order mark gave, even through a reset. */
 	if (haul_encoding_lacks_order(&conversion->encoding))
-	{
-		iconv_t fresh = open_descriptor(&conversion->encoding, conversion->to_utf8);
-
-		iconv_close(conversion->descriptor);
-		conversion->descriptor = fresh;
-	}
+		reopen(conversion, &conversion->encoding);
+	conversion->has_begun = false;
 
 	iconv(conversion->descriptor, NULL, NULL, NULL, NULL);
 	if (conversion->encoding.is_shifted && conversion->to_utf8)
