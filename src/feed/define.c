@@ -124,7 +124,7 @@ check_directory(const HaulFeed *feed)
 		haul_argument_refuse("\"directory\" must be a path from the root directory");
 	if (haul_disk_stat(rights, feed->directory, &status) != 0)
 		ereport(ERROR,
-				(errcode_for_file_access(),
+				(haul_disk_errcode(),
 				 errmsg("could not open directory \"%s\": %m", feed->directory)));
 	if (!S_ISDIR(status.st_mode))
 		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),

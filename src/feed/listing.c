@@ -176,7 +176,7 @@ time_of_directory(const HaulListing *listing)
 	struct stat status;
 
 	if (haul_disk_stat(listing->rights, listing->path, &status) != 0)
-		ereport(ERROR, (errcode_for_file_access(),
+		ereport(ERROR, (haul_disk_errcode(),
 						errmsg("could not open directory \"%s\": %m", listing->path)));
 	return status.st_mtime;
 }
@@ -224,8 +224,8 @@ find_file(const HaulListing *listing, const char *name, struct stat *status)
 	if (haul_disk_stat(listing->rights, path, status) == 0)
 		return S_ISREG(status->st_mode) ? path : NULL;
 	if (errno != ENOENT && errno != ENAMETOOLONG)
-		ereport(ERROR, (errcode_for_file_access(),
-						errmsg("could not stat file \"%s\": %m", path)));
+		ereport(ERROR,
+				(haul_disk_errcode(), errmsg("could not stat file \"%s\": %m", path)));
 	return NULL;
 }
 

@@ -12,6 +12,13 @@
 
 #include "io/disk.h"
 
+int
+haul_disk_errcode(void)
+{
+	errcode_for_file_access();
+	return geterrcode() == ERRCODE_INTERNAL_ERROR ? errcode(ERRCODE_SYSTEM_ERROR) : 0;
+}
+
 static bool
 locate_or_refuse(const HaulRights *rights, const char *path, bool follows,
 				 HaulLocation *location)
@@ -173,7 +180,7 @@ haul_disk_names(const HaulRights *rights, const char *path)
 	List *names;
 
 	if (!haul_disk_list(rights, path, &names))
-		ereport(ERROR, (errcode_for_file_access(),
+		ereport(ERROR, (haul_disk_errcode(),
 						errmsg("could not open directory \"%s\": %m", path)));
 	return names;
 }

@@ -13,6 +13,9 @@
 
 #include "io/rights.h"
 
+/* As errcode_for_file_access(), to which a loop of links is an internal error. */
+extern int haul_disk_errcode(void);
+
 /* These raise the error for a path outside the rights. */
 
 /* A new file is for the server's user alone.  The caller must see to closing it. */

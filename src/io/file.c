@@ -24,7 +24,7 @@ report_unopened(const char *path, const char *what, bool named_by_record)
 		errno == ENOENT || errno == ENOTDIR || errno == ENAMETOOLONG || errno == ELOOP;
 
 	ereport(ERROR, (named_by_record && absent ? errcode(ERRCODE_DATA_EXCEPTION) :
-												errcode_for_file_access(),
+												haul_disk_errcode(),
 					errmsg("could not open %s \"%s\": %m", what, path)));
 }
 
@@ -65,7 +65,7 @@ read_whole(int descriptor, const char *path, const char *what, int limit, bool i
 		errno = EIO; /* for a file that has shrunk */
 		count = read(descriptor, VARDATA(contents) + done, status.st_size - done);
 		if (count <= 0 && errno != EINTR)
-			ereport(ERROR, (errcode_for_file_access(),
+			ereport(ERROR, (haul_disk_errcode(),
 							errmsg("could not read %s \"%s\": %m", what, path)));
 		done += Max(count, 0);
 	}

@@ -34,7 +34,7 @@ check_failure(const char *pattern)
 {
 	if (errno != ENOENT && errno != ENOTDIR)
 		ereport(ERROR,
-				(errcode_for_file_access(),
+				(haul_disk_errcode(),
 				 errmsg("could not list the files that match \"%s\": %m", pattern)));
 }
 

@@ -261,7 +261,7 @@ require_file(const HaulManifest *manifest, const char *path)
 	if (haul_disk_stat(manifest->rights, path, &status) != 0)
 		ereport(
 			ERROR,
-			(errcode_for_file_access(),
+			(haul_disk_errcode(),
 			 errmsg("could not find \"%s\", which \"%s\" lists: %m", path,
 					manifest->path),
 			 errhint(

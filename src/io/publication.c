@@ -178,8 +178,7 @@ haul_publication_add(HaulPublication *publication, const char *path)
 						errmsg("two outputs would both be \"%s\"", path)));
 	else
 		ereport(ERROR,
-				(errcode_for_file_access(),
-				 errmsg("could not create file \"%s\": %m", path),
+				(haul_disk_errcode(), errmsg("could not create file \"%s\": %m", path),
 				 errhint("The server writes it, as its own operating system user.")));
 	haul_descriptor_close(file);
 	return temporary;
@@ -194,8 +193,8 @@ haul_publication_add_text(HaulPublication *publication, const char *path,
 	if (!haul_descriptor_open(file, publication->rights,
 							  haul_publication_add(publication, path),
 							  O_WRONLY | O_NOFOLLOW, path))
-		ereport(ERROR, (errcode_for_file_access(),
-						errmsg("could not open file \"%s\": %m", path)));
+		ereport(ERROR,
+				(haul_disk_errcode(), errmsg("could not open file \"%s\": %m", path)));
 	haul_descriptor_write(file, text, strlen(text));
 	haul_descriptor_close(file);
 }
@@ -232,7 +231,7 @@ haul_publication_sync(const HaulPublication *publication, const char *path)
 {
 	if (publication->is_durable && haul_disk_sync(publication->rights, path) != 0)
 		ereport(ERROR,
-				(errcode_for_file_access(), errmsg("could not sync \"%s\": %m", path)));
+				(haul_disk_errcode(), errmsg("could not sync \"%s\": %m", path)));
 }
 
 /* Never over another file.  With "keeps", the old name stays if the file system allows.
@@ -249,7 +248,7 @@ give_name(const HaulPublication *publication, const char *from, const char *to,
 	else if (exists(publication, to))
 		report_existing(to);
 	else if (haul_disk_rename(publication->rights, from, to) != 0)
-		ereport(ERROR, (errcode_for_file_access(),
+		ereport(ERROR, (haul_disk_errcode(),
 						errmsg("could not rename \"%s\" to \"%s\": %m", from, to)));
 }
 
@@ -279,7 +278,7 @@ apply(HaulPublication *publication, Change *change)
 		give_name(publication, change->temporary, change->path, false);
 	else if (haul_disk_rename(publication->rights, change->temporary, change->path) !=
 			 0)
-		ereport(ERROR, (errcode_for_file_access(),
+		ereport(ERROR, (haul_disk_errcode(),
 						errmsg("could not replace \"%s\": %m", change->path)));
 	change->is_placed = true;
 }

@@ -222,7 +222,7 @@ haul_source_report_open_failure(const char *label, bool offers_stdin)
 
 	ereport(
 		ERROR,
-		(errcode_for_file_access(),
+		(haul_disk_errcode(),
 		 errmsg("could not open file \"%s\" for reading: %m", label),
 		 error != ENOENT && error != EACCES ?
 			 0 :

@@ -30,7 +30,7 @@ examine(const HaulRights *rights, const char *path, HaulFile *file)
 	if (haul_disk_stat(rights, path, &status) != 0)
 	{
 		if (errno != ENOENT && errno != ENOTDIR)
-			ereport(ERROR, (errcode_for_file_access(),
+			ereport(ERROR, (haul_disk_errcode(),
 							errmsg("could not stat file \"%s\": %m", path)));
 		return false;
 	}
@@ -192,7 +192,7 @@ haul_files_check_archive(const HaulTask *task, const List *files)
 		haul_rights_check(rights, directory_of(task->settings.ready_file));
 	if (haul_disk_stat(rights, directory, &archive) != 0 ||
 		haul_disk_check_writable(rights, directory) != 0)
-		ereport(ERROR, (errcode_for_file_access(),
+		ereport(ERROR, (haul_disk_errcode(),
 						errmsg("could not use archive_dir \"%s\": %m", directory)));
 
 	foreach(cell, files)
@@ -203,7 +203,7 @@ haul_files_check_archive(const HaulTask *task, const List *files)
 		if (haul_disk_stat(rights, directory_of(file->path), &home) != 0 ||
 			haul_disk_check_writable(rights, directory_of(file->path)) != 0)
 			ereport(ERROR,
-					(errcode_for_file_access(),
+					(haul_disk_errcode(),
 					 errmsg("could not move \"%s\" to archive_dir: %m", file->path)));
 		if (!file->is_regular || home.st_dev != archive.st_dev ||
 			home.st_ino == archive.st_ino)
@@ -255,7 +255,7 @@ move(const HaulRights *rights, const char *path, const char *directory)
 		destination = psprintf("%s.%d", first_choice, number);
 	if (haul_disk_rename(rights, path, destination) != 0)
 		ereport(ERROR,
-				(errcode_for_file_access(),
+				(haul_disk_errcode(),
 				 errmsg("could not move \"%s\" to \"%s\": %m", path, destination),
 				 errdetail("The file has been loaded, and will not be loaded again.")));
 }
@@ -310,7 +310,7 @@ haul_files_archive(const List *progress, HaulJobState state)
 	foreach(cell, directories)
 	{
 		if (haul_disk_sync(rights, strVal(lfirst(cell))) != 0)
-			ereport(LOG, (errcode_for_file_access(),
+			ereport(LOG, (haul_disk_errcode(),
 						  errmsg("could not sync \"%s\": %m", strVal(lfirst(cell)))));
 	}
 }

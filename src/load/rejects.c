@@ -25,9 +25,8 @@
 static void
 report_file_error(const HaulRejects *rejects, const char *action)
 {
-	ereport(ERROR,
-			(errcode_for_file_access(), errmsg("could not %s reject file \"%s\": %m",
-											   action, rejects->current_path)));
+	ereport(ERROR, (haul_disk_errcode(), errmsg("could not %s reject file \"%s\": %m",
+												action, rejects->current_path)));
 }
 
 /* Returns whether the file exists. */

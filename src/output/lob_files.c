@@ -46,7 +46,7 @@ haul_lob_file_write(const HaulLobNames *names, int column, HaulField mark,
 
 	if (!haul_descriptor_open(file, names->rights, path, O_WRONLY | O_CREAT | O_EXCL,
 							  path))
-		ereport(ERROR, (errcode_for_file_access(),
+		ereport(ERROR, (haul_disk_errcode(),
 						errmsg("could not create LOB file \"%s\": %m", path)));
 	(void) fchmod(file->number, HAUL_FILE_MODE);
 	haul_descriptor_write(file, mark.data, mark.len);
@@ -152,7 +152,7 @@ check(const HaulLobFiles *files, bool succeeded)
 {
 	if (!succeeded)
 		ereport(ERROR,
-				(errcode_for_file_access(),
+				(haul_disk_errcode(),
 				 errmsg("could not write LOB files in \"%s\": %m", files->directory)));
 }
 

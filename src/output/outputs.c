@@ -134,7 +134,7 @@ descriptor_of(HaulOutputs *outputs, const Lane *lane)
 		if (!haul_descriptor_open(outputs->file, outputs->publication->rights,
 								  lane->temporary, O_WRONLY | O_APPEND | O_NOFOLLOW,
 								  lane->current->path))
-			ereport(ERROR, (errcode_for_file_access(),
+			ereport(ERROR, (haul_disk_errcode(),
 							errmsg("could not open file \"%s\": %m", lane->temporary)));
 		outputs->open_name = lane->temporary;
 	}
@@ -200,7 +200,7 @@ open_pipe(const HaulRights *rights, Lane *lane)
 			!S_ISFIFO(status.st_mode))
 		{
 			errno = error;
-			ereport(ERROR, (errcode_for_file_access(),
+			ereport(ERROR, (haul_disk_errcode(),
 							errmsg("could not open \"%s\" for writing: %m", path)));
 		}
 		haul_wait_for_latch(READER_POLL_MILLISECONDS, WAIT_EVENT_COPY_FILE_WRITE);

@@ -40,6 +40,7 @@ SELECT path, loads(path) FROM unnest('{@/in/a.csv, @/alias/a.csv, @//in/./sub/..
     @/secret/s.csv, @/secret/none, @/in2/s.csv, @/in/../secret/s.csv, @/secret/../in/a.csv, haul/g/in/a.csv, @/*/a.csv,
     @/in/odd/there, @/in/odd/gone, @/in/odd/the*, @/in/odd/gon*, @/in/odd/aw*/s.csv, @/in/odd/aw*/none, @/in/odd/away/*,
     @/out/x}'::text[]) path;
+SELECT clerk($$SELECT workers FROM haul.load('t', '@/in/a.csv', workers => 3)$$);
 SELECT clerk($$SELECT haul.load('t', program => 'cat @/in/a.csv')$$);
 SELECT path, clerk(format('SELECT left(haul.describe(%L), 14)', path))
 FROM unnest('{@/in/a.csv, @/in/r.cpy, @/in/odd/there, @/in/odd/away/r.cpy}'::text[]) path;
@@ -62,6 +63,7 @@ SELECT haul.grant_directory(full_path('g/out'), 'regress_haul_clerk'), clerk(:'r
 -- Extracts and transfers
 SELECT path, clerk(format($$SELECT count(*) FROM haul.extract('t', %L, parts => 2, workers => 3, if_exists => 'overwrite')$$, path))
 FROM unnest('{@/out/t.csv, @/out/t.csv, @/in/t.csv, @/out/away/t.csv, @/out/../secret/t.csv, @/out/dangling}'::text[]) path;
+SELECT clerk($$SELECT workers FROM haul.extract('t', '@/out/split.csv', workers => 3)$$);
 SELECT clerk(format($$SELECT sum(rows) FROM haul.extract('docs', '@/out/docs.csv', workers => 3, if_exists => 'overwrite',
                                                         options => '{"lob_dir": "%s"}')$$, dir))
 FROM unnest('{@/out/lobs, @/out/lobs, @/out/away}'::text[]) dir;
@@ -82,6 +84,8 @@ SET parallel_setup_cost = 0;
 SET parallel_tuple_cost = 0;
 SET min_parallel_table_scan_size = 0;
 SELECT does('ANALYZE f'), clerk('SELECT count(*) FROM f'), (SELECT reltuples FROM pg_class WHERE oid = 'f'::regclass);
+SELECT jsonb_path_exists(clerk('EXPLAIN (ANALYZE, FORMAT json) SELECT count(*) FROM f')::jsonb,
+                         '$.**."Workers Launched" ? (@ > 0)');
 CALL shell('ln -sf ../secret/s.csv g/in/later');
 SELECT does('ANALYZE f'), outcome('SELECT count(*) FROM f');
 
