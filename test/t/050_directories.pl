@@ -61,6 +61,13 @@ is(sql($node, 'SELECT sum(id) FROM t'), 3, 'and so does a trickle');
 symlink "$top/secret/s.csv", "$top/in/c.csv" or die "symlink: $!";
 like(finish_statement($trickle), $refusal, 'which stops at a link that leads out');
 
+# Pipes
+mkfifo("$top/$_/tap", oct 600) or die "mkfifo: $!" for qw(done secret);
+symlink "$top/secret/tap", "$top/done/leak" or die "symlink: $!";
+my $extract = start_statement($node, "SET ROLE ann; SELECT rows FROM haul.extract('t', '$top/done/tap')");
+is(slurp_file("$top/done/tap") . finish_statement($extract), "1\n2\n2\n", 'an extract writes a granted pipe');
+like(as_role('ann', "SELECT haul.extract('t', '$top/$_')"), $refusal, 'but none outside') for qw(secret/tap done/leak);
+
 # Feeds
 like(as_role('ann', "SELECT haul.create_feed('f', directory => '$top/secret')"),
 	$refusal, 'a feed has no directory outside');
