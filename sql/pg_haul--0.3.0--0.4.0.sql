@@ -65,6 +65,18 @@ BEGIN
     END LOOP;
 END $$;
 
+CREATE FUNCTION haul.read_spelled(
+    value            text,
+    of_type          anyelement,
+    "decimal"        text,
+    thousands        text,
+    date_format      text,
+    timestamp_format text,
+    time_zone        text)
+RETURNS anyelement AS 'MODULE_PATHNAME', 'haul_read_spelled' LANGUAGE C STABLE PARALLEL SAFE;
+
+COMMENT ON FUNCTION haul.read_spelled IS 'internal: a cast from text in the expressions of a load';
+
 -- Rejects and load ids
 
 -- How each load with rejects was run.  The columns are those of src/load/reject_run.c.

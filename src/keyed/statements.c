@@ -3,17 +3,19 @@
  *		Apply a load's records by SQL statements, one record at a time.
  *
  * This serves every target, since the server does all the checking.  A query first
- *tells whether the key is there, and whether an update would change anything.  The work
- *row's columns are the parameters.  A map that reads the row is part of the UPDATE
- *itself, so that no other session's change can come between.
+ * tells whether the key is there, and whether an update would change anything.  The
+ * work row's columns are the parameters.  A map that reads the row is part of the
+ * UPDATE itself, so that no other session's change can come between.
  */
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
 #include "executor/spi.h"
 #include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "parser/parse_coerce.h"
+#include "parser/parse_expr.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -22,7 +24,6 @@
 
 #include "common/compat.h"
 #include "keyed/applier.h"
-#include "keyed/expression.h"
 
 typedef enum Kind
 {
@@ -87,29 +88,45 @@ make_parameter(const Statements *statements, int number)
 	return (Node *) parameter;
 }
 
+/* The parser is to find the target's columns, so that it asks for the right to them. */
+static Node *
+bind_variables(Node *node, void *argument)
+{
+	ParseState *state = argument;
+	const Statements *statements = state->p_ref_hook_state;
+	const Var *variable = (const Var *) node;
+	ColumnRef *reference;
+
+	if (node == NULL || !IsA(node, Var))
+		return expression_tree_mutator(node, bind_variables, state);
+	if (variable->varno != INNER_VAR)
+		return make_parameter(statements, variable->varattno);
+
+	reference = makeNode(ColumnRef);
+	reference->fields =
+		list_make2(makeString("target"),
+				   makeString(pstrdup(NameStr(
+					   attribute_of(statements, variable->varattno - 1)->attname))));
+	reference->location = -1;
+	return transformExpr(state, (Node *) reference, state->p_expr_kind);
+}
+
+/* The numbers past the work row's stand for the maps of its columns. */
 static Node *
 resolve_number(ParseState *state, ParamRef *node)
 {
-	return make_parameter(state->p_ref_hook_state, node->number);
-}
-
-static Node *
-resolve_field(ParseState *state, ColumnRef *node)
-{
 	const Statements *statements = state->p_ref_hook_state;
-	HaulReference reference = haul_formula_read_reference(node);
+	int column = node->number - statements->shaping->desc->natts - 1;
 
-	if (reference.qualifier != NULL && strcmp(reference.qualifier, "target") == 0)
-		return NULL;
-	return make_parameter(statements,
-						  haul_shaping_find_field(statements->shaping, reference.name));
+	return column < 0 ?
+			   make_parameter(statements, node->number) :
+			   bind_variables(statements->shaping->columns[column].unplanned, state);
 }
 
 static void
 set_up_parser(ParseState *state, void *statements)
 {
 	state->p_paramref_hook = resolve_number;
-	state->p_pre_columnref_hook = resolve_field;
 	state->p_ref_hook_state = statements;
 }
 
@@ -126,9 +143,8 @@ cast_for(const Statements *statements, int column, const char *value)
 		category == TYPCATEGORY_ARRAY)
 		typmod = -1;
 
-	/* The line's end closes any comment. */
 	return psprintf(
-		"CAST((%s\n) AS %s)", value,
+		"CAST(%s AS %s)", value,
 		format_type_extended(type, typmod,
 							 FORMAT_TYPE_TYPEMOD_GIVEN | FORMAT_TYPE_FORCE_QUALIFY));
 }
@@ -136,11 +152,11 @@ cast_for(const Statements *statements, int column, const char *value)
 static char *
 new_value(const Statements *statements, int column)
 {
-	const HaulShapedColumn *shaped = &statements->shaping->columns[column];
+	const HaulShaping *shaping = statements->shaping;
+	int first =
+		shaping->columns[column].on_update != NULL ? shaping->desc->natts + 1 : 1;
 
-	return cast_for(statements, column,
-					shaped->on_update != NULL ? shaped->text :
-												psprintf("$%d", column + 1));
+	return cast_for(statements, column, psprintf("$%d", first + column));
 }
 
 static bool

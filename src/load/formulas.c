@@ -16,6 +16,7 @@
 #include "common/arguments.h"
 #include "common/compat.h"
 #include "keyed/keyed.h"
+#include "load/casts.h"
 #include "load/formulas.h"
 #include "load/identity.h"
 #include "load/scope.h"
@@ -316,12 +317,10 @@ infer_types(Compilation *work, Formula *formula)
 	haul_scope_infer(&work->scope, formula->parsed.raw, result_type(formula));
 }
 
-/* Such as now() has one value for the whole load, and so any process can have it. */
-static Expr *
-plan_expression(const HaulScope *scope, const Formula *formula, Oid type, int32 typmod)
+static Node *
+analyze_formula(const Compilation *work, const HaulScope *scope, const Formula *formula,
+				Oid type, int32 typmod)
 {
-	PlannerGlobal global = {.type = T_PlannerGlobal};
-	PlannerInfo root = {.type = T_PlannerInfo, .glob = &global};
 	Node *node = haul_scope_transform(scope, formula->parsed.raw);
 
 	haul_scope_check_result(scope, node, type);
@@ -330,6 +329,15 @@ plan_expression(const HaulScope *scope, const Formula *formula, Oid type, int32 
 									  psprintf("column \"%s\"", formula->column_name) :
 								  formula->purpose == PURPOSE_OP ? "\"op\"" :
 																   "\"filter\"");
+	return haul_casts_follow_options(node, scope, work->options);
+}
+
+/* Such as now() has one value for the whole load, and so any process can have it. */
+static Expr *
+plan_expression(Node *node)
+{
+	PlannerGlobal global = {.type = T_PlannerGlobal};
+	PlannerInfo root = {.type = T_PlannerInfo, .glob = &global};
 
 	return expression_planner((Expr *) estimate_expression_value(&root, node));
 }
@@ -389,8 +397,9 @@ compile_reflexive(const Compilation *work, const Formula *formula,
 	Form_pg_attribute column = formula->column;
 	HaulScope scope = work->scope;
 
-	shaped->on_update =
-		plan_expression(&scope, formula, column->atttypid, column->atttypmod);
+	shaped->unplanned =
+		analyze_formula(work, &scope, formula, column->atttypid, column->atttypmod);
+	shaped->on_update = plan_expression(shaped->unplanned);
 	if ((haul_mode_rights(work->request->mode) & ACL_INSERT) == 0)
 		return;
 
@@ -399,8 +408,8 @@ compile_reflexive(const Compilation *work, const Formula *formula,
 		(scope.counter = find_counter(formula->parsed.raw, formula->column_name)) !=
 			NULL)
 		scope.counter_start = counter_start(work->target, column);
-	shaped->on_insert =
-		plan_expression(&scope, formula, column->atttypid, column->atttypmod);
+	shaped->on_insert = plan_expression(
+		analyze_formula(work, &scope, formula, column->atttypid, column->atttypmod));
 }
 
 static void
@@ -435,21 +444,21 @@ compile_formula(Compilation *work, Formula *formula)
 	{
 		bool is_op = formula->purpose == PURPOSE_OP;
 
-		*(is_op ? &shaping->op : &shaping->filter) =
-			plan_expression(&work->scope, formula, result_type(formula), -1);
+		*(is_op ? &shaping->op : &shaping->filter) = plan_expression(
+			analyze_formula(work, &work->scope, formula, result_type(formula), -1));
 		need_fields(work, formula, is_op ? HAUL_TURN_KEY : HAUL_TURN_FILTER);
 		return;
 	}
 
 	shaped = &shaping->columns[formula->column->attnum - 1];
-	shaped->text = formula->text;
 	shaped->is_needed = false;
 	typmod = formula->column->atttypmod;
 	type = getBaseTypeAndTypmod(formula->column->atttypid, &typmod);
 	if (formula->reads_target)
 		compile_reflexive(work, formula, shaped);
 	else
-		shaped->value = plan_expression(&work->scope, formula, type, typmod);
+		shaped->value =
+			plan_expression(analyze_formula(work, &work->scope, formula, type, typmod));
 	need_fields(work, formula, shaped->turn);
 }
 

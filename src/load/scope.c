@@ -3,8 +3,8 @@
  *		What the names in a load's expressions stand for, and of what types they are.
  *
  * A field that goes to no column has no type of its own.  It gets the first of a few
- *with which the operator or function that takes it makes sense.  The server's way with
- *an untyped parameter would not do: it makes an integer of x in "x > 0".
+ * with which the operator or function that takes it makes sense.  The server's way with
+ * an untyped parameter would not do: it makes an integer of x in "x > 0".
  */
 #include "postgres.h"
 
@@ -199,15 +199,48 @@ type_of_other_operand(const HaulScope *scope, const Node *node)
 	return InvalidOid;
 }
 
-/* As text, 10 would silently be less than 9. */
+/* What the node puts in order, or NIL. */
+static List *
+ordered_operands(const Node *node)
+{
+	const A_Expr *operation = (const A_Expr *) node;
+
+	if (IsA(node, MinMaxExpr))
+		return ((const MinMaxExpr *) node)->args;
+	if (is_operator(node, " < <= > >= "))
+		return list_make2(operation->lexpr, operation->rexpr);
+	if (IsA(node, A_Expr) &&
+		(operation->kind == AEXPR_BETWEEN || operation->kind == AEXPR_NOT_BETWEEN ||
+		 operation->kind == AEXPR_BETWEEN_SYM ||
+		 operation->kind == AEXPR_NOT_BETWEEN_SYM))
+		return lcons(operation->lexpr, list_copy((List *) operation->rexpr));
+	return NIL;
+}
+
+/* Is it a constant in quotes that could be a number or a date? */
+static bool
+is_quoted_figure(const Node *node)
+{
+	const A_Const *constant = (const A_Const *) node;
+
+	return node != NULL && IsA(node, A_Const) && !constant->isnull &&
+		   IsA(&constant->val, String) &&
+		   strspn(constant->val.sval.sval, "+-.0123456789") > 0;
+}
+
+/* As text, 10 would silently be less than 9, and 03/04/2026 less than 2020-01-01. */
 static void
 refuse_blind_comparison(const Node *node, List *fields)
 {
 	const HaulSourceField *first = linitial(fields);
 	const HaulSourceField *last = llast(fields);
+	List *operands = ordered_operands(node);
+	ListCell *cell;
 
-	if (first != last && first->column == InvalidAttrNumber &&
-		last->column == InvalidAttrNumber && is_operator(node, " < <= > >= "))
+	if (operands == NIL || first->type != TEXTOID ||
+		first->column != InvalidAttrNumber || last->column != InvalidAttrNumber)
+		return;
+	if (first != last)
 		ereport(
 			ERROR,
 			(errcode(ERRCODE_INDETERMINATE_DATATYPE),
@@ -215,6 +248,17 @@ refuse_blind_comparison(const Node *node, List *fields)
 				 "cannot tell as what type the fields \"%s\" and \"%s\" are to be compared",
 				 first->name, last->name),
 			 errhint("Cast them, as in source.%s::numeric.", first->name)));
+	foreach(cell, operands)
+	{
+		if (is_quoted_figure(lfirst(cell)))
+			ereport(
+				ERROR,
+				(errcode(ERRCODE_INDETERMINATE_DATATYPE),
+				 errmsg("cannot tell as what type the field \"%s\" is to be compared",
+						first->name),
+				 errhint("Cast it, as in source.%s::date or source.%s::text.",
+						 first->name, first->name)));
+	}
 }
 
 static void
@@ -222,17 +266,19 @@ decide(const Inference *inference, Node *node)
 {
 	HaulSourceField *first = linitial(inference->open);
 
-	/* A cast that may be skipped must not be made while the field is read. */
 	if (IsA(node, TypeCast))
-		first->cast_type =
-			inference->cases > 0 || OidIsValid(first->cast_type) ?
-				TEXTOID :
-				getBaseType(typenameTypeId(NULL, ((TypeCast *) node)->typeName));
+	{
+		Oid type = getBaseType(typenameTypeId(NULL, ((TypeCast *) node)->typeName));
+		bool differs = OidIsValid(first->cast_type) && first->cast_type != type;
+
+		/* A cast that may be skipped must not be made while the field is read. */
+		first->cast_type = inference->cases > 0 || differs ? TEXTOID : type;
+	}
 	else if (!IsA(node, NullTest))
 	{
-		refuse_blind_comparison(node, inference->open);
 		choose_types((Trial){inference->scope, node}, inference->open,
 					 type_of_other_operand(inference->scope, node));
+		refuse_blind_comparison(node, inference->open);
 	}
 }
 
@@ -344,9 +390,24 @@ check_conversion(const HaulScope *scope, const Node *node, Oid type)
 	}
 }
 
+/* Does it turn arguments of any type into text? */
+static bool
+prints_arguments(const Node *node)
+{
+	Oid function = IsA(node, FuncExpr) ? ((const FuncExpr *) node)->funcid :
+				   IsA(node, OpExpr)   ? get_opcode(((const OpExpr *) node)->opno) :
+										 InvalidOid;
+
+	return function == F_ANYTEXTCAT || function == F_TEXTANYCAT ||
+		   function == F_CONCAT || function == F_CONCAT_WS ||
+		   function == F_FORMAT_TEXT_ANY;
+}
+
 static bool
 check_conversions(Node *node, void *scope)
 {
+	ListCell *cell;
+
 	if (node != NULL && IsA(node, CoerceViaIO))
 		check_conversion(scope, (Node *) ((CoerceViaIO *) node)->arg, exprType(node));
 	else if (node != NULL && IsA(node, FuncExpr) &&
@@ -354,12 +415,11 @@ check_conversions(Node *node, void *scope)
 			 ((FuncExpr *) node)->funcformat != COERCE_EXPLICIT_CALL &&
 			 ((FuncExpr *) node)->funcformat != COERCE_SQL_SYNTAX)
 		check_conversion(scope, linitial(((FuncExpr *) node)->args), exprType(node));
-	else if (node != NULL && IsA(node, OpExpr) &&
-			 (get_opcode(((OpExpr *) node)->opno) == F_ANYTEXTCAT ||
-			  get_opcode(((OpExpr *) node)->opno) == F_TEXTANYCAT))
+	else if (node != NULL && prints_arguments(node))
 	{
-		check_conversion(scope, linitial(((OpExpr *) node)->args), TEXTOID);
-		check_conversion(scope, lsecond(((OpExpr *) node)->args), TEXTOID);
+		foreach(cell,
+				IsA(node, OpExpr) ? ((OpExpr *) node)->args : ((FuncExpr *) node)->args)
+			check_conversion(scope, lfirst(cell), TEXTOID);
 	}
 	return expression_tree_walker(node, check_conversions, scope);
 }

@@ -7,23 +7,8 @@
 #include "utils/builtins.h"
 
 #include "common/compat.h"
-#include "utils/builtins.h"
-
 #include "store/shaping.h"
 #include "value/charset.h"
-
-AttrNumber
-haul_shaping_find_field(const HaulShaping *shaping, const char *name)
-{
-	if (strcmp(name, HAUL_RECORD_NAME) == 0)
-		return shaping->record_column;
-	for (int i = 0; i < shaping->input.desc->natts; i++)
-	{
-		if (strcmp(NameStr(TupleDescAttr(shaping->input.desc, i)->attname), name) == 0)
-			return shaping->places[i];
-	}
-	return InvalidAttrNumber;
-}
 
 HaulFieldFormat *
 haul_shaping_formats(const HaulShaping *shaping, const HaulFieldFormat *formats)

@@ -3,8 +3,8 @@
  *		How a load makes rows of its records: by map, filter and op.
  *
  * Expressions read and fill a "work row".  It starts with the target's columns, and
- *goes on with the fields that go to none of them.  A load with no expressions has just
- *the former.  load/formulas.c makes all this of the user's arguments.
+ * goes on with the fields that go to none of them.  A load with no expressions has just
+ * the former.  load/formulas.c makes all this of the user's arguments.
  */
 #ifndef HAUL_SHAPING_H
 #define HAUL_SHAPING_H
@@ -39,7 +39,7 @@ typedef struct HaulShapedColumn
 	Expr *value;	 /* of the column's type, but for any domain */
 	Expr *on_insert; /* of the type itself */
 	Expr *on_update; /* which reads the row that is there as the inner tuple */
-	const char *text;
+	Node *unplanned; /* the same, to go into a statement */
 } HaulShapedColumn;
 
 typedef struct HaulShaping
@@ -67,11 +67,9 @@ typedef struct HaulShaping
 static inline bool
 haul_shaping_is_mapped(const HaulShaping *shaping, int index)
 {
-	return shaping->columns[index].text != NULL;
+	return shaping->columns[index].value != NULL ||
+		   shaping->columns[index].on_update != NULL;
 }
-
-/* The column of the work row that has the field of this name, or InvalidAttrNumber. */
-extern AttrNumber haul_shaping_find_field(const HaulShaping *shaping, const char *name);
 
 /* These turn what is said of the input's fields into the same for the work row. */
 extern HaulFieldFormat *haul_shaping_formats(const HaulShaping *shaping,

@@ -94,6 +94,29 @@ FROM haul.load('by_load', put_query('TABLE shaping.raw', options => 'FORMAT csv,
 SELECT contents_differing('by_insert', 'by_load');
 RESET pg_haul.min_parallel_input;
 
+-- A cast of a field's text follows the options wherever it stands, and never DateStyle.
+SELECT run(E'id,x\n1,03/04/2026\n', format('map => %L, options => %L', jsonb_build_object('day', expression), options))
+FROM unnest(ARRAY['CASE WHEN id > 0 THEN x::date END', $$nullif(x, 'n/a')::date$$, 'date(x)', $$(x || ' 10:00')::timestamp$$,
+                  'greatest(x::date, x::date)']) expression,
+     unnest(ARRAY['{}', '{"column_options": {"x": {"date_format": "DMY"}}}']) options;
+SELECT run(E'id;x\n1;1.250\n', format($$map => %L, options => '{"decimal": ","}'$$, jsonb_build_object('total', expression)))
+FROM unnest(ARRAY['trim(x)', $$CASE WHEN x <> 'n/a' THEN x::numeric END$$, $$nullif(x, 'n/a')::int$$,
+                  $$replace(x, '.', '')::numeric / 2$$]) expression;
+SELECT run(E'id,x\n1,2026-04-03 01:00\n', $$map => '{"name": "extract(hour FROM trim(x)::timestamptz AT TIME ZONE ''UTC'')"}',
+           options => '{"time_zone": "Asia/Tokyo"}'$$);
+CREATE TABLE latest (id int PRIMARY KEY, day date);
+CREATE VIEW latest_view AS TABLE latest;
+SELECT run(E'id,x\n1,03/04/2026\n1,n/a\n1,01/05/2026\n1,12/02/2026\n', $$mode => 'upsert', key => '{id}', options => '{"date_format": "DMY"}',
+           map => '{"day": "greatest(target.day, nullif(x, ''n/a'')::date)"}'$$, t)
+FROM unnest('{latest,latest_view}'::text[]) t;
+SELECT outcome($$SELECT haul.read_spelled('1', NULL::text, NULL, NULL, NULL, NULL, NULL)$$);
+
+-- Figures are not put in order as text, unless that is asked for.
+SELECT run(E'id,x,y\n1,9,10\n', format('filter => %L', filter || ' AND y IS NOT NULL'))
+FROM unnest(ARRAY['greatest(x, y) IS NOT NULL', 'x BETWEEN y AND y', $$x > '10'$$, $$x BETWEEN '2026-01-01' AND '2026-12-31'$$,
+                  $$x::text > '10'$$, $$x < 'm'$$, 'x BETWEEN 1 AND y']) filter;
+SELECT run(E'id,x\n1,007\n', $$filter => 'x > 0', map => '{"name": "concat(x, ''-'')"}'$$);
+
 -- Identity.
 CREATE TABLE numbered (id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY, name text UNIQUE);
 SELECT run(E'7,a\n5,b\n', $$identity => 'store'$$, 'numbered'), nextval('numbered_id_seq');

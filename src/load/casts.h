@@ -1,0 +1,15 @@
+/*
+ * casts.h
+ *		Make an expression's casts from text read numbers and dates as a field is read.
+ */
+#ifndef HAUL_CASTS_H
+#define HAUL_CASTS_H
+
+#include "common/options.h"
+#include "load/scope.h"
+
+/* Takes and returns an expression that has not been planned. */
+extern Node *haul_casts_follow_options(Node *expression, const HaulScope *scope,
+									   const HaulOptions *options);
+
+#endif /* HAUL_CASTS_H */
