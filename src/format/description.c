@@ -156,11 +156,16 @@ tell_of_columns(HaulDescription *description)
 	search->nfields = stated->nfields;
 	search->is_listed |= stated->named;
 	search->kinds = palloc(sizeof(HaulSpellingKind) * stated->nfields);
+	search->own_names = palloc(sizeof(char *) * stated->nfields);
 	for (int i = 0; i < stated->nfields; i++)
+	{
+		int index = stated->columns[i] - 1;
+
 		search->kinds[i] =
-			stated->columns[i] == InvalidAttrNumber ?
-				HAUL_SPELLS_NOTHING :
-				description->formats[stated->columns[i] - 1].spelling.kind;
+			index < 0 ? HAUL_SPELLS_NOTHING : description->formats[index].spelling.kind;
+		search->own_names[i] = haul_names_loose_form(
+			index < 0 ? "" : NameStr(TupleDescAttr(desc, index)->attname));
+	}
 
 	search->names = palloc(sizeof(char *) * desc->natts);
 	for (int i = 0; i < desc->natts; i++)

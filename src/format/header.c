@@ -15,6 +15,9 @@
 
 #define MAX_FIELDS MaxTupleAttributeNumber
 
+#define BY_POSITION_HINT                                                               \
+	"To load by position, list the columns in the argument \"columns\", with NULL for a field to leave out, and set the option \"header\" to true, or to false if this line is a record."
+
 typedef struct Header
 {
 	const HaulRowType *row;
@@ -232,20 +235,16 @@ report_unknown_name(const Header *header, int field)
 			 errhint(
 				 "To leave the field out, list the columns in the argument \"columns\", with NULL for it.")));
 
-	ereport(
-		ERROR,
-		(errcode(ERRCODE_UNDEFINED_COLUMN),
-		 errmsg("header name \"%s\" matches no column of relation \"%s\"", name,
-				header->row->name),
-		 header->record.nfields == 1 &&
-				 haul_header_delimiter_hint(header->dialect, &header->record) ?
-			 0 :
-		 nearest ?
-			 errhint(
-				 "Perhaps it means the column \"%s\". To load by position, list the columns in the argument \"columns\".",
-				 nearest) :
-			 errhint(
-				 "To load by position, list the columns in the argument \"columns\", with NULL for a field to leave out.")));
+	ereport(ERROR,
+			(errcode(ERRCODE_UNDEFINED_COLUMN),
+			 errmsg("header name \"%s\" matches no column of relation \"%s\"", name,
+					header->row->name),
+			 header->record.nfields == 1 &&
+					 haul_header_delimiter_hint(header->dialect, &header->record) ?
+				 0 :
+			 nearest ? errhint("Perhaps it means the column \"%s\". " BY_POSITION_HINT,
+							   nearest) :
+					   errhint(BY_POSITION_HINT)));
 }
 
 /* With header "match", the names only confirm the stated layout. */

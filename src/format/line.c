@@ -126,6 +126,15 @@ read_name(void *argument)
 		haul_names_loose_form(pnstrdup(naming->field.data, naming->field.len));
 }
 
+/* A short string, such as "b" in a column b, is too likely to be a value. */
+static bool
+is_own_name(const HaulTopSearch *search, int field, const char *form)
+{
+	return field < search->nfields && strcmp(form, search->own_names[field]) == 0 &&
+		   (strlen(form) >= MIN_MISSPELT_LEN ||
+			search->kinds[field] != HAUL_SPELLS_NOTHING);
+}
+
 void
 haul_line_count_names(HaulLineReader *reader, HaulLine *line, int least)
 {
@@ -143,6 +152,7 @@ haul_line_count_names(HaulLineReader *reader, HaulLine *line, int least)
 		if (naming.field.len > HAUL_MAX_NAME_LEN ||
 			haul_guard_run_pure(read_name, &naming) != NULL || naming.form[0] == '\0')
 			continue;
+		line->has_own_name |= is_own_name(search, i, naming.form);
 		if (bsearch(&naming.form, search->names, search->nnames, sizeof(char *),
 					pg_qsort_strcmp) != NULL)
 			line->known++;

@@ -29,6 +29,7 @@ typedef struct HaulLine
 	/* Fields that are names of columns, and others that nearly are. */
 	int known;
 	int near;
+	bool has_own_name; /* is one the name of the very column that it would go to? */
 } HaulLine;
 
 typedef struct HaulLineReader

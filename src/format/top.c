@@ -86,6 +86,9 @@ haul_top_archive(HaulArchive *archive, HaulTopSearch *search)
 {
 	haul_archive_array(archive, &search->kinds,
 					   sizeof(HaulSpellingKind) * search->nfields);
+	haul_archive_array(archive, &search->own_names, sizeof(char *) * search->nfields);
+	for (int i = 0; i < search->nfields; i++)
+		haul_archive_string(archive, &search->own_names[i]);
 	haul_archive_array(archive, &search->names, sizeof(char *) * search->nnames);
 	for (int i = 0; i < search->nnames; i++)
 		haul_archive_string(archive, &search->names[i]);
@@ -369,10 +372,13 @@ names_columns(const HaulTopSearch *search, const HaulLine *line)
 static bool
 misnames_columns(const HaulTopSearch *search, const HaulLine *line)
 {
+	bool is_full = line->filled == search->nfields;
+	bool seems_names = line->has_own_name && line->words == line->filled;
+
 	return !search->is_listed && line->known > 0 && line->filled > 1 &&
 		   line->agreeing == 0 && line->is_whole &&
 		   (2 * (line->known + line->near) > line->last_filled ||
-			(line->clashing > 0 && line->filled == search->nfields));
+			(line->clashing > 0 ? is_full || seems_names : is_full && seems_names));
 }
 
 static bool

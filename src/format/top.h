@@ -24,6 +24,8 @@ typedef struct HaulTopSearch
 	int nfields;			 /* without a header; 0 if there is no table */
 	bool is_listed;			 /* does that hold with a header too? */
 	HaulSpellingKind *kinds; /* of each of those fields */
+	char *
+		*own_names; /* likewise, in their loose form; empty for one that is left out */
 	int nnames;
 	char **names; /* of the columns, in their loose form and sorted */
 } HaulTopSearch;

@@ -9,6 +9,12 @@ CREATE FUNCTION reading(content text, options text DEFAULT NULL,
                         columns text DEFAULT 'id int, name text, day date') RETURNS text
 LANGUAGE sql RETURN read_both(columns, coalesce(options, $$compression 'auto'$$), convert_to(content, 'UTF8'));
 
+-- Where all columns are strings, one name in its own place is enough to doubt a line.
+SELECT regexp_replace(reading(content, options, 'first_name text, last_name text, city text'), ' of relation [^;]*', '', 'g')
+FROM (VALUES (E'given,family,City\na,b,c\n', NULL), (E'given,family,City\na,b,c\n', $$header 'false'$$),
+             (E'city,b,c\na,b,c\n', NULL)) v (content, options);
+SELECT regexp_replace(reading(E'id,x\n1,a\n'), ' of relation [^;]*', '', 'g');
+
 -- Delimiters
 SELECT reading(replace(content, ',', delimiter))
 FROM unnest(ARRAY[',', ';', E'\t', '|']) delimiter,
