@@ -131,10 +131,6 @@ state_layout(const HaulRowType *row, List *columns)
 	List *names = NIL;
 	ListCell *cell;
 
-	if (columns == NIL)
-		ereport(ERROR, (errcode(ERRCODE_INVALID_TABLE_DEFINITION),
-						errmsg("relation \"%s\" has no column to load", row->name)));
-
 	foreach(cell, columns)
 	{
 		const HaulFileColumn *column = lfirst(cell);
@@ -198,6 +194,9 @@ haul_description_create(const HaulRowType *row, const HaulRowType *layout,
 
 	fields.columns = layout != NULL ? columns_of_layout(row, layout, options, names) :
 									  columns_of_table(row, &fields, names);
+	if (fields.columns == NIL && names == NIL)
+		ereport(ERROR, (errcode(ERRCODE_INVALID_TABLE_DEFINITION),
+						errmsg("relation \"%s\" has no column to load", row->name)));
 	*stated = state_layout(row, fields.columns);
 
 	/* As for file_fdw, a foreign table's header need not name its columns. */

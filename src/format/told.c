@@ -10,6 +10,7 @@
 #include "common/arguments.h"
 #include "common/compat.h"
 #include "common/document.h"
+#include "common/names.h"
 #include "format/told.h"
 #include "io/paths.h"
 
@@ -108,6 +109,22 @@ find_name(List *names, const char *name)
 	return -1;
 }
 
+/* The first of the names that is free, and that a header could spell so; or NULL. */
+static const char *
+find_loosely(List *names, const char *name, List *taken)
+{
+	ListCell *cell;
+
+	foreach(cell, names)
+	{
+		if (strcmp(haul_names_loose_form(lfirst(cell)), haul_names_loose_form(name)) ==
+				0 &&
+			find_name(taken, lfirst(cell)) < 0)
+			return lfirst(cell);
+	}
+	return NULL;
+}
+
 /* What each field is known as, or NULL.  A column goes to the field that spells it
  * best. */
 static List *
@@ -132,10 +149,11 @@ match_by_name(const HaulTold *told, const HaulFitting *fitting)
 		bool is_metadata = match != NULL && fitting->may_leave_out &&
 						   bms_is_member(column - 1, fitting->computed);
 
-		if (fitting->is_read != NULL && fitting->is_read(fitting->argument, name))
+		if (find_name(fitting->read, name) >= 0)
 			match = name;
-		else if (match != NULL &&
-				 (is_metadata || (strcmp(match, name) != 0 && is_taken)))
+		else if (match == NULL)
+			match = find_loosely(fitting->read, name, list_concat_copy(own, names));
+		else if (is_metadata || (strcmp(match, name) != 0 && is_taken))
 			match = NULL;
 		names = lappend(names, match != NULL ? pstrdup(match) : NULL);
 	}
@@ -217,6 +235,13 @@ choose_names(HaulTold *told, const HaulFitting *fitting)
 	}
 	if (!is_listed && !list_member_ptr(by_name, NULL))
 		return by_name;
+
+	/* If expressions fill every column, no field is missed. */
+	if (columns == NIL && fitting->computed != NULL)
+	{
+		told->chosen = by_name;
+		return by_name;
+	}
 	if (list_length(columns) != list_length(by_name) ||
 		(!is_listed && is_any_out_of_place(by_name, columns)))
 		report_unfit(told, fitting, by_name, columns);

@@ -26,9 +26,7 @@ typedef struct HaulFitting
 	Bitmapset *computed; /* the columns, from 0, that take no field */
 	bool may_leave_out;	 /* is it enough that each column has a field? */
 
-	/* Is a field of use though it is no column?  It may be NULL. */
-	bool (*is_read)(const void *argument, const char *name);
-	const void *argument;
+	List *read; /* the names of fields that are of use, even if they are no columns */
 } HaulFitting;
 
 /*

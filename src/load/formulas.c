@@ -103,9 +103,10 @@ parse_formulas(const HaulLoadRequest *request)
 	return formulas;
 }
 
-bool
-haul_formulas_read_field(const HaulLoadRequest *request, const char *name)
+List *
+haul_formulas_list_fields(const HaulLoadRequest *request)
 {
+	List *names = NIL;
 	ListCell *cell;
 	ListCell *used;
 
@@ -113,10 +114,24 @@ haul_formulas_read_field(const HaulLoadRequest *request, const char *name)
 	{
 		foreach(used, ((Formula *) lfirst(cell))->parsed.references)
 		{
-			if (!haul_scope_is_target(lfirst(used)) &&
-				strcmp(((HaulReference *) lfirst(used))->name, name) == 0)
-				return true;
+			const HaulReference *reference = lfirst(used);
+
+			if (!haul_scope_is_target(reference))
+				names = lappend(names, pstrdup(reference->name));
 		}
+	}
+	return names;
+}
+
+bool
+haul_formulas_read_field(const HaulLoadRequest *request, const char *name)
+{
+	ListCell *cell;
+
+	foreach(cell, haul_formulas_list_fields(request))
+	{
+		if (strcmp(lfirst(cell), name) == 0)
+			return true;
 	}
 	return false;
 }
@@ -544,22 +559,23 @@ place_column(const Compilation *work, Form_pg_attribute column)
 	HaulShaping *shaping = work->shaping;
 	int index = column->attnum - 1;
 
-	if (takes_field(work, column))
-	{
-		if (shaping->mode != HAUL_LOAD_DELETE || shaping->columns[index].is_needed)
-			shaping->places[index] = column->attnum;
-	}
-	else if (haul_shaping_is_mapped(shaping, index))
-	{
-		column->attgenerated = ATTRIBUTE_GENERATED_STORED;
-		haul_compat_attribute_changed(shaping->input.desc, index);
-	}
-	else if (list_member_int(shaping->key, column->attnum))
+	if (takes_field(work, column) &&
+		(shaping->mode != HAUL_LOAD_DELETE || shaping->columns[index].is_needed))
+		shaping->places[index] = column->attnum;
+	else if (!haul_shaping_is_mapped(shaping, index) &&
+			 list_member_int(shaping->key, column->attnum))
 		ereport(ERROR,
 				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				 errmsg("column \"%s\" cannot be both generated and part of the key",
 						NameStr(column->attname)),
 				 errhint("Name other columns in \"key\".")));
+
+	/* A copybook's items go by name, so one that is not read need not be there. */
+	else if (haul_shaping_is_mapped(shaping, index) || work->options->copybook != NULL)
+	{
+		column->attgenerated = ATTRIBUTE_GENERATED_STORED;
+		haul_compat_attribute_changed(shaping->input.desc, index);
+	}
 }
 
 static void
@@ -600,8 +616,9 @@ describe_input(const Compilation *work)
 		shaping->places[number - 1] = field->place;
 	}
 
-	shaping->reads_only_record =
-		shaping->record_column != InvalidAttrNumber && !shaping->names_fields;
+	shaping->reads_only_record = shaping->record_column != InvalidAttrNumber &&
+								 work->declared == NULL &&
+								 work->request->columns == NIL;
 	for (int i = 0; i < natts; i++)
 		shaping->reads_only_record &= shaping->places[i] == InvalidAttrNumber;
 }

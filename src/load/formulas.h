@@ -8,7 +8,8 @@
 #include "load/load.h"
 #include "store/shaping.h"
 
-/* Does the request's map, filter or op read the input's field of this name? */
+/* The names of the input's fields that the request's map, filter and op read. */
+extern List *haul_formulas_list_fields(const HaulLoadRequest *request);
 extern bool haul_formulas_read_field(const HaulLoadRequest *request, const char *name);
 
 /* Does its map give this column a value? */

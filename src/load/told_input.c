@@ -10,18 +10,12 @@
 #include "load/formulas.h"
 #include "load/told_input.h"
 
-static bool
-is_read(const void *request, const char *name)
-{
-	return haul_formulas_read_field(request, name);
-}
-
 void
 haul_told_input_fit(const HaulLoadRequest *request, HaulTold *told)
 {
 	Relation target;
-	HaulFitting fitting = {
-		.columns = request->columns, .is_read = is_read, .argument = request};
+	HaulFitting fitting = {.columns = request->columns,
+						   .read = haul_formulas_list_fields(request)};
 
 	haul_load_claim_target(request);
 	target = relation_open(request->target, NoLock);
