@@ -26,6 +26,7 @@ typedef struct HaulLayout
 	AttrNumber *columns; /* InvalidAttrNumber for a field that is not loaded */
 	bool named;			 /* did the user list the columns? */
 	bool has_header;
+	bool has_only_keys;		   /* was a file of rows to delete found to? */
 	HaulSeparation separation; /* its spare fields are the last of nfields */
 } HaulLayout;
 

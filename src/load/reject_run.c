@@ -150,6 +150,45 @@ note_files(HaulRejectRun *run, const HaulRejects *rejects)
 	run->written_stamp = stamp_of(rejects->paths);
 }
 
+/*
+ * Whether a file for a delete has whole rows or only keys is told from its first
+ * record, which among rejects may be a broken one.  So the reload gets the answer.
+ */
+static List *
+columns_of_delete(const HaulRejects *rejects)
+{
+	const HaulShaping *shaping = rejects->store->shaping;
+	const HaulLayout *first = NULL;
+	List *names = NIL;
+	ListCell *cell;
+	bool has_only_keys;
+
+	for (int source = 0; source < rejects->sources->count; source++)
+	{
+		const HaulLayout *layout = rejects->store->layouts[source];
+
+		if (!rejects->origins[source].has_rejects)
+			continue;
+		if (first != NULL && layout->has_only_keys != first->has_only_keys)
+			return NIL;
+		first = layout;
+	}
+	has_only_keys = first != NULL && first->has_only_keys;
+
+	foreach(cell, has_only_keys ? shaping->key : NIL)
+		names = lappend(
+			names,
+			NameStr(TupleDescAttr(shaping->input.desc, lfirst_int(cell) - 1)->attname));
+	for (int i = 0; !has_only_keys && i < shaping->nstored; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(shaping->input.desc, i);
+
+		if (!column->attisdropped && !column->attgenerated)
+			names = lappend(names, NameStr(column->attname));
+	}
+	return names;
+}
+
 void
 haul_reject_run_record(const HaulLoadRequest *request, const HaulRejects *rejects)
 {
@@ -165,6 +204,10 @@ haul_reject_run_record(const HaulLoadRequest *request, const HaulRejects *reject
 	if (request->fields != NULL)
 		note_fields(&run, request->fields->desc);
 	note_files(&run, rejects);
+	if (request->mode == HAUL_LOAD_DELETE && run.has_no_header &&
+		!rejects->store->shaping->names_fields &&
+		!rejects->store->shaping->reads_only_record)
+		run.columns = columns_of_delete(rejects);
 
 	/* One run may be several loads that differ only in their files. */
 	if (earlier != NULL)

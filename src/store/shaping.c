@@ -48,6 +48,7 @@ haul_shaping_layout(const HaulShaping *shaping, const HaulLayout *layout,
 
 	if (!has_names && has_only_keys(shaping, layout, dialect, first))
 	{
+		placed.has_only_keys = true;
 		placed.nfields = list_length(shaping->key);
 		for (int i = 0; i < placed.nfields; i++)
 			placed.columns[i] = (AttrNumber) list_nth_int(shaping->key, i);
