@@ -107,9 +107,9 @@ CREATE TABLE haul.reject_run (
     has_no_header   boolean NOT NULL,
     is_recoded      boolean NOT NULL,
     written         text[],
-    written_stamp   text NOT NULL
+    written_stamp   text NOT NULL,
+    CONSTRAINT reject_run_index PRIMARY KEY (run_id)
 );
-CREATE INDEX reject_run_index ON haul.reject_run (run_id);
 
 CREATE TABLE haul.load_id_log (
     checksum bigint NOT NULL,

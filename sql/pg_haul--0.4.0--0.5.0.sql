@@ -196,3 +196,22 @@ COMMENT ON FOREIGN DATA WRAPPER haul_directory IS 'its servers are the directori
 COMMENT ON FUNCTION haul.grant_directory IS 'let a role read or write the files under a directory';
 COMMENT ON FUNCTION haul.revoke_directory IS 'take back what haul.grant_directory gave';
 COMMENT ON VIEW haul.granted_directories IS 'who may read or write under which directory';
+
+-- Rejects
+
+-- A run that is under way may be about to replace its row.
+CREATE FUNCTION haul.forget_reject_runs() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    DELETE FROM haul.reject_run r
+    WHERE run_id IN (SELECT run_id FROM deleted EXCEPT SELECT run_id FROM haul.progress)
+      AND NOT EXISTS (SELECT FROM haul.reject_log WHERE run_id = r.run_id);
+    RETURN NULL;
+END $$;
+
+REVOKE ALL ON FUNCTION haul.forget_reject_runs FROM PUBLIC;
+COMMENT ON FUNCTION haul.forget_reject_runs IS 'internal: removes the arguments of a run with its last reject';
+
+CREATE TRIGGER forget_reject_runs AFTER DELETE ON haul.reject_log
+    REFERENCING OLD TABLE AS deleted
+    FOR EACH STATEMENT EXECUTE FUNCTION haul.forget_reject_runs();

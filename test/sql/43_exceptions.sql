@@ -19,13 +19,13 @@ SELECT put(E'note;id\nlong;8\nok;9', 'b.csv');
 SET client_min_messages = error;
 SELECT counts(r) FROM haul.load('t', 'haul/[ab].csv', dry_run => true, load_id => 'first', exception_table => 'Tried') r;
 SELECT pg_relation_size('t'), count(*) FROM tried;
-SELECT file, line, kind, sqlstate FROM haul.rejects WHERE run_id = last_run() ORDER BY reject_number;
+SELECT file, line, kind, sqlstate FROM haul.rejects WHERE run_id = (SELECT last_run()) ORDER BY reject_number;
 SELECT try('SELECT haul.reload_rejects(last_run())');
 
 SELECT counts(r) FROM haul.load('t', 'haul/[ab].csv', max_rejects => -1, load_id => 'first', exception_table => 'exceptions."T errors"') r;
 SELECT string_agg(attname || ' ' || format_type(atttypid, atttypmod), ', ' ORDER BY attnum)
 FROM pg_attribute WHERE attrelid = '"T errors"'::regclass AND attnum > 0;
-SELECT id, paid, amount, note, haul_error, haul_sqlstate, haul_constraint, haul_file, haul_line, haul_load_id, haul_run_id = last_run()
+SELECT id, paid, amount, note, haul_error, haul_sqlstate, haul_constraint, haul_file, haul_line, haul_load_id, haul_run_id = (SELECT last_run())
 FROM "T errors";
 ALTER TABLE tried DROP haul_run_id;
 SELECT count(*) FROM (TABLE tried EXCEPT SELECT id, paid, amount, note, haul_error, haul_sqlstate, haul_constraint,
@@ -97,6 +97,27 @@ RESET client_min_messages;
 \set VERBOSITY terse
 SELECT counts(r) FROM haul.load('counted', put(E'v\n1\n2\nx\n'), dry_run => true, min_rows => 3) r;
 SELECT nextval('counted_id_seq');
+
+-- A record that was cut short does not become a key when it is reloaded, nor the reverse.
+CREATE TABLE doomed (batch int, id int PRIMARY KEY);
+INSERT INTO doomed SELECT 5, generate_series(1, 6);
+SELECT counts(r) FROM haul.load('doomed', put(E'5,1\n5\n'), mode => 'delete', max_rejects => 1) r;
+SELECT counts(r) FROM haul.reload_rejects(last_run()) r;
+UPDATE haul.rejects SET record = '5,2' WHERE run_id = (SELECT last_run());
+SELECT counts(r) FROM haul.reload_rejects(last_run()) r;
+SELECT counts(r) FROM haul.load('doomed', put(E'3\n4,5\n'), mode => 'delete', max_rejects => 1) r;
+SELECT counts(r) FROM haul.reload_rejects(last_run()) r;
+SELECT array_agg(id ORDER BY id) FROM doomed;
+
+-- A run's arguments go with the last of its rejects.
+SELECT run_id AS run FROM haul.load('doomed', put(E'1,x\n1,y\n'), max_rejects => 2) \gset
+DELETE FROM haul.rejects WHERE run_id = :run AND line = 1;
+SELECT count(*) FROM haul.reject_run WHERE run_id = :run;
+SET client_min_messages = error;
+CREATE PUBLICATION everything FOR ALL TABLES;
+DELETE FROM haul.rejects WHERE run_id = :run;
+DROP PUBLICATION everything;
+SELECT count(*) FROM haul.reject_run WHERE run_id = :run;
 
 SET client_min_messages = warning;
 DROP SCHEMA exceptions CASCADE;
