@@ -222,6 +222,25 @@ is_plain_scan(HaulRemote *remote, const char *query)
 	return true;
 }
 
+/*
+ * No lock of ours keeps out a new partition or child, of which only later ranges would
+ * be read.  For a table that has none, ONLY does that without a test of each row.
+ */
+static void
+pin_members(HaulRanges *ranges, const char *members)
+{
+	const char *text = ranges->filtered;
+	const RangeVar *relation =
+		linitial(castNode(SelectStmt, try_parsing(text)->stmt)->fromClause);
+	char *alone = psprintf("%.*s %s%s", relation->location, text,
+						   relation->inh ? "ONLY " : "", text + relation->location);
+
+	ranges->filtered =
+		strchr(members, ',') == NULL && try_parsing(alone) != NULL ?
+			alone :
+			psprintf("%s AND tableoid = ANY (%s)", text, quote_literal_cstr(members));
+}
+
 /* A range takes those blocks of every partition, since a query must go through the
  * parent. */
 void
@@ -238,7 +257,7 @@ haul_ranges_measure(HaulRanges *ranges, HaulRemote *remote)
 
 	if (blocks == 0 || bytes < (int64) haul_min_parallel_input * 1024)
 		return;
-	ranges->members = pstrdup(PQgetvalue(sizes, 0, 2));
+	pin_members(ranges, PQgetvalue(sizes, 0, 2));
 	haul_remote_run(remote, "SET LOCAL max_parallel_workers_per_gather = 0");
 	if (!is_plain_scan(remote, ranges->query))
 	{
@@ -250,16 +269,13 @@ haul_ranges_measure(HaulRanges *ranges, HaulRemote *remote)
 	ranges->count = (blocks + ranges->step - 1) / ranges->step;
 }
 
-/* No lock of ours keeps out a new partition, of which only later ranges would be read.
- */
 char *
 haul_ranges_query(const HaulRanges *ranges, int64 number)
 {
 	if (ranges->count == 1)
 		return pstrdup(ranges->query);
 	return psprintf("%s AND ctid >= '(" INT64_FORMAT ",0)' AND ctid < '(" INT64_FORMAT
-					",0)' AND tableoid = ANY (%s)",
+					",0)'",
 					ranges->filtered, number * ranges->step,
-					Min((number + 1) * ranges->step, (int64) InvalidBlockNumber),
-					quote_literal_cstr(ranges->members));
+					Min((number + 1) * ranges->step, (int64) InvalidBlockNumber));
 }

@@ -14,7 +14,6 @@ typedef struct HaulRanges
 	const char *reason; /* for that, if it is worth telling */
 
 	char *filtered; /* the query, ready for one more condition */
-	char *members;	/* the OIDs of the table and its partitions under the snapshot */
 	int64 count;
 	int64 step;
 } HaulRanges;
