@@ -215,3 +215,11 @@ COMMENT ON FUNCTION haul.forget_reject_runs IS 'internal: removes the arguments 
 CREATE TRIGGER forget_reject_runs AFTER DELETE ON haul.reject_log
     REFERENCING OLD TABLE AS deleted
     FOR EACH STATEMENT EXECUTE FUNCTION haul.forget_reject_runs();
+
+-- Shards
+
+CREATE FUNCTION haul.held_rows() RETURNS SETOF record
+AS 'MODULE_PATHNAME', 'haul_held_rows' LANGUAGE C;
+
+COMMENT ON FUNCTION haul.held_rows
+    IS 'internal: the rows that a load''s INSERT statement hands to Citus';

@@ -14,6 +14,7 @@
 #include "extract/extract.h"
 #include "extract/planning.h"
 #include "extract/proof.h"
+#include "extract/shard_scan.h"
 #include "extract/team.h"
 #include "output/compressors.h"
 
@@ -50,6 +51,7 @@ start_query(Extract *extract)
 		CreateQueryDesc(statement, request->query->text, GetActiveSnapshot(),
 						InvalidSnapshot, haul_slices_receiver(), NULL, NULL, 0);
 	ExecutorStart(extract->query, 0);
+	haul_shard_scan_take_over(extract->query);
 	if (haul_proof_takes_sample(extract->query->planstate, NULL))
 		extract->reason = "it takes a sample of a table";
 	extract->slices = haul_slices_create(extract->query, by_partition);

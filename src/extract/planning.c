@@ -15,6 +15,7 @@
 #include "common/compat.h"
 #include "extract/planning.h"
 #include "extract/proof.h"
+#include "extract/shard_scan.h"
 
 /* How much larger a driving table is made to seem, so that it is never the one hashed.
  */
@@ -146,7 +147,8 @@ haul_planning_run(const HaulPlanning *planning, const char **reason)
 	}
 
 	/* The server may yet share out the work below a sort or an aggregate. */
-	return *reason == NULL || planning->by_partition || planning->workers == 1 ?
+	return *reason == NULL || planning->by_partition || planning->workers == 1 ||
+				   haul_shard_scan_suits(statement) ?
 			   statement :
 			   plan_as_usual(query);
 }

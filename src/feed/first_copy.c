@@ -27,6 +27,7 @@
 #include "feed/process.h"
 #include "feed/status.h"
 #include "format/conversion.h"
+#include "keyed/place.h"
 #include "load/load.h"
 #include "store/writer.h"
 
@@ -408,10 +409,27 @@ note_refill(HaulSetup *setup, Oid target, XLogRecPtr lsn)
 }
 
 static bool
+stop_at_first(void *unused, HaulRow row)
+{
+	return false;
+}
+
+static bool
 has_rows(Oid relid)
 {
 	bool found = false;
 	ListCell *cell;
+
+	if (haul_target_is_distant(relid))
+	{
+		Relation rel = table_open(relid, AccessShareLock);
+		HaulSavedRole caller = haul_statement_become_if_other(rel->rd_rel->relowner);
+
+		found = haul_place_scan(rel, stop_at_first, NULL);
+		haul_statement_revert(caller);
+		table_close(rel, NoLock);
+		return found;
+	}
 
 	foreach(cell, haul_catalog_leaves(relid, AccessShareLock))
 	{

@@ -15,6 +15,7 @@
 #include "common/catalog.h"
 #include "common/compat.h"
 #include "feed/truncate.h"
+#include "shard/citus.h"
 
 typedef struct Truncation
 {
@@ -138,7 +139,7 @@ find_culprit(const List *together)
 
 /* Takes out of the list all that can share a statement with its first. */
 static char *
-next_statement(List **truncations, HaulBlame *blame)
+next_statement(List **truncations, HaulBlame *blame, List **emptied)
 {
 	Truncation *first = linitial(*truncations);
 	List *together = list_make1(first);
@@ -152,6 +153,7 @@ next_statement(List **truncations, HaulBlame *blame)
 
 	initStringInfo(&statement);
 	appendStringInfo(&statement, "TRUNCATE %s", first->table);
+	*emptied = list_copy(first->relids);
 	foreach(cell, *truncations)
 	{
 		Truncation *other = lfirst(cell);
@@ -161,6 +163,7 @@ next_statement(List **truncations, HaulBlame *blame)
 		{
 			appendStringInfo(&statement, ", %s", other->table);
 			together = lappend(together, other);
+			*emptied = list_concat(*emptied, other->relids);
 			*truncations = foreach_delete_current(*truncations, cell);
 		}
 	}
@@ -179,8 +182,10 @@ haul_truncate_run(List *truncations, HaulBlame *blame)
 	{
 		HaulSavedRole caller = haul_statement_become_if_other(
 			((Truncation *) linitial(truncations))->owner);
+		List *emptied = NIL;
+		char *statement = next_statement(&truncations, blame, &emptied);
 
-		haul_statement_run(next_statement(&truncations, blame));
+		haul_citus_run_truncate(statement, emptied);
 		haul_statement_revert(caller);
 	}
 	PopActiveSnapshot();

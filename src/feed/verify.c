@@ -22,6 +22,7 @@
 #include "common/compat.h"
 #include "feed/channel.h"
 #include "feed/publisher.h"
+#include "keyed/place.h"
 #include "value/key_text.h"
 
 #define BUCKETS 65536
@@ -214,6 +215,13 @@ choose_columns_alone(Comparison *comparison)
 		comparison->key = comparison->columns;
 }
 
+static bool
+take_distant_row(void *comparison, HaulRow row)
+{
+	take_row(comparison, SIDE_TARGET, row);
+	return true;
+}
+
 static void
 read_target(Comparison *comparison)
 {
@@ -223,7 +231,9 @@ read_target(Comparison *comparison)
 	MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "pg_haul row",
 												  ALLOCSET_DEFAULT_SIZES);
 
-	for (int i = 0; i < rows->router->nleaves; i++)
+	if (rows->is_distant)
+		haul_place_scan(rows->rel, take_distant_row, comparison);
+	for (int i = 0; !rows->is_distant && i < rows->router->nleaves; i++)
 	{
 		HaulRowLeaf *leaf = haul_rows_leaf(rows, i);
 		TableScanDesc scan = table_beginscan(leaf->rel, comparison->snapshot, 0, NULL);

@@ -16,6 +16,7 @@
 #include "utils/wait_event.h"
 
 #include "common/compat.h"
+#include "io/loan.h"
 #include "io/remote.h"
 
 #define WAIT_MILLISECONDS 1000
@@ -38,6 +39,7 @@ struct HaulRemote
 	PGconn *connection;
 	char *server;
 	bool replicates;
+	bool is_borrowed;
 	void (*on_wait)(void);
 	MemoryContextCallback closer;
 
@@ -74,8 +76,8 @@ check_connection(const HaulRemote *remote, bool succeeded)
 		report_lost(remote, ERRCODE_CONNECTION_FAILURE, "lost the connection to");
 }
 
-static void
-check_result(const HaulRemote *remote)
+void
+haul_remote_check(const HaulRemote *remote)
 {
 	ExecStatusType status = PQresultStatus(remote->result);
 	const char *state = PQresultErrorField(remote->result, PG_DIAG_SQLSTATE);
@@ -224,16 +226,24 @@ await_connection(HaulRemote *remote, int timeout)
 	}
 }
 
-/* The other server would notice that we are gone only once it had something to send. */
 static void
-cancel_statement(const HaulRemote *remote)
+free_results(void *argument)
 {
-	PGcancel *cancel = PQgetCancel(remote->connection);
-	char reason[256];
+	const HaulRemote *remote = argument;
 
-	if (cancel != NULL)
-		PQcancel(cancel, reason, sizeof(reason));
-	PQfreeCancel(cancel);
+	PQclear(remote->result);
+	PQfreemem(remote->received);
+}
+
+HaulRemote *
+haul_remote_borrow(PGconn *connection, const char *server)
+{
+	HaulRemote *remote = palloc(sizeof(HaulRemote));
+
+	*remote = (HaulRemote){connection, pstrdup(server), .is_borrowed = true,
+						   .closer = {free_results, remote}};
+	MemoryContextRegisterResetCallback(CurrentMemoryContext, &remote->closer);
+	return remote;
 }
 
 void
@@ -241,11 +251,13 @@ haul_remote_close(HaulRemote *remote)
 {
 	if (remote->connection == NULL)
 		return;
+
+	/* The other server would notice that we are gone only once it had something to
+	 * send. */
 	if (PQtransactionStatus(remote->connection) == PQTRANS_ACTIVE &&
 		!(remote->is_copying && remote->replicates) && !proc_exit_inprogress)
-		cancel_statement(remote);
-	PQclear(remote->result);
-	PQfreemem(remote->received);
+		haul_loan_cancel(remote->connection);
+	free_results(remote);
 	PQfinish(remote->connection);
 	remote->connection = NULL;
 	ReleaseExternalFD();
@@ -303,7 +315,7 @@ haul_remote_version(const HaulRemote *remote)
 
 /* Returns false, and keeps the last result, if there is no other. */
 static bool
-next_result(HaulRemote *remote)
+next_unchecked_result(HaulRemote *remote)
 {
 	PGresult *result;
 
@@ -320,10 +332,18 @@ next_result(HaulRemote *remote)
 		return false;
 	PQclear(remote->result);
 	remote->result = result;
-	check_result(remote);
 	remote->is_copying = PQresultStatus(result) == PGRES_COPY_OUT ||
 						 PQresultStatus(result) == PGRES_COPY_BOTH ||
 						 PQresultStatus(result) == PGRES_COPY_IN;
+	return true;
+}
+
+static bool
+next_result(HaulRemote *remote)
+{
+	if (!next_unchecked_result(remote))
+		return false;
+	haul_remote_check(remote);
 	return true;
 }
 
@@ -385,6 +405,8 @@ void
 haul_remote_begin_copy(HaulRemote *remote, const char *statement)
 {
 	check_connection(remote, PQsendQuery(remote->connection, statement));
+	if (remote->is_borrowed)
+		haul_loan_begin(remote->connection);
 }
 
 static bool
@@ -424,6 +446,7 @@ haul_remote_receive(HaulRemote *remote, StringInfo message)
 
 	check_connection(remote, len == -1);
 	finish_statement(remote);
+	haul_loan_end(remote->connection);
 	return HAUL_RECEIVED_END;
 }
 
@@ -453,4 +476,50 @@ haul_remote_read(void *remote, char *buffer, int size)
 	memcpy(buffer, unread->data + unread->cursor, size);
 	unread->cursor += size;
 	return size;
+}
+
+void
+haul_remote_begin_put(HaulRemote *remote, const char *statement)
+{
+	haul_remote_begin_copy(remote, statement);
+	finish_statement(remote);
+	check_connection(remote, PQsetnonblocking(remote->connection, true) == 0);
+}
+
+/* The other server may have to be rid of notices before it reads on. */
+static void
+flush_output(HaulRemote *remote)
+{
+	int status;
+
+	while ((status = PQflush(remote->connection)) > 0)
+	{
+		wait_for(remote, WL_SOCKET_READABLE | WL_SOCKET_WRITEABLE);
+		check_connection(remote, PQconsumeInput(remote->connection));
+	}
+	check_connection(remote, status == 0);
+}
+
+void
+haul_remote_put(HaulRemote *remote, const char *data, int len)
+{
+	check_connection(remote, PQputCopyData(remote->connection, data, len) > 0);
+	flush_output(remote);
+}
+
+void
+haul_remote_end_put(HaulRemote *remote)
+{
+	check_connection(remote, PQputCopyEnd(remote->connection, NULL) > 0);
+	flush_output(remote);
+	check_connection(remote, PQsetnonblocking(remote->connection, false) == 0);
+}
+
+const PGresult *
+haul_remote_await_put(HaulRemote *remote)
+{
+	while (next_unchecked_result(remote))
+		;
+	haul_loan_end(remote->connection);
+	return remote->result;
 }

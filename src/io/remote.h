@@ -28,6 +28,9 @@ typedef struct HaulRemote HaulRemote;
 extern HaulRemote *haul_remote_connect(const HaulRemoteRequest *request,
 									   MemoryContext memory);
 extern void haul_remote_close(HaulRemote *remote);
+
+/* For a connection that stays its owner's.  It lasts as long as the current context. */
+extern HaulRemote *haul_remote_borrow(PGconn *connection, const char *server);
 extern int haul_remote_version(const HaulRemote *remote);
 
 /* The result is good until the next statement.  For a copy, it says only that it began.
@@ -67,5 +70,14 @@ extern void haul_remote_wait(HaulRemote *remote);
 
 /* A HaulReadFunction for a copy.  It waits. */
 extern int haul_remote_read(void *remote, char *buffer, int size);
+
+/* A COPY FROM STDIN, on a borrowed connection.  Each returns once all has been sent. */
+extern void haul_remote_begin_put(HaulRemote *remote, const char *statement);
+extern void haul_remote_put(HaulRemote *remote, const char *data, int len);
+extern void haul_remote_end_put(HaulRemote *remote);
+
+/* The result may be an error, which haul_remote_check() then raises. */
+extern const PGresult *haul_remote_await_put(HaulRemote *remote);
+extern void haul_remote_check(const HaulRemote *remote);
 
 #endif /* HAUL_REMOTE_H */

@@ -22,6 +22,8 @@
 #include "common/compat.h"
 #include "keyed/applier.h"
 #include "keyed/expression.h"
+#include "shard/citus.h"
+#include "shard/shard.h"
 #include "store/portable.h"
 #include "store/rules.h"
 
@@ -46,6 +48,7 @@ typedef struct Direct
 	List *computed;
 	ExprContext *context;
 	bool may_query;
+	bool is_distant;
 
 	HaulAttempt *attempt;
 	bool *inserted;
@@ -238,24 +241,34 @@ fire(HaulApplier *base, const Bitmapset *updated, bool before)
 	FreeExecutorState(estate);
 }
 
+static bool
+has_all_rights(const Direct *direct, Relation rel)
+{
+	AclMode rights = haul_mode_rights(direct->shaping->mode);
+
+	return pg_class_aclmask(RelationGetRelid(rel), GetUserId(), rights, ACLMASK_ALL) ==
+		   rights;
+}
+
 static const char *
-target_needs_statements(const HaulTarget *target, HaulLoadMode mode)
+target_needs_statements(const Direct *direct, const HaulTarget *target)
 {
 	Relation rel = target->rel;
-	AclMode rights = haul_mode_rights(mode);
 	const char *reason = haul_target_needs_statement(target);
 
 	if (reason != NULL)
 		return reason;
+	if (haul_target_diverting_extension(RelationGetRelid(rel)) != NULL &&
+		!haul_citus_has(RelationGetRelid(rel)))
+		return target->sql_reason;
 	if (rel->rd_rules != NULL)
 		return psprintf("%s has a rule", target->name);
-	if (rel->rd_rel->relkind == RELKIND_RELATION &&
+	if (rel->rd_rel->relkind != RELKIND_PARTITIONED_TABLE &&
 		find_inheritance_children(RelationGetRelid(rel), NoLock) != NIL)
 		return psprintf("%s has children by inheritance", target->name);
-	if (pg_class_aclmask(RelationGetRelid(rel), GetUserId(), rights, ACLMASK_ALL) !=
-		rights)
+	if (!has_all_rights(direct, rel))
 		return psprintf("the user's rights to %s are limited", target->name);
-	if (IsolationUsesXactSnapshot())
+	if (IsolationUsesXactSnapshot() && !direct->is_distant)
 		return "the transaction's isolation level is above READ COMMITTED";
 	return NULL;
 }
@@ -266,8 +279,17 @@ table_needs_statements(Direct *direct, Relation rel)
 {
 	char *name = haul_catalog_relation_name(RelationGetRelid(rel));
 
-	if (rel->rd_rel->relkind == RELKIND_FOREIGN_TABLE)
+	if (rel->rd_rel->relkind == RELKIND_FOREIGN_TABLE &&
+		(!haul_shard_is_plain(rel, direct->rel) ||
+		 haul_rules_any_trigger_fires(rel, TRIGGER_TYPE_ROW)))
 		return psprintf("%s is a foreign table", name);
+
+	/* Beside shards, a partition here is changed by statements on itself. */
+	if (direct->is_distant && rel->rd_rel->relkind == RELKIND_RELATION &&
+		!haul_citus_has(RelationGetRelid(rel)) &&
+		(!has_all_rights(direct, rel) || rel->rd_rel->relrowsecurity ||
+		 rel->rd_rules != NULL))
+		return psprintf("%s has rights or rules of its own", name);
 
 	for (int i = 0; rel->trigdesc != NULL && i < rel->trigdesc->numtriggers; i++)
 	{
@@ -387,13 +409,14 @@ haul_direct_create(const HaulWriterConfig *config, const HaulShaping *shaping,
 				   .report = report},
 		.shaping = shaping,
 		.rel = target->rel,
+		.is_distant = haul_target_is_distant(RelationGetRelid(target->rel)),
 		.position = config->position,
 		.context = CreateStandaloneExprContext()};
 
-	*reason = target_needs_statements(target, shaping->mode);
+	*reason = target_needs_statements(direct, target);
 	if (*reason == NULL)
 		*reason = tables_need_statements(direct);
-	if (*reason == NULL)
+	if (*reason == NULL && !direct->is_distant)
 		*reason = key_needs_statements(direct, target);
 	if (*reason != NULL)
 		return NULL;

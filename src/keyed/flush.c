@@ -275,6 +275,22 @@ apply_by_key(HaulKeyedTable *table)
 	return nput_off;
 }
 
+static void
+apply_at_distance(HaulKeyedTable *table)
+{
+	bool *repeats_key = palloc0(sizeof(bool) * (table->nheld + 1));
+	KeyOrder order = {0};
+
+	if (table->held_inserts < table->nheld)
+	{
+		sort_by_key(table, &order);
+		for (int i = 1; i < table->nheld; i++)
+			repeats_key[i] =
+				compare_keys(&table->held[i - 1], &table->held[i], &order) == 0;
+	}
+	haul_distant_apply_held(table, repeats_key);
+}
+
 void
 haul_flush_table(HaulKeyedTable *table)
 {
@@ -289,9 +305,12 @@ haul_flush_table(HaulKeyedTable *table)
 								   ALLOCSET_DEFAULT_SIZES);
 	old_context = MemoryContextSwitchTo(memory);
 	caller = haul_keyed_become_owner(table);
-	apply_in_order(table, table->held,
-				   table->held_inserts < table->nheld ? apply_by_key(table) :
-														table->nheld);
+	if (table->rows->is_distant)
+		apply_at_distance(table);
+	else
+		apply_in_order(table, table->held,
+					   table->held_inserts < table->nheld ? apply_by_key(table) :
+															table->nheld);
 	haul_statement_revert(caller);
 	MemoryContextSwitchTo(old_context);
 	MemoryContextDelete(memory);

@@ -212,8 +212,8 @@ typedef struct Step
 	bool differs;
 } Step;
 
-static void
-copy_row(const HaulKeyedTable *table, HaulRow to, HaulRow from)
+void
+haul_fold_copy_row(const HaulKeyedTable *table, HaulRow to, HaulRow from)
 {
 	memcpy(to.values, from.values, sizeof(Datum) * table->ncolumns);
 	memcpy(to.isnull, from.isnull, sizeof(bool) * table->ncolumns);
@@ -272,7 +272,7 @@ make_client_change(HaulKeyedTable *table, HaulRowChange *change, bool exists,
 		return HAUL_CHANGE_DELETED;
 
 	if (catches)
-		copy_row(table, table->previous, table->version);
+		haul_fold_copy_row(table, table->previous, table->version);
 	*error = attempt(table, table->client->computes_purely, take_client_values, &step);
 	if (*error == NULL && exists && !step.differs)
 		return HAUL_CHANGE_UNCHANGED;
@@ -283,8 +283,29 @@ make_client_change(HaulKeyedTable *table, HaulRowChange *change, bool exists,
 
 	if (*error == NULL)
 		return exists ? HAUL_CHANGE_UPDATED : HAUL_CHANGE_INSERTED;
-	copy_row(table, table->version, table->previous);
+	haul_fold_copy_row(table, table->version, table->previous);
 	return HAUL_CHANGE_REFUSED;
+}
+
+bool
+haul_fold_change(HaulKeyedTable *table, HaulRowChange *change, bool exists)
+{
+	ErrorData *error = NULL;
+	HaulChangeOutcome outcome;
+
+	if (table->client == NULL)
+	{
+		exists = make_change(table, change, exists);
+		make_arrays(table, true);
+		forget_arrays(table);
+		if (exists)
+			check_version(table);
+		return exists;
+	}
+
+	outcome = make_client_change(table, change, exists, false, &error);
+	table->client->report(table->client, change, outcome, error);
+	return outcome >= HAUL_CHANGE_NO_ROW ? exists : outcome != HAUL_CHANGE_DELETED;
 }
 
 static bool
@@ -355,7 +376,8 @@ insert_version(HaulKeyedTable *table, HaulWriter *writer)
 		return haul_rows_insert(table->rows, table->version);
 
 	slot = ExecClearTuple(table->inserted);
-	copy_row(table, (HaulRow){slot->tts_values, slot->tts_isnull}, table->version);
+	haul_fold_copy_row(table, (HaulRow){slot->tts_values, slot->tts_isnull},
+					   table->version);
 	writer->add_row(writer, ExecStoreVirtualTuple(slot));
 	return true;
 }

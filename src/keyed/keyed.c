@@ -145,6 +145,8 @@ haul_keyed_open(HaulKeyed *keyed, Oid relid)
 								palloc(sizeof(bool) * table->ncolumns)};
 	table->edited = palloc0(sizeof(HaulElements *) * table->ncolumns);
 	table->inserted = MakeSingleTupleTableSlot(table->rows->desc, &TTSOpsVirtual);
+	if (table->rows->is_distant)
+		haul_distant_examine(table);
 	keep_overlaps_in_order(table);
 	keyed->tables = lappend(keyed->tables, table);
 	MemoryContextSwitchTo(old_context);
@@ -250,8 +252,9 @@ haul_keyed_free_key(HaulKeyedTable *table)
 {
 	if (table->freedom == HAUL_FREEDOM_UNKNOWN)
 		haul_freedom_examine(table);
-	return table->free_key != NULL && table->tied == NULL ? table->free_key->columns :
-															NULL;
+	return table->free_key != NULL && table->tied == NULL && !table->rows->is_distant ?
+			   table->free_key->columns :
+			   NULL;
 }
 
 HaulRoom *
@@ -390,6 +393,9 @@ haul_keyed_apply(HaulKeyedTable *table, HaulRowChange *change)
 	if (table->freedom == HAUL_FREEDOM_UNKNOWN &&
 		table->nchanges++ >= (int64) (nleaves - 1) * CHANGES_PER_LEAF)
 		haul_freedom_examine(table);
+	if (table->rows->is_distant && table->freedom == HAUL_FREEDOM_INSERTS &&
+		change->key != NULL)
+		haul_distant_adopt_key(table, change->key);
 	if (defaults.may_query)
 		haul_keyed_show(keyed);
 
@@ -408,6 +414,8 @@ haul_keyed_apply(HaulKeyedTable *table, HaulRowChange *change)
 	{
 		table->inserts_in_order |= defaults.is_volatile && table->client != NULL;
 		haul_flush_hold(table, change);
+		if (table->rows->is_distant && table->nheld >= HAUL_MAX_DISTANT_CHANGES)
+			haul_flush_table(table);
 		return;
 	}
 
@@ -418,7 +426,11 @@ haul_keyed_apply(HaulKeyedTable *table, HaulRowChange *change)
 	}
 	else
 		haul_flush_table(table);
-	haul_fold_apply(table, &(HaulHeldChange){.change = change}, 1, &(HaulBulkMeans){0});
+	if (table->rows->is_distant)
+		haul_distant_apply(table, change);
+	else
+		haul_fold_apply(table, &(HaulHeldChange){.change = change}, 1,
+						&(HaulBulkMeans){0});
 }
 
 void

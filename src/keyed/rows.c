@@ -13,6 +13,7 @@
 #include "catalog/pg_trigger.h"
 #include "commands/trigger.h"
 #include "executor/nodeModifyTable.h"
+#include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
@@ -22,6 +23,8 @@
 #include "common/compat.h"
 #include "keyed/row_hash.h"
 #include "keyed/rows.h"
+#include "shard/citus.h"
+#include "shard/shard.h"
 #include "store/rules.h"
 #include "store/target.h"
 
@@ -31,7 +34,8 @@ haul_rows_check_relation(Relation rel)
 	char kind = rel->rd_rel->relkind;
 	const char *name = RelationGetRelationName(rel);
 
-	if (kind != RELKIND_RELATION && kind != RELKIND_PARTITIONED_TABLE)
+	if (kind != RELKIND_RELATION && kind != RELKIND_PARTITIONED_TABLE &&
+		!haul_shard_is(RelationGetRelid(rel)))
 		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
 						errmsg("cannot apply changes to \"%s\"", name),
 						errdetail_relkind_not_supported(kind)));
@@ -46,11 +50,12 @@ HaulRowTable *
 haul_rows_open(Oid relid)
 {
 	HaulRowTable *table = palloc0(sizeof(HaulRowTable));
-	const char *extension = haul_target_diverting_extension();
+	const char *extension;
 
 	table->rel = relation_open(relid, RowExclusiveLock);
 	haul_rows_check_relation(table->rel);
-	if (extension != NULL)
+	extension = haul_target_diverting_extension(relid);
+	if (extension != NULL && !haul_citus_has(relid))
 		ereport(ERROR,
 				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				 errmsg("cannot apply changes to \"%s\"",
@@ -60,6 +65,7 @@ haul_rows_open(Oid relid)
 	table->desc = CreateTupleDescCopyConstr(RelationGetDescr(table->rel));
 	table->memory = CurrentMemoryContext;
 	table->router = haul_router_create(table->rel);
+	table->is_distant = haul_target_is_distant(relid);
 	table->leaves = palloc0(sizeof(HaulRowLeaf *) * table->router->nleaves);
 	table->context = CreateStandaloneExprContext();
 	table->context->ecxt_scantuple =
@@ -181,6 +187,31 @@ is_short(Datum value)
 {
 	return VARATT_IS_SHORT(DatumGetPointer(value)) &&
 		   !VARATT_IS_EXTERNAL(DatumGetPointer(value));
+}
+
+Oid
+haul_rows_equality(TupleDesc desc, int column)
+{
+	Form_pg_attribute attribute = TupleDescAttr(desc, column);
+	Oid equality = lookup_type_cache(attribute->atttypid, TYPECACHE_EQ_OPR)->eq_opr;
+
+	if (!OidIsValid(equality))
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_UNDEFINED_FUNCTION),
+			 errmsg(
+				 "column %s cannot be part of the key, since type %s has no equality",
+				 quote_identifier(NameStr(attribute->attname)),
+				 format_type_be(attribute->atttypid))));
+	return equality;
+}
+
+HaulRow
+haul_rows_null_row(TupleDesc desc)
+{
+	Datum *values = palloc0((sizeof(Datum) + sizeof(bool)) * desc->natts);
+
+	return (HaulRow){values, memset(values + desc->natts, true, desc->natts)};
 }
 
 bool

@@ -42,6 +42,7 @@ typedef struct HaulRowTable
 	TupleDesc desc;
 	MemoryContext memory;
 	const Bitmapset *updated; /* the columns that updates set; NULL for all */
+	bool is_distant;		  /* is any row on another server?  See distant.c. */
 	HaulRouter *router;
 	HaulRowLeaf **leaves; /* by number; NULL until it is used */
 	ExprContext *context; /* for routing */
@@ -60,6 +61,11 @@ extern HaulRowLeaf *haul_rows_route(HaulRowTable *table, HaulRow row);
 /* Sets up the usual order of a column's type, in the current memory context. */
 extern void haul_rows_prepare_order(const HaulRowTable *table, int column,
 									SortSupport support);
+
+/* The usual equality of a key column's type, which must have one. */
+extern Oid haul_rows_equality(TupleDesc desc, int column);
+
+extern HaulRow haul_rows_null_row(TupleDesc desc);
 
 /* The values that a slot has so far. */
 static inline HaulRow

@@ -105,6 +105,25 @@ extern void haul_fold_apply(HaulKeyedTable *table, const HaulHeldChange *run, in
 extern bool haul_fold_apply_untied(HaulKeyedTable *table, const HaulHeldChange *run,
 								   int count, const HaulBulkMeans *means);
 
+/* Makes one change to table->version, and checks it.  Returns whether the row exists.
+ */
+extern bool haul_fold_change(HaulKeyedTable *table, HaulRowChange *change, bool exists);
+extern void haul_fold_copy_row(const HaulKeyedTable *table, HaulRow to, HaulRow from);
+
+/* distant.c */
+
+/* So many changes make a batch, all of whose rows are in memory. */
+#define HAUL_MAX_DISTANT_CHANGES 5000
+
+extern void haul_distant_examine(HaulKeyedTable *table);
+
+/* No index here says which key is unique, so the first that is used is taken to be. */
+extern void haul_distant_adopt_key(HaulKeyedTable *table, HaulKey *key);
+extern void haul_distant_apply(HaulKeyedTable *table, HaulRowChange *change);
+
+/* Says for each, and one more, whether it has the key of the one before. */
+extern void haul_distant_apply_held(HaulKeyedTable *table, const bool *repeats_key);
+
 /* flush.c */
 extern void haul_flush_hold(HaulKeyedTable *table, HaulRowChange *change);
 extern void haul_flush_table(HaulKeyedTable *table);

@@ -20,7 +20,6 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rls.h"
-#include "utils/typcache.h"
 
 #include "common/compat.h"
 #include "keyed/applier.h"
@@ -205,15 +204,8 @@ has_key(const Statements *statements)
 	{
 		int column = lfirst_int(cell) - 1;
 		Oid type = attribute_of(statements, column)->atttypid;
-		Oid equality = lookup_type_cache(type, TYPECACHE_EQ_OPR)->eq_opr;
+		Oid equality = haul_rows_equality(statements->shaping->desc, column);
 
-		if (!OidIsValid(equality))
-			ereport(
-				ERROR,
-				(errcode(ERRCODE_UNDEFINED_FUNCTION),
-				 errmsg(
-					 "column %s cannot be part of the key, since type %s has no equality",
-					 name_of(statements, column), format_type_be(type))));
 		appendStringInfoString(&clause, clause.len > 0 ? " AND " : "");
 		generate_operator_clause(&clause,
 								 psprintf("target.%s", name_of(statements, column)),

@@ -74,7 +74,8 @@ prepare_column(HaulMapping *mapping, HaulMappedColumn *column, const HaulTarget 
 	{
 		/* An INSERT statement supplies the defaults itself, and so do keyed changes. */
 		if (is_stored && !haul_mode_is_keyed(mapping->shaping->mode) &&
-			(target->sql_reason == NULL || target->checks_bound))
+			(target->sql_reason == NULL || target->checks_bound ||
+			 target->shards != NULL))
 			prepare_default(mapping, column);
 		return;
 	}
@@ -92,6 +93,23 @@ prepare_column(HaulMapping *mapping, HaulMappedColumn *column, const HaulTarget 
 						errmsg("option \"default\" cannot be used with a view"),
 						errhint("Load the view's table, or leave the column out.")));
 	prepare_default(mapping, column);
+}
+
+/* Even a stable function, which sees none of the load's rows, may need their shard. */
+static bool
+may_read_tables(const HaulMapping *mapping)
+{
+	List *expressions = list_make1(mapping->shaping->filter);
+
+	for (int i = 0; i < mapping->shaping->desc->natts; i++)
+	{
+		const HaulMappedColumn *column = &mapping->columns[i];
+
+		expressions = lappend(expressions, column->shaped->value);
+		if (column->sequence == NULL)
+			expressions = lappend(expressions, column->default_value);
+	}
+	return contain_mutable_functions((Node *) expressions);
 }
 
 HaulMapping *
@@ -140,7 +158,9 @@ haul_mapping_create(const HaulTarget *target, const HaulShaping *shaping,
 			prepare_column(mapping, column, target,
 						   &formats[column - mapping->columns]);
 	}
-	mapping->may_query |= mapping->row_at_a_time || haul_rules_checks_may_query(stored);
+	mapping->may_query |= mapping->row_at_a_time ||
+						  haul_rules_checks_may_query(stored) ||
+						  (target->shards != NULL && may_read_tables(mapping));
 	return mapping;
 }
 

@@ -18,6 +18,7 @@
 #include "common/catalog.h"
 #include "common/compat.h"
 #include "common/statement.h"
+#include "shard/citus.h"
 #include "store/replace.h"
 
 /* A publication that sends a partition's changes as an ancestor's, or NULL. */
@@ -95,8 +96,9 @@ haul_replace_empty(Oid relid)
 			publication != NULL ? haul_catalog_leaves(relid, AccessExclusiveLock) : NIL)
 		log_deletions(lfirst_oid(cell), publication);
 
-	haul_statement_run(psprintf("TRUNCATE %s%s", partitioned ? "" : "ONLY ",
-								haul_catalog_relation_name(relid)));
+	haul_citus_run_truncate(psprintf("TRUNCATE %s%s", partitioned ? "" : "ONLY ",
+									 haul_catalog_relation_name(relid)),
+							list_make1_oid(relid));
 }
 
 bool

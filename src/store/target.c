@@ -10,6 +10,7 @@
 #include "catalog/dependency.h"
 #include "catalog/objectaddress.h"
 #include "catalog/pg_constraint.h"
+#include "catalog/pg_inherits.h"
 #include "catalog/pg_trigger.h"
 #include "commands/extension.h"
 #include "rewrite/prs2lock.h"
@@ -21,6 +22,8 @@
 
 #include "common/catalog.h"
 #include "common/compat.h"
+#include "shard/citus.h"
+#include "shard/shard.h"
 #include "store/foreign_key.h"
 #include "store/orphans.h"
 #include "store/rules.h"
@@ -31,23 +34,31 @@
  * These take over INSERT statements and keep a table's rows elsewhere.  Rows
  * written to its own heap would be lost to every query.
  */
-static const char *const diverting_extensions[] = {"citus", "timescaledb"};
-
 const char *
-haul_target_diverting_extension(void)
+haul_target_diverting_extension(Oid relid)
 {
-	for (size_t i = 0; i < lengthof(diverting_extensions); i++)
-	{
-		if (OidIsValid(get_extension_oid(diverting_extensions[i], true)))
-			return diverting_extensions[i];
-	}
-	return NULL;
+	if (haul_citus_has(relid))
+		return "citus";
+	return OidIsValid(get_extension_oid("timescaledb", true)) ? "timescaledb" : NULL;
+}
+
+bool
+haul_target_is_distant(Oid relid)
+{
+	bool is_distant = haul_citus_has(relid);
+	ListCell *cell;
+
+	foreach(cell, get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE ?
+					  find_all_inheritors(relid, NoLock, NULL) :
+					  list_make1_oid(relid))
+		is_distant |= get_rel_relkind(lfirst_oid(cell)) == RELKIND_FOREIGN_TABLE;
+	return is_distant;
 }
 
 static void
 check_may_leave_pending(Oid relid, char kind)
 {
-	const char *extension = haul_target_diverting_extension();
+	const char *extension = haul_target_diverting_extension(relid);
 
 	if (kind == RELKIND_VIEW || kind == RELKIND_FOREIGN_TABLE || extension != NULL)
 		ereport(
@@ -56,6 +67,7 @@ check_may_leave_pending(Oid relid, char kind)
 			 errmsg("cannot leave the indexes of \"%s\" pending", get_rel_name(relid)),
 			 extension != NULL ?
 				 errdetail("Extension %s may keep its rows elsewhere.", extension) :
+
 				 errdetail_relkind_not_supported(kind),
 			 errhint("Use index_mode \"batch\" or \"update\".")));
 
@@ -265,7 +277,6 @@ const char *
 haul_target_needs_statement(const HaulTarget *target)
 {
 	Relation rel = target->rel;
-	const char *extension = haul_target_diverting_extension();
 
 	if (rel->rd_rel->relkind == RELKIND_VIEW)
 		return psprintf("%s is a view", target->name);
@@ -273,20 +284,77 @@ haul_target_needs_statement(const HaulTarget *target)
 		return psprintf("row security applies to %s", target->name);
 	if (has_insert_rule(rel))
 		return psprintf("%s has a rule on INSERT", target->name);
-	if (extension != NULL)
-		return psprintf("extension %s may keep the rows of %s elsewhere", extension,
-						target->name);
 	return NULL;
+}
+
+/* Must a trigger of the statement come before the rows, or see them? */
+static bool
+has_watching_trigger(Relation rel)
+{
+	return (rel->trigdesc != NULL && rel->trigdesc->trig_insert_new_table) ||
+		   haul_rules_any_trigger_fires(rel, TRIGGER_TYPE_BEFORE | TRIGGER_TYPE_INSERT);
+}
+
+static bool
+has_stored_column(TupleDesc desc)
+{
+	for (int i = 0; i < desc->natts; i++)
+	{
+		if (!TupleDescAttr(desc, i)->attisdropped &&
+			!TupleDescAttr(desc, i)->attgenerated)
+			return true;
+	}
+	return false;
+}
+
+/* Returns why one that postgres_fdw has is left to the statement, or NULL. */
+static const char *
+find_shards(HaulTarget *target)
+{
+	Relation rel = target->rel;
+	const char *reason = NULL;
+
+	for (int i = 0; i < target->router->nleaves; i++)
+	{
+		Relation leaf;
+
+		if (!haul_shard_is(target->router->leaves[i]))
+			continue;
+		if (has_watching_trigger(rel))
+			return psprintf("%s has a BEFORE trigger or a transition table",
+							target->name);
+		if (pg_class_aclcheck(RelationGetRelid(rel), GetUserId(), ACL_INSERT) !=
+			ACLCHECK_OK)
+			return psprintf("the user's rights to %s are limited", target->name);
+
+		leaf = table_open(target->router->leaves[i], NoLock);
+		if (haul_rules_any_trigger_fires(leaf, TRIGGER_TYPE_ROW | TRIGGER_TYPE_INSERT))
+			reason = psprintf("%s has a row trigger",
+							  haul_catalog_relation_name(RelationGetRelid(leaf)));
+		else if (haul_shard_is_plain(leaf, rel) &&
+				 has_stored_column(RelationGetDescr(rel)))
+			target->shards = bms_add_member(target->shards, i);
+		table_close(leaf, NoLock);
+	}
+	return reason;
 }
 
 static const char *
 choose_writer(HaulTarget *target)
 {
 	const char *reason = haul_target_needs_statement(target);
+	const char *extension =
+		haul_target_diverting_extension(RelationGetRelid(target->rel));
 
 	if (reason != NULL)
 		return reason;
+	if (extension != NULL)
+		return psprintf("extension %s may keep the rows of %s elsewhere", extension,
+						target->name);
 	target->router = haul_router_create(target->rel);
+	if ((reason = find_shards(target)) != NULL)
+		return psprintf(
+			"rows go to shards through postgres_fdw and not by COPY, since %s", reason);
 	return leaves_need_sql(target);
 }
 

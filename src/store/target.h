@@ -29,6 +29,10 @@ typedef struct HaulTarget
 	 */
 	bool checks_bound;
 
+	/* The leaves whose rows go by COPY to their own servers.  Those too need defaults.
+	 */
+	Bitmapset *shards;
+
 	/* The B-trees whose keys builders can make: all that need any, or none. */
 	int nshapes;
 	HaulKeyShape *shapes;
@@ -37,8 +41,11 @@ typedef struct HaulTarget
 /* Checks that the user may load the relation at all. */
 extern void haul_target_check(Oid relid, HaulLoadMode mode, HaulIndexMode index_mode);
 
-/* An installed extension that may keep a table's rows outside it, or NULL. */
-extern const char *haul_target_diverting_extension(void);
+/* An installed extension that may keep the table's rows outside it, or NULL. */
+extern const char *haul_target_diverting_extension(Oid relid);
+
+/* Is it a table of Citus, or is it or any partition a foreign table? */
+extern bool haul_target_is_distant(Oid relid);
 
 /* Locks it, and for a lock that conflicts with itself, all its partitions too. */
 extern void haul_target_lock(Oid relid, LOCKMODE lock);
@@ -46,7 +53,8 @@ extern void haul_target_lock(Oid relid, LOCKMODE lock);
 extern HaulTarget *haul_target_open(Oid relid, HaulIndexMode index_mode,
 									bool allows_rejects);
 
-/* Why only a statement can change it, whatever its partitions are like; or NULL. */
+/* Why it can be changed only by a statement on itself, wherever its rows are; or NULL.
+ */
 extern const char *haul_target_needs_statement(const HaulTarget *target);
 
 /* While it is closed it can be emptied.  Locks are kept. */
