@@ -216,7 +216,8 @@ haul_reject_run_record(const HaulLoadRequest *request, const HaulRejects *reject
 		if (earlier->reloaded_by == 0)
 		{
 			/* Or in which part of one they take. */
-			if (strcmp(llast(earlier->files), linitial(run.files)) == 0)
+			if (run.files != NIL &&
+				strcmp(llast(earlier->files), linitial(run.files)) == 0)
 			{
 				run.files = list_delete_first(run.files);
 				run.tops = list_delete_first(run.tops);
