@@ -255,8 +255,10 @@ haul_compat_max_btree_item(void)
 #endif
 }
 
-/* Returns the B-tree leaf for a key, locked.  16 added the table; 17 dropped the
- * snapshot. */
+/*
+ * Returns the B-tree leaf for a key, locked.  16 added the table; 17 dropped the
+ * snapshot.
+ */
 static inline Buffer
 haul_compat_find_leaf(Relation table, Relation index, BTScanInsert key, int access)
 {

@@ -12,7 +12,7 @@
  *
  * Each table has a B-tree, named as it is with "_index", that starts with bigints.
  * None has a key, and rows are never updated, so logical decoding sends nothing of
- *them.
+ * them.
  */
 #ifndef HAUL_OWN_TABLE_H
 #define HAUL_OWN_TABLE_H

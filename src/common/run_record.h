@@ -112,7 +112,8 @@ extern void haul_run_log_insert(HaulRunRecord *record);
 /* The runs that have files, as they stand now.  Some may be in the table too. */
 extern List *haul_run_log_recent(void);
 
-/* Moves failed runs before that one to the table, and deletes those that are too old.
+/*
+ * Moves failed runs before that one to the table, and deletes those that are too old.
  */
 extern void haul_run_log_tidy(int64 run_id);
 

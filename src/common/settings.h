@@ -21,7 +21,8 @@ extern bool haul_enable_avx2;
 
 extern void haul_settings_define(void);
 
-/* For input from a server, in which no quote is left open.  It lasts as "action" says.
+/*
+ * For input from a server, in which no quote is left open.  It lasts as "action" says.
  */
 extern void haul_settings_allow_largest_records(GucAction action);
 

@@ -151,8 +151,10 @@ haul_extract_run(const HaulExtractRequest *request)
 	PreventCommandIfParallelMode("haul.extract()");
 	haul_outputs_check(&request->destination);
 
-	/* Else each process could start elsewhere in a joined table, and DISTINCT ON
-	 * differ. */
+	/*
+	 * Else each process could start elsewhere in a joined table, and DISTINCT ON
+	 * differ.
+	 */
 	settings = NewGUCNestLevel();
 	set_config_option("synchronize_seqscans", "off", PGC_USERSET, PGC_S_SESSION,
 					  GUC_ACTION_SAVE, true, 0, false);

@@ -17,7 +17,8 @@
 #include "extract/proof.h"
 #include "extract/shard_scan.h"
 
-/* How much larger a driving table is made to seem, so that it is never the one hashed.
+/*
+ * How much larger a driving table is made to seem, so that it is never the one hashed.
  */
 #define DRIVING_WEIGHT 10000.0
 

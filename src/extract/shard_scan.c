@@ -4,7 +4,7 @@
  *
  * The wrapper fetches from a cursor, so each server waits while the other works.  Here
  * the shard runs the wrapper's own query, in its transaction, and sends rows for as
- *long as they are taken.  The rest of the plan is as it was.
+ * long as they are taken.  The rest of the plan is as it was.
  */
 #include "postgres.h"
 

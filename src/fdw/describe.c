@@ -1,7 +1,7 @@
 /*
  * describe.c
  *		The SQL function haul.describe(): the table that fits a file, manifest or
- *copybook.
+ *		copybook.
  */
 #include "postgres.h"
 

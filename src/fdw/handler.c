@@ -119,7 +119,8 @@ attach(ForeignScanState *node, shm_toc *contents, void *memory)
 	haul_files_attach(files_of(node), memory);
 }
 
-/* A wrapper is not told of the nodes above, where a parameter's source would be found.
+/*
+ * A wrapper is not told of the nodes above, where a parameter's source would be found.
  */
 static bool
 show_parameters_by_number(Node *node, void *context)

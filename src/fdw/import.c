@@ -95,7 +95,8 @@ plain_name(const char *file)
 	return haul_survey_plain_name(spaced, "imported");
 }
 
-/* That of the destination.  If it is taken, it gets its extensions, and then a number.
+/*
+ * That of the destination.  If it is taken, it gets its extensions, and then a number.
  */
 static char *
 name_table(const char *path, List **taken)

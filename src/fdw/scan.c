@@ -97,7 +97,8 @@ prepare_default(const HaulRowScan *scan, int number)
 		NULL);
 }
 
-/* Is the server's input function all that runs, so that an error leaves nothing held?
+/*
+ * Is the server's input function all that runs, so that an error leaves nothing held?
  */
 static bool
 is_pure(const HaulRowScan *scan, int number)

@@ -21,7 +21,8 @@ typedef struct HaulApplierConfig
 						   const char *message);
 	void *argument;
 
-	/* If the caller keeps one, it is put back when a truncate that has waited is run.
+	/*
+	 * If the caller keeps one, it is put back when a truncate that has waited is run.
 	 */
 	HaulBlame *blame;
 } HaulApplierConfig;

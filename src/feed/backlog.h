@@ -3,7 +3,7 @@
  *		The changes that have been read and not yet applied.
  *
  * Only whole transactions are applied.  They are kept until they have committed here,
- *so that after an error they can be gone through again without asking the source.
+ * so that after an error they can be gone through again without asking the source.
  */
 #ifndef HAUL_BACKLOG_H
 #define HAUL_BACKLOG_H
@@ -49,7 +49,8 @@ haul_entry_body(const HaulEntry *entry)
 /* A change gets the next number, unless it has one. */
 extern void haul_backlog_add(HaulBacklog *backlog, HaulEntry entry, const char *body);
 
-/* Ends a transaction.  With no change before it, this only moves the feed's position.
+/*
+ * Ends a transaction.  With no change before it, this only moves the feed's position.
  */
 extern void haul_backlog_commit(HaulBacklog *backlog, int file, int64 place,
 								TimestampTz time);

@@ -3,8 +3,8 @@
  *		Fill the targets with what the published tables hold, as of a slot's start.
  *
  * All are filled in one transaction, so that after a failure there is nothing to undo.
- *A table that comes later is copied as of a temporary slot's start, and the feed then
- *passes over its changes up to there.
+ * A table that comes later is copied as of a temporary slot's start, and the feed then
+ * passes over its changes up to there.
  */
 #include "postgres.h"
 
@@ -65,7 +65,8 @@ last_copy(const Copier *copier, const Task *task)
 								task->mapping->target);
 }
 
-/* Was the target copied from another table, whose place as its only source this takes?
+/*
+ * Was the target copied from another table, whose place as its only source this takes?
  */
 static bool
 replaces_source(const Copier *copier, const HaulTableMap *mapping)

@@ -11,8 +11,10 @@
 /* Creates the feed's slot anew, and stores its start as the feed's position. */
 extern void haul_first_copy_all(HaulFeedSource *source, HaulRemote *remote);
 
-/* For the tables, and the targets, that have been added since.  The connection may be
- * NULL. */
+/*
+ * For the tables, and the targets, that have been added since.  The connection may be
+ * NULL.
+ */
 extern void haul_first_copy_missing(HaulFeedSource *source, HaulRemote *remote);
 
 /* The same, if any of these shapes of changes is for such a target. */

@@ -3,9 +3,9 @@
  *		Have helpers apply their shares of a backlog beside the worker.
  *
  * Each process sees every change, and applies those of its own lane in a transaction of
- *its own.  None commits until all are ready to, and the worker commits last, with the
- *feed's position.  In case it never does, each helper's transaction stores which
- *changes it has applied, and the worker passes over those the next time.
+ * its own.  None commits until all are ready to, and the worker commits last, with the
+ * feed's position.  In case it never does, each helper's transaction stores which
+ * changes it has applied, and the worker passes over those the next time.
  *
  * A lane that waits for another's lock would wait for ever, and no deadlock check could
  * tell.  So each gives up after a short while.
@@ -251,7 +251,8 @@ haul_lane_main(Datum argument)
 	helper.outbox = shm_mq_attach(outbox_of(segment, number), segment, NULL);
 	helper.shapes = haul_shapes_create();
 
-	/* If it is more than the lanes' own trouble, the worker will meet it and report it.
+	/*
+	 * If it is more than the lanes' own trouble, the worker will meet it and report it.
 	 */
 	error = haul_process_attempt(serve, &helper);
 	elog(DEBUG1, "a lane of a feed is ending: %s", error->message);

@@ -3,9 +3,9 @@
  *		Start the workers of feeds, and get their attention.
  *
  * A worker is registered at once, and waits on the lock of the transaction that started
- *it to learn whether it is wanted.  After a restart of the server, the launcher has a
- *starter look into each database in turn.  Both then exit, and leave their slots to
- *others.
+ * it to learn whether it is wanted.  After a restart of the server, the launcher has a
+ * starter look into each database in turn.  Both then exit, and leave their slots to
+ * others.
  */
 #include "postgres.h"
 

@@ -16,7 +16,8 @@ extern void haul_launch_register(void);
  */
 extern HaulFeed *haul_launch_take_over(const char *name);
 
-/* Under that lock.  The first sees that it runs; the second only if it is not stopped.
+/*
+ * Under that lock.  The first sees that it runs; the second only if it is not stopped.
  */
 extern void haul_launch_start(const HaulFeed *feed);
 extern void haul_launch_resume(const HaulFeed *feed);

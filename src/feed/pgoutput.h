@@ -32,7 +32,8 @@ typedef struct HaulPgoutput
 
 extern HaulPgoutput *haul_pgoutput_create(HaulBacklog *backlog, XLogRecPtr position);
 
-/* For when the plugin starts again, and so will send again all that has not committed.
+/*
+ * For when the plugin starts again, and so will send again all that has not committed.
  */
 extern void haul_pgoutput_reset(HaulPgoutput *decoder);
 

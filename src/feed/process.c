@@ -3,7 +3,7 @@
  *		What a feed's worker and its helpers have in common as processes.
  *
  * Feeds have no shared memory, so that they need no preloading.  The postmaster
- *restarts a worker that is killed, and a worker that is no longer wanted exits with 0.
+ * restarts a worker that is killed, and a worker that is no longer wanted exits with 0.
  */
 #include "postgres.h"
 

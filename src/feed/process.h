@@ -33,12 +33,14 @@ extern void haul_process_commit(void);
 /* One of the worker, which keeps the feed's definition from changing. */
 extern void haul_process_begin_locked(void);
 
-/* In such a transaction, these make this process the feed's only worker, and undo that.
+/*
+ * In such a transaction, these make this process the feed's only worker, and undo that.
  */
 extern bool haul_process_claim(void);
 extern void haul_process_resign(void);
 
-/* Returns NULL, or the error, in the current context, after aborting any transaction.
+/*
+ * Returns NULL, or the error, in the current context, after aborting any transaction.
  */
 extern ErrorData *haul_process_attempt(void (*work)(void *argument), void *argument);
 

@@ -3,9 +3,9 @@
  *		Changes from a replication slot on another server.
  *
  * A walsender makes a system call for each message, which takes longer than decoding
- *it. So a long stretch of WAL is read with a query instead, and streaming takes over
- *once the feed has caught up.  The query only peeks: in either way the slot is advanced
- *to no position that has not been committed here.
+ * it. So a long stretch of WAL is read with a query instead, and streaming takes over
+ * once the feed has caught up.  The query only peeks: in either way the slot is
+ * advanced to no position that has not been committed here.
  */
 #include "postgres.h"
 
@@ -29,11 +29,13 @@
 #define LATE_MILLISECONDS 1000
 #define LATE_CHECK_MILLISECONDS 3000
 
-/* WAL with nothing for us is confirmed in such steps, since each takes a commit here.
+/*
+ * WAL with nothing for us is confirmed in such steps, since each takes a commit here.
  */
 #define IDLE_STEP ((uint64) 1024 * 1024)
 
-/* Within a transaction, letting messages pile up costs the source less than waking us.
+/*
+ * Within a transaction, letting messages pile up costs the source less than waking us.
  */
 #define NAP_MICROSECONDS 100
 

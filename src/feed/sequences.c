@@ -3,8 +3,8 @@
  *		The SQL function haul.sync_sequences().
  *
  * Changes bring their values with them, and leave the sequences here where they were.
- *Each is advanced to where the source's is, and past what its column holds.  None goes
- *back.
+ * Each is advanced to where the source's is, and past what its column holds.  None goes
+ * back.
  */
 #include "postgres.h"
 

@@ -1,7 +1,7 @@
 /*
  * skips.c
  *		The changes that a feed is not to apply: those that a user has skipped, and
- *those that helpers had applied when their worker failed.
+ *		those that helpers had applied when their worker failed.
  */
 #include "postgres.h"
 

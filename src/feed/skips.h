@@ -1,7 +1,7 @@
 /*
  * skips.h
  *		The changes that a feed is not to apply: those that a user has skipped, and
- *those that helpers had applied when their worker failed.
+ *		those that helpers had applied when their worker failed.
  */
 #ifndef HAUL_SKIPS_H
 #define HAUL_SKIPS_H

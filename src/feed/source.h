@@ -3,7 +3,7 @@
  *		Where a feed's changes come from: a publication, a directory or a queue.
  *
  * A source lives in its memory context, and is closed with it.  Its functions are
- *called in one that is soon reset, and outside any transaction but for "save".
+ * called in one that is soon reset, and outside any transaction but for "save".
  */
 #ifndef HAUL_FEED_SOURCE_H
 #define HAUL_FEED_SOURCE_H
@@ -21,7 +21,8 @@ struct HaulFeedSource
 	/* Until there may be more, the latch is set, or a second has passed. */
 	void (*wait)(HaulFeedSource *source);
 
-	/* Notes how much has been sent by now, and sets is_before_mark until that is read.
+	/*
+	 * Notes how much has been sent by now, and sets is_before_mark until that is read.
 	 */
 	void (*set_mark)(HaulFeedSource *source);
 	bool is_before_mark;

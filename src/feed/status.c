@@ -142,7 +142,8 @@ haul_status_store_progress(const HaulFeedProgress *stored, HaulFeedProgress *pro
 {
 	const HaulFeedProgress *row = haul_feed_row(&haul_feed_progresses, stored->feed);
 
-	/* Locks see to it that there is one worker, but a user's function can release them.
+	/*
+	 * Locks see to it that there is one worker, but a user's function can release them.
 	 */
 	if (row == NULL || row->place != stored->place ||
 		row->changes_read != stored->changes_read)

@@ -116,7 +116,8 @@ haul_truncate_plan(HaulChannel *channel, const HaulChange *change,
 	return NULL;
 }
 
-/* The one that a foreign key from some other table will hold back, or else the first.
+/*
+ * The one that a foreign key from some other table will hold back, or else the first.
  */
 static HaulBlame
 find_culprit(const List *together)

@@ -18,7 +18,8 @@ typedef struct HaulBlame
 extern const char *haul_truncate_plan(HaulChannel *channel, const HaulChange *change,
 									  const HaulBlame *blame, List **truncations);
 
-/* The tables must not be open.  Each statement puts back the blame it was planned with.
+/*
+ * The tables must not be open.  Each statement puts back the blame it was planned with.
  */
 extern void haul_truncate_run(List *truncations, HaulBlame *blame);
 

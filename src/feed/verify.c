@@ -3,8 +3,9 @@
  *		The SQL function haul.verify_feed().
  *
  * The source's rows go through the mapping, as they did to get here, and are compared
- *with the target's by the bytes of their values.  Both sides are summed into buckets by
- *key. Only if some differ are they read again, for the keys in the first few of those.
+ * with the target's by the bytes of their values.  Both sides are summed into buckets
+ * by key. Only if some differ are they read again, for the keys in the first few of
+ * those.
  */
 #include "postgres.h"
 

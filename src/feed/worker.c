@@ -129,8 +129,10 @@ open_source(Worker *worker)
 	MemoryContextSwitchTo(worker->memory);
 	haul_status_forget_phase();
 
-	/* Or else an error here would be taken as a reason to try again at once.  A session
-	 * that waits asks again. */
+	/*
+	 * Or else an error here would be taken as a reason to try again at once.  A session
+	 * that waits asks again.
+	 */
 	is_awaited = catalog_has_changed = false;
 	haul_process_begin_locked();
 	worker->is_unwanted = !claim_feed(worker);

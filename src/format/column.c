@@ -438,7 +438,8 @@ haul_column_init(HaulColumn *column, const HaulDialect *dialect,
 	choose_parser(column, type, typmod);
 	add_tidying(column);
 
-	/* Fields at positions can overlap, so the record's length is no bound for theirs.
+	/*
+	 * Fields at positions can overlap, so the record's length is no bound for theirs.
 	 */
 	if (format->scalar.kind >= HAUL_KIND_INTEGER)
 		column->codec.slack += HAUL_NUMBER_ROOM * column->codec.growth;

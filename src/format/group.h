@@ -41,7 +41,8 @@ typedef struct HaulGroup
 extern void haul_group_init(HaulGroup *group, const HaulDialect *dialect, int nfields,
 							int ncolumns);
 
-/* Points the column at its field and its values, and makes room for it in each slice.
+/*
+ * Points the column at its field and its values, and makes room for it in each slice.
  */
 extern void haul_group_add_column(HaulGroup *group, HaulColumn *column, int field,
 								  int number);

@@ -157,7 +157,8 @@ spell_integer(const HaulScalar *scalar, const char *bytes, char *out)
 						 scalar->scale, negative, out);
 }
 
-/* For the characters of numbers, which all EBCDIC code pages have in the same places.
+/*
+ * For the characters of numbers, which all EBCDIC code pages have in the same places.
  */
 static inline char
 to_ascii(const HaulScalar *scalar, char byte)
@@ -174,7 +175,8 @@ to_ascii(const HaulScalar *scalar, char byte)
 	return (char) (found != NULL ? ascii[found - ebcdic] : '?');
 }
 
-/* Returns the sign that a byte carries along with its digit, or 0 if it is none such.
+/*
+ * Returns the sign that a byte carries along with its digit, or 0 if it is none such.
  */
 static int
 split_overpunch(const HaulScalar *scalar, char byte, char *digit)
@@ -261,8 +263,10 @@ spell_ieee_float(const HaulScalar *scalar, const char *bytes, char *out)
 			   double_to_shortest_decimal_bufn(value, out);
 }
 
-/* A sign, a power of 16 plus 64, and a fraction.  A double holds the range of both
- * sizes. */
+/*
+ * A sign, a power of 16 plus 64, and a fraction.  A double holds the range of both
+ * sizes.
+ */
 static int
 spell_ibm_float(const HaulScalar *scalar, const char *bytes, char *out)
 {

@@ -40,7 +40,8 @@ typedef struct HaulSpan
 	HaulTop top;		 /* what was found there */
 	int64 bytes_read;	 /* from all sources, up to here */
 
-	/* Set in a first span that an earlier load has stored, with those up to that line.
+	/*
+	 * Set in a first span that an earlier load has stored, with those up to that line.
 	 */
 	int64 goes_on_at_line;
 } HaulSpan;

@@ -125,8 +125,10 @@ find_loosely(List *names, const char *name, List *taken)
 	return NULL;
 }
 
-/* What each field is known as, or NULL.  A column goes to the field that spells it
- * best. */
+/*
+ * What each field is known as, or NULL.  A column goes to the field that spells it
+ * best.
+ */
 static List *
 match_by_name(const HaulTold *told, const HaulFitting *fitting)
 {

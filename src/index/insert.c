@@ -258,7 +258,8 @@ add_to_leaf(Insertion *insertion)
 		apply_additions(insertion, buffer);
 	_bt_relbuf(btree->index, buffer);
 
-	/* Only a faulty comparison could disown the leaf; going round again would not end.
+	/*
+	 * Only a faulty comparison could disown the leaf; going round again would not end.
 	 */
 	return insertion->count == 0 && obstacle == OBSTACLE_OTHER_PAGE ?
 			   OBSTACLE_SAME_KEY :

@@ -197,7 +197,8 @@ haul_sorter_make_room(HaulSorter *sorter, Size size)
 			budget->held + growth + Max(largest->capacity, wanted) <= budget->limit)
 			break;
 
-		/* Near a fair share it is cheaper to stay at this size than to take another's.
+		/*
+		 * Near a fair share it is cheaper to stay at this size than to take another's.
 		 */
 		if (sorter->capacity >= size && sorter->capacity >= largest->capacity / 2)
 		{

@@ -22,7 +22,8 @@ extern uint8 *haul_weights_learn(SortSupport support);
 extern int haul_weights_compare(const uint8 *weights, const char *a, int a_length,
 								const char *b, int b_length);
 
-/* Gets eight weights, after "depth" times as many.  False if they would tell nothing.
+/*
+ * Gets eight weights, after "depth" times as many.  False if they would tell nothing.
  */
 extern bool haul_weights_word(const uint8 *weights, const char *string, int length,
 							  int depth, uint64 *word);

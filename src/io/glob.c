@@ -83,7 +83,8 @@ haul_glob(const HaulRights *rights, const char *pattern)
 	const char *rest = pattern + strcspn(pattern, "*?[");
 	List *paths;
 
-	/* What comes before the first wildcard's directory need not be within the rights.
+	/*
+	 * What comes before the first wildcard's directory need not be within the rights.
 	 */
 	while (rest > pattern && rest[-1] != '/')
 		rest--;

@@ -13,7 +13,8 @@ haul_glob_is_pattern(const char *name)
 	return strpbrk(name, "*?[") != NULL;
 }
 
-/* C strings, by their bytes, so that the order of rows does not depend on the locale.
+/*
+ * C strings, by their bytes, so that the order of rows does not depend on the locale.
  */
 extern List *haul_glob(const HaulRights *rights, const char *pattern);
 

@@ -3,9 +3,9 @@
  *		Keep the granted directories, and the SQL functions that grant and revoke them.
  *
  * A directory with one kind of access is a foreign server of the wrapper
- *haul_directory, and a grant is USAGE on that server.  So membership, renaming, DROP
- *ROLE, pg_dump and pg_upgrade treat it as any other privilege, which they would not a
- *row in a table. What a grant allows is decided in rights.c.
+ * haul_directory, and a grant is USAGE on that server.  So membership, renaming, DROP
+ * ROLE, pg_dump and pg_upgrade treat it as any other privilege, which they would not a
+ * row in a table. What a grant allows is decided in rights.c.
  */
 #include "postgres.h"
 

@@ -65,7 +65,8 @@ wind_down(PGconn *connection)
 	return false;
 }
 
-/* It raises no error.  A connection that does not answer is left for its owner to drop.
+/*
+ * It raises no error.  A connection that does not answer is left for its owner to drop.
  */
 static void
 abandon(PGconn *connection)

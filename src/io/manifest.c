@@ -195,8 +195,10 @@ haul_manifest_text(const HaulManifest *manifest)
 	return pg_server_to_any(text.data, text.len, PG_UTF8);
 }
 
-/* A single file can be renamed with its manifest.  But an only part may have a stranger
- * beside it. */
+/*
+ * A single file can be renamed with its manifest.  But an only part may have a stranger
+ * beside it.
+ */
 static char *
 path_of_file(const HaulManifest *manifest, const HaulManifestFile *file)
 {

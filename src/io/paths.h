@@ -27,7 +27,8 @@ extern char *haul_path_stem(const char *path);
 /* The tag may be any text. */
 extern char *haul_path_of_part(const char *destination, const char *tag);
 
-/* The destinations that a file could be of: itself, and each that it could be part of.
+/*
+ * The destinations that a file could be of: itself, and each that it could be part of.
  */
 extern List *haul_path_destinations(const char *path);
 

@@ -1,7 +1,7 @@
 /*
  * publication.c
  *		Write files under temporary names, and give them their own only once all are
- *whole.
+ *		whole.
  *
  * An old file gets a second name before a new one is renamed over it, so readers always
  * find one of the two, and a failure can put the old one back.
@@ -234,7 +234,8 @@ haul_publication_sync(const HaulPublication *publication, const char *path)
 				(haul_disk_errcode(), errmsg("could not sync \"%s\": %m", path)));
 }
 
-/* Never over another file.  With "keeps", the old name stays if the file system allows.
+/*
+ * Never over another file.  With "keeps", the old name stays if the file system allows.
  */
 static void
 give_name(const HaulPublication *publication, const char *from, const char *to,

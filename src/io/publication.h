@@ -1,7 +1,7 @@
 /*
  * publication.h
  *		Write files under temporary names, and give them their own only once all are
- *whole.
+ *		whole.
  *
  * Unless it is committed by the time that its memory context goes, all is put back as
  * it was.
@@ -56,7 +56,8 @@ extern void haul_publication_add_text(HaulPublication *publication, const char *
 /* For an old file that no new one may take the place of.  False if there is none. */
 extern bool haul_publication_retire(HaulPublication *publication, const char *path);
 
-/* Has the old file of a path that was added or retired go, even if others are renamed.
+/*
+ * Has the old file of a path that was added or retired go, even if others are renamed.
  */
 extern void haul_publication_supersede(HaulPublication *publication, const char *path);
 

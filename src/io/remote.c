@@ -252,8 +252,10 @@ haul_remote_close(HaulRemote *remote)
 	if (remote->connection == NULL)
 		return;
 
-	/* The other server would notice that we are gone only once it had something to
-	 * send. */
+	/*
+	 * The other server would notice that we are gone only once it had something to
+	 * send.
+	 */
 	if (PQtransactionStatus(remote->connection) == PQTRANS_ACTIVE &&
 		!(remote->is_copying && remote->replicates) && !proc_exit_inprogress)
 		haul_loan_cancel(remote->connection);

@@ -33,7 +33,8 @@ extern void haul_remote_close(HaulRemote *remote);
 extern HaulRemote *haul_remote_borrow(PGconn *connection, const char *server);
 extern int haul_remote_version(const HaulRemote *remote);
 
-/* The result is good until the next statement.  For a copy, it says only that it began.
+/*
+ * The result is good until the next statement.  For a copy, it says only that it began.
  */
 extern const PGresult *haul_remote_run(HaulRemote *remote, const char *statement);
 

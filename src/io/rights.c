@@ -25,7 +25,8 @@
 /* Links and runs of ".." in one path. */
 #define MAX_DETOURS 64
 
-/* To pass through a directory takes no permission to list it, where the system allows.
+/*
+ * To pass through a directory takes no permission to list it, where the system allows.
  */
 #ifdef O_PATH
 #define PASSAGE_FLAGS (O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)

@@ -4,7 +4,7 @@
  *
  * A role may use every file if COPY would let it, and else those under its granted
  * directories.  Its rights are read once, and go with each path to the process that
- *uses it, so no helper needs the catalog.  disk.h has the calls that apply them.
+ * uses it, so no helper needs the catalog.  disk.h has the calls that apply them.
  */
 #ifndef HAUL_RIGHTS_H
 #define HAUL_RIGHTS_H

@@ -170,7 +170,8 @@ append_json(StringInfo out, const HaulStep *step, const HaulJson *value,
 		haul_json_append_cell(out, haul_json_cell(value));
 }
 
-/* The step's members are added to the default's.  Of two equal keys, the later counts.
+/*
+ * The step's members are added to the default's.  Of two equal keys, the later counts.
  */
 static char *
 fill_object(const HaulStep *step, const char *name, const List *params)

@@ -26,7 +26,8 @@ extern Oid haul_call_target(const HaulCall *call);
 /* What the function does is part of the run that is under way. */
 extern void haul_call_run(const HaulCall *call);
 
-/* Raises any error that its arguments can be known to cause, whatever the parameters.
+/*
+ * Raises any error that its arguments can be known to cause, whatever the parameters.
  */
 extern void haul_call_check(const HaulStep *step, bool tables_exist);
 

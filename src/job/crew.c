@@ -83,7 +83,8 @@ typedef struct Crew
 	int failures;
 } Crew;
 
-/* A worker goes by the definition that its run has, which may have been replaced since.
+/*
+ * A worker goes by the definition that its run has, which may have been replaced since.
  */
 static void
 archive_run(HaulArchive *archive, HaulJobRun *run)

@@ -3,7 +3,7 @@
  *		Read a job's definition into steps, and match those with the SQL functions.
  *
  * The names of arguments come from pg_proc, so a step can use whatever the function
- *has.
+ * has.
  */
 #include "postgres.h"
 

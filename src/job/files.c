@@ -4,7 +4,7 @@
  *
  * A move cannot be part of a commit.  So the load's transaction stores a row that asks
  * for it, which is deleted once the move is on disk.  Whoever finds such a row makes
- *the move before looking for input.
+ * the move before looking for input.
  */
 #include "postgres.h"
 
@@ -94,7 +94,8 @@ haul_files_list(const HaulTask *task, char **missing)
 
 		haul_rights_check(rights, name);
 
-		/* Before the listing, which could otherwise miss the last files that it is for.
+		/*
+		 * Before the listing, which could otherwise miss the last files that it is for.
 		 */
 		if (!has_own_markers(task) && !is_ready(rights, task, name))
 		{
@@ -223,8 +224,10 @@ plan_move(const HaulTask *task, const HaulFile *file, HaulJobState state)
 
 	haul_own_insert(&haul_job_progresses, &progress);
 
-	/* Whatever synchronous_commit says, or a crash could undo the load but not the
-	 * move. */
+	/*
+	 * Whatever synchronous_commit says, or a crash could undo the load but not the
+	 * move.
+	 */
 	ForceSyncCommit();
 }
 

@@ -72,7 +72,8 @@ is_redelivery(Messages *messages, HaulJobMessages *batch, const HaulMessage *mes
 	return false;
 }
 
-/* Each is a source of its own, so that one that is malformed cannot run into the next.
+/*
+ * Each is a source of its own, so that one that is malformed cannot run into the next.
  */
 static void
 add_source(HaulSources *sources, HaulMessage *message)

@@ -45,7 +45,8 @@ take_lock(Runner *runner)
 	if (LockAcquire(&runner->lock, ExclusiveLock, true, true) == LOCKACQUIRE_NOT_AVAIL)
 		return false;
 
-	/* Workers share it, so it is held until the last has gone, whatever becomes of us.
+	/*
+	 * Workers share it, so it is held until the last has gone, whatever becomes of us.
 	 */
 	LockAcquire(&runner->lock, ShareLock, true, false);
 	LockRelease(&runner->lock, ExclusiveLock, true);
@@ -227,8 +228,10 @@ haul_run_job(PG_FUNCTION_ARGS)
 			 errhint(
 				 "Make the CALL the only statement of its command or its schedule.")));
 
-	/* pg_cron may not read its worker's messages for long, and a full queue would
-	 * block. */
+	/*
+	 * pg_cron may not read its worker's messages for long, and a full queue would
+	 * block.
+	 */
 	if (MyBgworkerEntry != NULL)
 		SetConfigOption("client_min_messages", "error", PGC_USERSET, PGC_S_SESSION);
 

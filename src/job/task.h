@@ -17,7 +17,8 @@ typedef struct HaulJobRun
 	int64 id;
 } HaulJobRun;
 
-/* What a load or a trickle says beside the arguments of haul.load().  0 is not given.
+/*
+ * What a load or a trickle says beside the arguments of haul.load().  0 is not given.
  */
 typedef struct HaulTaskSettings
 {

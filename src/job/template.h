@@ -28,7 +28,8 @@ extern const HaulParam *haul_template_find(const List *params, const char *name)
 /* The names (C strings) that it uses. */
 extern List *haul_template_names(const char *text);
 
-/* A parameter that is not in the list gets a stand-in, which serves to check the text.
+/*
+ * A parameter that is not in the list gets a stand-in, which serves to check the text.
  */
 extern char *haul_template_fill(const char *text, HaulTemplateKind kind,
 								const List *params);

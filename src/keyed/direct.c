@@ -3,7 +3,7 @@
  *		Apply a load's records through a keyed table, as the user who loads.
  *
  * That checks no right or policy, and finds one row for a key.  So it serves only a
- *user who may read and change all of a table, and a key that an index keeps unique.
+ * user who may read and change all of a table, and a key that an index keeps unique.
  */
 #include "postgres.h"
 

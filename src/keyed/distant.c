@@ -4,7 +4,7 @@
  *
  * One query for each shard reads the rows that the changes name.  The changes are then
  * made in memory, in their order, and a statement each deletes, updates and inserts
- *what has come of them.  To us a table of Citus is a single shard.
+ * what has come of them.  To us a table of Citus is a single shard.
  */
 #include "postgres.h"
 
@@ -237,7 +237,8 @@ begin_batch(HaulKeyedTable *table, const HaulKey *key)
 	Relation rel = table->rows->rel;
 	Batch batch = {table, key, haul_citus_has(RelationGetRelid(rel)), -1};
 
-	/* Moving a row deletes it, which a foreign key could pass on.  Citus then refuses.
+	/*
+	 * Moving a row deletes it, which a foreign key could pass on.  Citus then refuses.
 	 */
 	if (batch.is_citus && !has_trigger(rel, RI_TRIGGER_PK))
 		batch.fixed_column = haul_citus_distribution_column(RelationGetRelid(rel)) - 1;
@@ -264,7 +265,8 @@ haul_distant_apply_held(HaulKeyedTable *table, const bool *repeats_key)
 		firsts[i] = repeats_key[i] ? firsts[i - 1] : i;
 		fates[i].key = change->old;
 
-		/* A lone insert leaves it to the shard's unique index whether the key is there.
+		/*
+		 * A lone insert leaves it to the shard's unique index whether the key is there.
 		 */
 		if (!repeats_key[i] && (change->key != NULL || repeats_key[i + 1]))
 			sought = lappend(sought, &fates[i]);

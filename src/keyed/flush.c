@@ -211,7 +211,8 @@ apply_in_order(HaulKeyedTable *table, const HaulHeldChange *changes, int count)
 	}
 }
 
-/* They go back among the changes that the sort has done with, to be sorted by number.
+/*
+ * They go back among the changes that the sort has done with, to be sorted by number.
  */
 static void
 put_off(HaulKeyedTable *table, const HaulHeldChange *run, int count, int *nput_off)

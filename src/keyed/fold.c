@@ -402,7 +402,8 @@ prefetch_ahead(const HaulKeyedTable *table, const HaulHeldChange *held)
 			__builtin_prefetch((const char *) next[PREFETCH_GROUP + i].change + offset);
 	}
 
-	/* Those changes were asked for the last time.  A delete's record is not read again.
+	/*
+	 * Those changes were asked for the last time.  A delete's record is not read again.
 	 */
 	for (Size offset = 0;
 		 offset < PREFETCH_SIZE && held->change->action != HAUL_ROW_DELETE;

@@ -63,7 +63,8 @@ plain_columns(const HaulRowTable *table, const HaulRowLeaf *leaf, Relation index
 	return columns;
 }
 
-/* Adds those of the table that a further unique index reads.  False if it cannot tell.
+/*
+ * Adds those of the table that a further unique index reads.  False if it cannot tell.
  */
 static bool
 add_tied_columns(HaulKeyedTable *table, const HaulRowLeaf *leaf, Relation index,
@@ -168,7 +169,8 @@ root_of(Oid relid)
 										   relid;
 }
 
-/* Ties the columns of a foreign key's trigger.  False if it does more than check them.
+/*
+ * Ties the columns of a foreign key's trigger.  False if it does more than check them.
  */
 static bool
 tie_foreign_key(HaulKeyedTable *table, Relation rel, const Trigger *trigger)

@@ -134,8 +134,10 @@ haul_room_reserve(HaulRoom *room, Size size)
 	return room->next;
 }
 
-/* One whose row is for the caller to fill, and may have more columns than the table.
- * That of a delete may end with its key. */
+/*
+ * One whose row is for the caller to fill, and may have more columns than the table.
+ * That of a delete may end with its key.
+ */
 extern HaulRowChange *haul_keyed_blank_change(HaulKeyedTable *table,
 											  HaulRowAction action, int ncolumns,
 											  bool *given);
@@ -171,7 +173,8 @@ extern const Bitmapset *haul_keyed_free_key(HaulKeyedTable *table);
 /* Has each leaf a unique index on some of these columns, which also choose the leaf? */
 extern bool haul_keyed_is_unique(HaulKeyedTable *table, const Bitmapset *columns);
 
-/* The numbers of its primary key's columns, or else its replica identity's, in order.
+/*
+ * The numbers of its primary key's columns, or else its replica identity's, in order.
  */
 extern List *haul_keyed_declared_key(Relation rel);
 extern Bitmapset *haul_keyed_columns(List *numbers);

@@ -32,7 +32,8 @@ extern void haul_place_insert(HaulRowPlace *place, List *fates);
 extern void haul_place_update(HaulRowPlace *place, const Bitmapset *key, List *fates);
 extern void haul_place_delete(HaulRowPlace *place, const Bitmapset *key, List *fates);
 
-/* Reads a table through a query, until "take" returns false.  Returns whether it did.
+/*
+ * Reads a table through a query, until "take" returns false.  Returns whether it did.
  */
 extern bool haul_place_scan(Relation rel, bool (*take)(void *argument, HaulRow row),
 							void *argument);

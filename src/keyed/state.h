@@ -105,7 +105,8 @@ extern void haul_fold_apply(HaulKeyedTable *table, const HaulHeldChange *run, in
 extern bool haul_fold_apply_untied(HaulKeyedTable *table, const HaulHeldChange *run,
 								   int count, const HaulBulkMeans *means);
 
-/* Makes one change to table->version, and checks it.  Returns whether the row exists.
+/*
+ * Makes one change to table->version, and checks it.  Returns whether the row exists.
  */
 extern bool haul_fold_change(HaulKeyedTable *table, HaulRowChange *change, bool exists);
 extern void haul_fold_copy_row(const HaulKeyedTable *table, HaulRow to, HaulRow from);

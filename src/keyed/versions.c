@@ -3,7 +3,7 @@
  *		Update many rows, and add their new versions to the B-trees afterwards.
  *
  * A unique key needs no check.  Another session that inserts it meanwhile finds the
- *row's old version, and so waits for our transaction.
+ * row's old version, and so waits for our transaction.
  */
 #include "postgres.h"
 

@@ -11,7 +11,8 @@
 
 typedef struct HaulVersions HaulVersions;
 
-/* "is_one_off" says that these rows are not changed over and over, as a feed's may be.
+/*
+ * "is_one_off" says that these rows are not changed over and over, as a feed's may be.
  */
 extern HaulVersions *haul_versions_begin(HaulRowTable *table, bool is_one_off);
 

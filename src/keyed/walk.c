@@ -3,7 +3,7 @@
  *		Find rows by keys that come in order, stepping along their index.
  *
  * Where keys lie close together, a few steps cost less than a descent from the root.
- *Where they prove not to, the walk rests, for twice as many keys each time.
+ * Where they prove not to, the walk rests, for twice as many keys each time.
  */
 #include "postgres.h"
 

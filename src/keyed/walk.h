@@ -9,8 +9,10 @@
 
 typedef struct HaulWalk HaulWalk;
 
-/* The key is that of a unique index on each leaf.  Rows must be visible to this
- * command. */
+/*
+ * The key is that of a unique index on each leaf.  Rows must be visible to this
+ * command.
+ */
 extern HaulWalk *haul_walk_begin(HaulRowTable *table, const Bitmapset *key);
 
 /* As haul_search_find(), but NULL says only that the row must be searched for. */

@@ -42,7 +42,8 @@ typedef struct Rewriting
 	const HaulOptions *options;
 } Rewriting;
 
-/* The first that the expression reads, of those that are still as the input has them.
+/*
+ * The first that the expression reads, of those that are still as the input has them.
  */
 static const HaulSourceField *
 find_text_field(const HaulScope *scope, Node *node)

@@ -204,7 +204,8 @@ takes_field(const Compilation *work, Form_pg_attribute column)
 			 OidIsValid(haul_identity_sequence(work->target, column->attnum)));
 }
 
-/* In some formats a field's type says where the next one is, and so cannot be guessed.
+/*
+ * In some formats a field's type says where the next one is, and so cannot be guessed.
  */
 static void
 take_declared_type(const Compilation *work, HaulSourceField *field,

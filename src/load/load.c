@@ -388,7 +388,8 @@ load_rows(void *arg)
 	haul_progress_end();
 }
 
-/* It is staged, so that the bulk writer need store nothing and a replace empty nothing.
+/*
+ * It is staged, so that the bulk writer need store nothing and a replace empty nothing.
  */
 static HaulLoadRequest
 as_dry_run(HaulLoadRequest request)

@@ -34,7 +34,8 @@ typedef struct HaulPortion
 extern HaulPortion *haul_portion_create(HaulPlace place, bool may_grow);
 extern void haul_portion_destroy(HaulPortion *portion);
 
-/* To the load that is part of the current run: so many records, or else those sources.
+/*
+ * To the load that is part of the current run: so many records, or else those sources.
  */
 extern void haul_portion_offer(HaulPortion *portion, int64 records);
 extern void haul_portion_offer_sources(HaulSources *sources);

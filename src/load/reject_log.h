@@ -20,7 +20,8 @@ typedef struct HaulRejectEntry
 
 typedef struct HaulRejectLog HaulRejectLog;
 
-/* Entries are held until the end, and so outlive any subtransaction begun after this.
+/*
+ * Entries are held until the end, and so outlive any subtransaction begun after this.
  */
 extern HaulRejectLog *haul_reject_log_begin(void);
 extern void haul_reject_log_add(HaulRejectLog *log, const HaulRejectEntry *entry);

@@ -116,8 +116,10 @@ copy_rejects(const HaulRejectRun *run, Copy *copies)
 	SPI_finish();
 }
 
-/* There is a copy for each source.  They last until they are closed, or the statement
- * fails. */
+/*
+ * There is a copy for each source.  They last until they are closed, or the statement
+ * fails.
+ */
 static HaulSources *
 sources_from_view(const HaulRejectRun *run, Copy *copies)
 {

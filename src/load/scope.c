@@ -360,8 +360,10 @@ haul_scope_settle(const HaulScope *scope)
 	}
 }
 
-/* Read as a number, "007" would come back as "7", and as a date a timestamp would lose
- * its time. */
+/*
+ * Read as a number, "007" would come back as "7", and as a date a timestamp would lose
+ * its time.
+ */
 static void
 check_conversion(const HaulScope *scope, const Node *node, Oid type)
 {

@@ -48,8 +48,10 @@ extern void haul_scope_infer(const HaulScope *scope, Node *raw, Oid result_type)
 /* Gives one to all the others. */
 extern void haul_scope_settle(const HaulScope *scope);
 
-/* Raises the error if making that type of the expression would take a guess, or lose
- * something. */
+/*
+ * Raises the error if making that type of the expression would take a guess, or lose
+ * something.
+ */
 extern void haul_scope_check_result(const HaulScope *scope, Node *node, Oid type);
 
 #endif /* HAUL_SCOPE_H */

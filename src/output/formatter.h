@@ -80,7 +80,8 @@ extern void haul_binary_prepare(HaulFormatter *formatter);
 extern void haul_positions_prepare(HaulFormatter *formatter);
 extern void haul_sequence_prepare(HaulFormatter *formatter);
 
-/* The current column's value as text in the server's encoding, or its LOB file's name.
+/*
+ * The current column's value as text in the server's encoding, or its LOB file's name.
  */
 extern HaulField haul_formatter_text(HaulFormatter *formatter, Datum value);
 

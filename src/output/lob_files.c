@@ -177,7 +177,8 @@ path_in(const HaulLobFiles *files)
 	return psprintf("%s/%slobs", files->directory, files->prefix);
 }
 
-/* Files of one name in several directories may share a "lob_dir" that is outside them.
+/*
+ * Files of one name in several directories may share a "lob_dir" that is outside them.
  */
 static char *
 choose_prefix(const char *directory, const char *destination)

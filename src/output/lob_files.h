@@ -3,8 +3,8 @@
  *		Write each LOB to a file of its own, and put those in place with the records.
  *
  * They are written in a temporary folder within "lob_dir".  A name is the
- *destination's, the place of the value, and its checksum, as in
- *"docs.bin.3-17-2.crc-5f3a09c1.lob".
+ * destination's, the place of the value, and its checksum, as in
+ * "docs.bin.3-17-2.crc-5f3a09c1.lob".
  */
 #ifndef HAUL_LOB_FILES_H
 #define HAUL_LOB_FILES_H
@@ -33,8 +33,10 @@ extern HaulLobFiles *haul_lob_files_begin(HaulPublication *publication,
 										  const char *directory,
 										  const char *destination, HaulLobNames *names);
 
-/* This comes before the publication's commit.  Returns where the old ones now are, if
- * any. */
+/*
+ * This comes before the publication's commit.  Returns where the old ones now are, if
+ * any.
+ */
 extern const char *haul_lob_files_place(HaulLobFiles *files);
 
 /* And this after it. */

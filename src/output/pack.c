@@ -198,7 +198,8 @@ pack_decimal(const HaulScalar *scalar, HaulPrinter *printer, Datum value, char *
 		put_zoned(scalar, &digits, out);
 }
 
-/* A sign, a power of 16 plus 64, and a fraction.  Returns false if that loses anything.
+/*
+ * A sign, a power of 16 plus 64, and a fraction.  Returns false if that loses anything.
  */
 static bool
 make_ibm_float(double number, int size, uint64 *bits)

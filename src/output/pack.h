@@ -16,7 +16,8 @@ haul_pack_unsigned(char *out, uint64 number, int size, bool big_endian)
 		out[big_endian ? size - 1 - i : i] = (char) number;
 }
 
-/* Fills the scalar's bytes, or raises an error if they cannot hold the value exactly.
+/*
+ * Fills the scalar's bytes, or raises an error if they cannot hold the value exactly.
  */
 extern void haul_pack(const HaulScalar *scalar, HaulPrinter *printer, Datum value,
 					  char *out);

@@ -180,7 +180,8 @@ with_all_stated(Jsonb *options, const HaulOptions *read, const char *path)
 		options = haul_document_with_string(with_default(options, "encoding", "UTF8"),
 											"manifest", "false");
 
-	/* That converts nothing, and a database in another encoding must know what it gets.
+	/*
+	 * That converts nothing, and a database in another encoding must know what it gets.
 	 */
 	if (pg_char_to_encoding(read->values.encoding) == PG_SQL_ASCII)
 		return haul_document_with_string(options, "encoding",

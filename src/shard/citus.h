@@ -14,7 +14,8 @@ extern bool haul_citus_has(Oid relid);
 /* InvalidAttrNumber if it has none, as with a reference table. */
 extern AttrNumber haul_citus_distribution_column(Oid relid);
 
-/* Runs a TRUNCATE of these tables, so that it reaches the shards of any that has them.
+/*
+ * Runs a TRUNCATE of these tables, so that it reaches the shards of any that has them.
  */
 extern void haul_citus_run_truncate(const char *statement, List *relids);
 

@@ -32,8 +32,10 @@ typedef struct HaulRun
 	bool needs_toast;
 } HaulRun;
 
-/* Holds no pointers.  Rows and then keys fill the space from its start, runs from its
- * end. */
+/*
+ * Holds no pointers.  Rows and then keys fill the space from its start, runs from its
+ * end.
+ */
 typedef struct HaulBatch
 {
 	int consumed; /* how much of the text it covers */

@@ -40,7 +40,8 @@ extern int haul_foreign_keys_count(Relation table);
 /* Returns those of the table's that haul_foreign_keys_screen() can check. */
 extern List *haul_foreign_keys_to_screen(HaulForeignKeys *all, Relation table);
 
-/* Raises the error if a row that is not stored yet lacks a parent.  It locks nothing.
+/*
+ * Raises the error if a row that is not stored yet lacks a parent.  It locks nothing.
  */
 extern void haul_foreign_keys_screen(List *keys, TupleTableSlot *row);
 

@@ -405,7 +405,8 @@ finish_leaf(HaulLeafIndexes *leaf, bool may_lock)
 	foreach(cell, for_server)
 		haul_build_by_server(lfirst_oid(cell), leaf->indexing->config->workers);
 
-	/* What a serializable transaction read of the old indexes, it now has of the table.
+	/*
+	 * What a serializable transaction read of the old indexes, it now has of the table.
 	 */
 	if (alone)
 		CheckForSerializableConflictIn(table, NULL, InvalidBlockNumber);

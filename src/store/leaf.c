@@ -115,7 +115,8 @@ expect_toast(HaulLeaf *leaf)
 		leaf->method = HAUL_LEAF_TOAST;
 }
 
-/* Takes all that goes with the rows, and returns where up to size bytes of them can go.
+/*
+ * Takes all that goes with the rows, and returns where up to size bytes of them can go.
  */
 static inline char *
 make_room(HaulLeaf *leaf, const HaulRows *rows, Size size)

@@ -31,8 +31,10 @@ is_portable_format(const HaulFieldFormat *format, Oid type)
 	if (format->lob_dir != NULL || format->makes_large_object)
 		return false;
 
-	/* Text within a sent value is in the client's encoding, which a helper does not
-	 * have. */
+	/*
+	 * Text within a sent value is in the client's encoding, which a helper does not
+	 * have.
+	 */
 	if (format->scalar.kind == HAUL_KIND_SENT && get_typlen(read_as) < 0 &&
 		read_as != NUMERICOID && pg_get_client_encoding() != GetDatabaseEncoding())
 		return false;

@@ -4,7 +4,7 @@
  *
  * Each server has one COPY open, so all of them work while more rows are made.  Shards
  * that share a server take turns.  The format is text, as with the wrapper itself,
- *since a column need not have the same type at both ends.
+ * since a column need not have the same type at both ends.
  */
 #include "postgres.h"
 

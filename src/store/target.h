@@ -29,7 +29,8 @@ typedef struct HaulTarget
 	 */
 	bool checks_bound;
 
-	/* The leaves whose rows go by COPY to their own servers.  Those too need defaults.
+	/*
+	 * The leaves whose rows go by COPY to their own servers.  Those too need defaults.
 	 */
 	Bitmapset *shards;
 
@@ -53,7 +54,8 @@ extern void haul_target_lock(Oid relid, LOCKMODE lock);
 extern HaulTarget *haul_target_open(Oid relid, HaulIndexMode index_mode,
 									bool allows_rejects);
 
-/* Why it can be changed only by a statement on itself, wherever its rows are; or NULL.
+/*
+ * Why it can be changed only by a statement on itself, wherever its rows are; or NULL.
  */
 extern const char *haul_target_needs_statement(const HaulTarget *target);
 

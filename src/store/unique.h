@@ -40,7 +40,8 @@ extern bool haul_unique_suits(Relation index);
 extern HaulUniqueCheck *haul_unique_create(List *btrees, HaulKeySet *seen, bool emptied,
 										   bool suggests_rejects);
 
-/* Raises the error for the first of a row's keys, one for each B-tree, that is taken.
+/*
+ * Raises the error for the first of a row's keys, one for each B-tree, that is taken.
  */
 extern void haul_unique_check(HaulUniqueCheck *check, char *keys,
 							  const HaulPosition *position);

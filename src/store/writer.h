@@ -65,7 +65,8 @@ typedef struct HaulWriterConfig
 	bool is_dry;	  /* will no row be stored that can be checked without that? */
 	bool screened;	  /* have their keys been checked already? */
 
-	/* The target's columns, from 0, whose long values come compressed if they can be.
+	/*
+	 * The target's columns, from 0, whose long values come compressed if they can be.
 	 */
 	const Bitmapset *compressed;
 } HaulWriterConfig;

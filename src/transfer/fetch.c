@@ -136,8 +136,10 @@ haul_fetch_prepare(const char *server, const char *query, HaulFetchedRow *row)
 	fetch->ranges = fetch->extracts ? (HaulRanges){query, .count = 1} :
 									  haul_ranges_consider(remote, query);
 
-	/* Otherwise its snapshot is that of the COPY, by when describing it has taken
-	 * locks. */
+	/*
+	 * Otherwise its snapshot is that of the COPY, by when describing it has taken
+	 * locks.
+	 */
 	haul_remote_run(remote, fetch->ranges.table != NULL ?
 								psprintf(BEGIN_SHARED, fetch->ranges.table) :
 								"BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY");

@@ -3,7 +3,7 @@
  *		Choose the form in which a query's rows go into a load.
  *
  * Binary is quickest on both sides.  CSV is for where a type has no binary form that
- *the target could take, and where a user may have to read a record or its options.
+ * the target could take, and where a user may have to read a record or its options.
  */
 #include "postgres.h"
 
@@ -88,7 +88,8 @@ fits_natively(Oid type)
 		   type == FLOAT8OID || type == BYTEAOID;
 }
 
-/* A DATE has no infinity, a DECIMAL no NaN and a VARCHAR only 64 kB, so text stands in.
+/*
+ * A DATE has no infinity, a DECIMAL no NaN and a VARCHAR only 64 kB, so text stands in.
  */
 HaulSpec *
 haul_passage_specify_file(TupleDesc values, Jsonb *options, const char *path)

@@ -3,8 +3,8 @@
  *		Divide a query that reads one table of another server by ranges of its blocks.
  *
  * Only the text can be changed, so it must be SELECT, FROM and WHERE alone, and the
- *other server's plan must be a plain scan.  The connections' transactions share a
- *snapshot but not a clock, so nothing in it may tell the time.
+ * other server's plan must be a plain scan.  The connections' transactions share a
+ * snapshot but not a clock, so nothing in it may tell the time.
  */
 #include "postgres.h"
 
@@ -31,7 +31,8 @@
 	"UNION SELECT inhrelid FROM pg_catalog.pg_inherits, family WHERE inhparent = oid) " \
 	"SELECT %s FROM family JOIN pg_catalog.pg_class c USING (oid)"
 
-/* The server's own stable functions go by their arguments and settings, but for these.
+/*
+ * The server's own stable functions go by their arguments and settings, but for these.
  */
 #define COULD_ANY_DIFFER                                                                  \
 	"SELECT true FROM pg_catalog.pg_proc WHERE proname IN (''%s) AND provolatile <> 'i' " \
@@ -110,7 +111,8 @@ is_plain_select(const SelectStmt *select)
 		   IsA(linitial(select->fromClause), RangeVar) && equal(&plain, select);
 }
 
-/* The text is parsed again, to be sure that the condition is still whole.  Else NULL.
+/*
+ * The text is parsed again, to be sure that the condition is still whole.  Else NULL.
  */
 static char *
 open_condition(const char *query, const SelectStmt *select)
@@ -241,8 +243,10 @@ pin_members(HaulRanges *ranges, const char *members)
 			psprintf("%s AND tableoid = ANY (%s)", text, quote_literal_cstr(members));
 }
 
-/* A range takes those blocks of every partition, since a query must go through the
- * parent. */
+/*
+ * A range takes those blocks of every partition, since a query must go through the
+ * parent.
+ */
 void
 haul_ranges_measure(HaulRanges *ranges, HaulRemote *remote)
 {

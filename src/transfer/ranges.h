@@ -21,7 +21,8 @@ typedef struct HaulRanges
 /* This goes by the text and the catalog, and is for before the transaction. */
 extern HaulRanges haul_ranges_consider(HaulRemote *remote, const char *query);
 
-/* And this by the plan and the size, once the table is locked and there is a snapshot.
+/*
+ * And this by the plan and the size, once the table is locked and there is a snapshot.
  */
 extern void haul_ranges_measure(HaulRanges *ranges, HaulRemote *remote);
 

@@ -76,7 +76,8 @@ reopen(HaulIconv *conversion, const HaulEncoding *encoding)
 	conversion->descriptor = fresh;
 }
 
-/* Returns its length.  Unless it is told the order, libiconv drops every later U+FEFF.
+/*
+ * Returns its length.  Unless it is told the order, libiconv drops every later U+FEFF.
  */
 static int
 follow_mark(HaulIconv *conversion, const char *input, int len)

@@ -171,7 +171,8 @@ haul_print_contents(Datum value)
 	return (HaulField){VARDATA_ANY(contents), (int) VARSIZE_ANY_EXHDR(contents)};
 }
 
-/* The query's own expressions go by the session's settings, so these change only here.
+/*
+ * The query's own expressions go by the session's settings, so these change only here.
  */
 static char *
 call_output_function(HaulPrinter *printer, Datum value)

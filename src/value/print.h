@@ -44,7 +44,8 @@ struct HaulPrinter
 
 extern HaulPrinter *haul_printer_create(Oid type);
 
-/* The text lasts until the next call, or as long as the value and the memory context.
+/*
+ * The text lasts until the next call, or as long as the value and the memory context.
  */
 extern HaulField haul_printer_text(HaulPrinter *printer, Datum value);
 

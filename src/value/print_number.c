@@ -84,7 +84,8 @@ haul_print_float8(HaulPrinter *printer, Datum value, char *out)
 	double number = DatumGetFloat8(value);
 	double size = fabs(number);
 
-	/* No two decimals of up to 15 digits are the same double, so this is the shortest.
+	/*
+	 * No two decimals of up to 15 digits are the same double, so this is the shortest.
 	 */
 	if (size >= 1e-4 && size < 1e9)
 	{
