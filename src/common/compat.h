@@ -33,6 +33,7 @@
 #include "storage/smgr.h"
 #include "utils/acl.h"
 #include "utils/guc.h"
+#include "utils/guc_tables.h"
 #include "utils/pg_locale.h"
 #include "utils/rel.h"
 #include "utils/syscache.h"
@@ -485,6 +486,18 @@ haul_compat_allow_subtransactions(PlannedStmt *statement)
 {
 #if PG_VERSION_NUM < 170000
 	statement->parallelModeNeeded = false;
+#endif
+}
+
+/* All settings, those that pg_settings hides too.  16 returns their number as well. */
+static inline struct config_generic **
+haul_compat_list_settings(int *count)
+{
+#if PG_VERSION_NUM >= 160000
+	return get_guc_variables(count);
+#else
+	*count = GetNumConfigOptions();
+	return get_guc_variables();
 #endif
 }
 

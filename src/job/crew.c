@@ -14,7 +14,6 @@
 #include <signal.h>
 
 #include "access/xact.h"
-#include "executor/spi.h"
 #include "libpq/pqformat.h"
 #include "libpq/pqmq.h"
 #include "pgstat.h"
@@ -116,7 +115,8 @@ take_settings(HaulArchive *archive)
 		if (name == NULL)
 			return;
 		haul_archive_string(archive, &value);
-		SetConfigOption(name, value, PGC_USERSET, PGC_S_SESSION);
+		SetConfigOption(name, value, superuser() ? PGC_SUSET : PGC_USERSET,
+						PGC_S_SESSION);
 	}
 }
 
@@ -194,24 +194,39 @@ haul_step_worker_main(Datum argument)
 
 /* The caller's side */
 
-static void
-archive_settings(HaulArchive *archive)
+/* An application's own settings may be secrets, and so stay with their role. */
+static bool
+goes_to_workers(const struct config_generic *setting, bool is_owners)
 {
-	SPI_connect();
-	SPI_execute(
-		"SELECT name, setting FROM pg_catalog.pg_settings"
-		" WHERE context OPERATOR(pg_catalog.=) 'user'"
-		" AND source OPERATOR(pg_catalog.=) ANY ('{client,session}')"
-		" AND name OPERATOR(pg_catalog.!~) '^(transaction_|client_encoding|search_path)'",
-		true, 0);
-	for (uint64 row = 0; row < SPI_processed; row++)
+	if ((setting->source != PGC_S_CLIENT && setting->source != PGC_S_SESSION) ||
+		(setting->flags & GUC_NO_RESET_ALL) != 0 ||
+		strcmp(setting->name, "client_encoding") == 0 ||
+		strcmp(setting->name, "search_path") == 0 ||
+		strcmp(setting->name, "transaction_timeout") == 0)
+		return false;
+	if (setting->context == PGC_SUSET)
+		return pg_parameter_aclcheck(setting->name, GetUserId(), ACL_SET) ==
+			   ACLCHECK_OK;
+	return setting->context == PGC_USERSET &&
+		   (is_owners || (setting->flags & GUC_CUSTOM_PLACEHOLDER) == 0);
+}
+
+static void
+archive_settings(HaulArchive *archive, bool is_owners)
+{
+	int count;
+	struct config_generic **settings = haul_compat_list_settings(&count);
+
+	for (int i = 0; i < count; i++)
 	{
-		for (int column = 1; column <= 2; column++)
-			haul_archive_string(archive,
-								&(char *){SPI_getvalue(SPI_tuptable->vals[row],
-													   SPI_tuptable->tupdesc, column)});
+		const char *name = settings[i]->name;
+
+		if (!goes_to_workers(settings[i], is_owners))
+			continue;
+		haul_archive_string(archive, &(char *){unconstify(char *, name)});
+		haul_archive_string(archive, &(char *){unconstify(
+										 char *, GetConfigOption(name, false, false))});
 	}
-	SPI_finish();
 	haul_archive_string(archive, &(char *){NULL});
 }
 
@@ -481,6 +496,7 @@ haul_crew_perform(const HaulCrewOrders *orders)
 {
 	HaulJobRun run = *((const HaulTask *) linitial(orders->tasks))->run;
 	Crew *crew = palloc0(sizeof(Crew));
+	Oid caller = GetUserId();
 
 	crew->orders = orders;
 	crew->last_start = GetCurrentTimestamp();
@@ -488,7 +504,7 @@ haul_crew_perform(const HaulCrewOrders *orders)
 	crew->owner = GetUserId();
 	haul_archive_begin_write(&crew->archive);
 	archive_run(&crew->archive, &run);
-	archive_settings(&crew->archive);
+	archive_settings(&crew->archive, caller == crew->owner);
 	haul_transaction_commit();
 
 	PG_TRY();
