@@ -59,7 +59,7 @@ trickle_lag() {
 	as_server_user mkdir "$inbox" "$inbox/done"
 	sql "CREATE TABLE arrivals (file int, n int)" "CREATE TABLE lags (lag interval)"
 	create_job '{"trickle": {"target": "arrivals", "source": "'"$inbox"'/*.csv",
-	                         "archive_dir": "'"$inbox"'/done", "stop_when_idle": "2s"}}'
+	                         "archive_dir": "'"$inbox"'/done", "settle_time": "5s", "stop_when_idle": "2s"}}'
 	sql "CALL haul.run_job('bench')" &
 	sql "SET statement_timeout = '5min'" "DO \$\$
 	     DECLARE

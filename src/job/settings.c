@@ -133,6 +133,17 @@ read_trickle(const Reading *reading, HaulTaskSettings *settings)
 	if (settings->ready_file != NULL && is_absolute_path(settings->ready_file))
 		haul_argument_refuse(
 			"the \"ready_file\" of a trickle must be a suffix, such as \".ready\"");
+	if (settings->archive_dir != NULL && settings->ready_file == NULL &&
+		!is_given(reading, "settle_time"))
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			 errmsg(
+				 "the \"archive_dir\" of a trickle needs \"ready_file\" or \"settle_time\""),
+			 errdetail(
+				 "What a sender adds to a file that has been moved is not loaded."),
+			 errhint(
+				 "If files are renamed into place when they are whole, any \"settle_time\" will do.")));
 	if (is_given(reading, "queue") && !is_given(reading, "broker"))
 		haul_argument_refuse(
 			"\"queue\" needs \"broker\", a server of the wrapper haul_amqp");

@@ -34,7 +34,7 @@ SELECT load_refusal(a) FROM unnest(ARRAY[
     '{"ready_file": "a/b"}', '{"if_missing": "wait"}', '{"queue": "q"}']::jsonb[]) a;
 SELECT load_refusal(a, 'trickle') FROM unnest(ARRAY[
     '{"mode": "replace"}', '{"queue": "q"}', '{"source": null, "queue": "q"}',
-    '{"commit_interval": "soon"}', '{"ready_file": "/ready"}']::jsonb[]) a;
+    '{"commit_interval": "soon"}', '{"ready_file": "/ready"}', '{"archive_dir": "/done"}']::jsonb[]) a;
 SELECT haul.create_job('bad', '{"steps": [{"load": {"target": "job_t", "sorce": "/f"}}]}');
 SELECT count(*) FROM haul.jobs;
 

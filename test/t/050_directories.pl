@@ -53,7 +53,7 @@ run_step('load', $archiving);
 ok(-f "$top/done/a.csv", 'a job archives within its grants');
 
 sql($node,
-	qq{SET ROLE ann; SELECT haul.create_job('drip', '{"steps": [{"trickle": {"target": "t", $archiving}}]}')});
+	qq{SET ROLE ann; SELECT haul.create_job('drip', '{"steps": [{"trickle": {"target": "t", "settle_time": 100, $archiving}}]}')});
 my $trickle = start_statement($node, q{CALL haul.run_job('drip')});
 append_to_file("$top/in/b.csv", "2\n");
 wait_until($node, "size > 0 FROM pg_stat_file('$top/done/b.csv', true)");
