@@ -11,6 +11,7 @@
 #include "utils/memutils.h"
 
 #include "common/run.h"
+#include "format/frame.h"
 #include "io/stream.h"
 #include "load/portion.h"
 
@@ -156,15 +157,16 @@ keep_first(Portion *portion)
 }
 
 static bool
-is_line_end(char byte)
+is_line_end(const HaulDialect *dialect, char byte)
 {
-	return byte == '\n' || byte == '\r';
+	return haul_frame_ends_line(dialect, byte) || byte == '\r';
 }
 
 static void
 pass_over_loaded(Portion *portion)
 {
 	const HaulPlace *wanted = &portion->public.place;
+	const HaulDialect *dialect = &portion->config.dialect;
 	const HaulText *text = &portion->rest.text;
 	HaulPlace place = {0};
 	bool ends_line = true;
@@ -174,20 +176,20 @@ pass_over_loaded(Portion *portion)
 	{
 		CHECK_FOR_INTERRUPTS();
 		advance(portion, &place, Min(text->len, wanted->offset - (text->position - 1)));
-		ends_line = is_line_end(text->data[-1]);
+		ends_line = is_line_end(dialect, text->data[-1]);
 	}
 
 	/* The last record that was loaded may have been carried on. */
 	if (place.offset != wanted->offset || place.checksum != wanted->checksum ||
-		(portion->config.dialect.framing == HAUL_FRAMING_DELIMITED && !ends_line &&
-		 text->len > 0 && !is_line_end(text->data[0])))
+		(haul_dialect_has_lines(dialect) && !ends_line && text->len > 0 &&
+		 !is_line_end(dialect, text->data[0])))
 		ereport(
 			ERROR,
 			(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			 errmsg("the part of \"%s\" that has been loaded has changed since",
 					portion->sources.items[0].label),
 			 errdetail("The records before %s " INT64_FORMAT " have been committed.",
-					   haul_dialect_unit(&portion->config.dialect), wanted->line),
+					   haul_dialect_unit(dialect), wanted->line),
 			 errhint(
 				 "Put the file back as it was, or give it another name to have it loaded from the top.")));
 }
