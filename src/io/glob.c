@@ -77,18 +77,28 @@ compare_paths(const ListCell *a, const ListCell *b)
 	return strcmp(lfirst(a), lfirst(b));
 }
 
+static Size
+root_length(const char *pattern)
+{
+	Size len = strcspn(pattern, "*?[");
+
+	while (len > 0 && pattern[len - 1] != '/')
+		len--;
+	return len;
+}
+
+char *
+haul_glob_root(const char *pattern)
+{
+	return without_escapes(pnstrdup(pattern, root_length(pattern)));
+}
+
 List *
 haul_glob(const HaulRights *rights, const char *pattern)
 {
-	const char *rest = pattern + strcspn(pattern, "*?[");
-	List *paths;
-
-	/*
-	 * What comes before the first wildcard's directory need not be within the rights.
-	 */
-	while (rest > pattern && rest[-1] != '/')
-		rest--;
-	paths = list_make1(without_escapes(pnstrdup(pattern, rest - pattern)));
+	/* The directories above the root need not be within the rights. */
+	const char *rest = pattern + root_length(pattern);
+	List *paths = list_make1(haul_glob_root(pattern));
 
 	for (bool is_last = false; !is_last && paths != NIL;)
 	{

@@ -13,6 +13,9 @@ haul_glob_is_pattern(const char *name)
 	return strpbrk(name, "*?[") != NULL;
 }
 
+/* What comes before the first name with a wildcard, or before the last name. */
+extern char *haul_glob_root(const char *pattern);
+
 /*
  * C strings, by their bytes, so that the order of rows does not depend on the locale.
  */

@@ -297,6 +297,16 @@ haul_call_target(const HaulCall *call)
 	return number >= 0 ? DatumGetObjectId(call->values[number]) : InvalidOid;
 }
 
+Jsonb *
+haul_call_options(const HaulCall *call)
+{
+	int number = find_argument(call, "options");
+
+	return number >= 0 && call->is_given[number] ?
+			   DatumGetJsonbP(call->values[number]) :
+			   NULL;
+}
+
 static void
 execute(const char *statement, ParamListInfo parameters)
 {
@@ -370,14 +380,12 @@ check_load_arguments(const HaulCall *call)
 static void
 check_options(const HaulCall *call, const HaulStep *step)
 {
-	int number = find_argument(call, "options");
-	Jsonb *options;
+	Jsonb *options = haul_call_options(call);
 
 	/* Those of a transfer, or beside a layout, are only part of what will be read. */
-	if (number < 0 || !call->is_given[number] || step->kind == HAUL_RUN_TRANSFER ||
+	if (options == NULL || step->kind == HAUL_RUN_TRANSFER ||
 		haul_step_value(step, "layout") != NULL)
 		return;
-	options = DatumGetJsonbP(call->values[number]);
 	if (step->kind == HAUL_RUN_EXTRACT)
 		haul_options_read_for_writing(options);
 	else

@@ -23,6 +23,9 @@ extern void haul_call_set(HaulCall *call, const char *name, Oid type, Datum valu
 /* InvalidOid if its function has none. */
 extern Oid haul_call_target(const HaulCall *call);
 
+/* NULL if it has none. */
+extern Jsonb *haul_call_options(const HaulCall *call);
+
 /* What the function does is part of the run that is under way. */
 extern void haul_call_run(const HaulCall *call);
 

@@ -42,8 +42,8 @@ typedef struct HaulJobProgress
 	char *params; /* NULL for a trickle, which goes on whatever they are */
 	HaulJobState state;
 	char *file;
-	int64 inode; /* 0 for a marker */
-	int64 size;
+	int64 inode; /* 0 for a marker; of a step, an unlogged table that it has filled */
+	int64 size;	 /* of a step, the number of that table's file */
 	int64 modified;	 /* in nanoseconds */
 	HaulPlace place; /* of a step, only a checksum of the files that it found */
 	char *archive_dir;

@@ -13,8 +13,11 @@
 #include "access/xact.h"
 #include "port/pg_crc32c.h"
 
+#include "common/catalog.h"
 #include "common/compat.h"
 #include "io/disk.h"
+#include "io/glob.h"
+#include "io/manifest.h"
 #include "io/paths.h"
 #include "job/files.h"
 #include "job/transaction.h"
@@ -131,6 +134,39 @@ haul_files_list(const HaulTask *task, char **missing)
 	return files;
 }
 
+/* The load is given the files by name, and so takes any that are left out as meant. */
+void
+haul_files_check_parts(const HaulTask *task)
+{
+	const HaulTaskSettings *settings = &task->settings;
+	const HaulRights *rights = haul_rights_of(GetUserId(), HAUL_READ, NULL);
+	ListCell *cell;
+
+	/* With a marker each, they come one by one. */
+	if (has_own_markers(task) ||
+		!haul_manifest_is_wanted(haul_call_options(task->call)) ||
+		(settings->archive_dir == NULL && settings->ready_file == NULL &&
+		 settings->commit_every == 0 && !settings->skips_missing))
+		return;
+	foreach(cell, settings->sources)
+		haul_manifest_find(haul_sources_from_path(rights, lfirst(cell), true));
+}
+
+char *
+haul_files_find_absent_directory(const HaulTask *task)
+{
+	ListCell *cell;
+
+	foreach(cell, task->settings.sources)
+	{
+		char *root = haul_glob_root(lfirst(cell));
+
+		if (*root != '\0' && !haul_files_examine(root, &(HaulFile){0}))
+			return root;
+	}
+	return NULL;
+}
+
 uint32
 haul_files_checksum(const List *files)
 {
@@ -231,8 +267,8 @@ plan_move(const HaulTask *task, const HaulFile *file, HaulJobState state)
 	ForceSyncCommit();
 }
 
-void
-haul_files_plan_archive(const HaulTask *task, const HaulFile *file)
+static void
+plan_with_marker(const HaulTask *task, const HaulFile *file)
 {
 	HaulFile marker;
 
@@ -247,13 +283,91 @@ haul_files_plan_archive(const HaulTask *task, const HaulFile *file)
 	plan_move(task, file, HAUL_FILE_TO_ARCHIVE);
 }
 
+static bool
+has_all_parts(const HaulManifest *manifest, const List *paths)
+{
+	const ListCell *cell;
+
+	/* A single file may have been renamed. */
+	foreach(cell, list_length(manifest->files) > 1 ? manifest->files : NIL)
+	{
+		const HaulManifestFile *part = lfirst(cell);
+
+		if (!list_member(paths,
+						 makeString(haul_path_beside(manifest->path, part->name))))
+			return false;
+	}
+	return true;
+}
+
+/* The parts of those that are manifests, and the manifests that have no other parts. */
+static List *
+list_companions(const List *paths)
+{
+	const HaulRights *rights = haul_rights_of(GetUserId(), HAUL_READ, NULL);
+	List *companions = NIL;
+	List *known_parts = NIL;
+	const ListCell *cell;
+	const ListCell *part;
+
+	foreach(cell, paths)
+	{
+		const char *path = strVal(lfirst(cell));
+		HaulSources *sources;
+		HaulManifest *manifest;
+
+		if (list_member(known_parts, lfirst(cell)))
+			continue;
+		sources = haul_sources_from_path(rights, path, true);
+		if ((manifest = haul_manifest_find(sources)) == NULL)
+			continue;
+
+		for (int i = 0; haul_path_is_manifest(path) && i < sources->count; i++)
+			companions = lappend(companions, pstrdup(sources->items[i].name));
+		if (!haul_path_is_manifest(path) && has_all_parts(manifest, paths))
+			companions = lappend(companions, manifest->path);
+
+		known_parts = NIL;
+		foreach(part, manifest->files)
+			known_parts = lappend(
+				known_parts,
+				makeString(haul_path_beside(
+					manifest->path, ((HaulManifestFile *) lfirst(part))->name)));
+	}
+	return companions;
+}
+
+void
+haul_files_plan_archive(const HaulTask *task, const List *files)
+{
+	List *paths = NIL;
+	const ListCell *cell;
+	HaulFile companion;
+
+	foreach(cell, files)
+	{
+		plan_with_marker(task, lfirst(cell));
+		paths = lappend(paths, makeString(((HaulFile *) lfirst(cell))->path));
+	}
+	if (!haul_manifest_is_wanted(haul_call_options(task->call)))
+		return;
+	foreach(cell, list_companions(paths))
+	{
+		if (haul_files_examine(lfirst(cell), &companion))
+			plan_move(task, &companion, HAUL_FILE_TO_ARCHIVE);
+	}
+}
+
 /* Yesterday's file of the same name is kept. */
 static void
 move(const HaulRights *rights, const char *path, const char *directory)
 {
 	char *first_choice = psprintf("%s/%s", directory, haul_path_name(path));
 	char *destination = first_choice;
+	Oid lock = haul_catalog_find(haul_job_progresses.name);
 
+	/* Or steps that are side by side could choose the same name. */
+	LockDatabaseObject(lock, 0, 0, ExclusiveLock);
 	for (int number = 1; examine(rights, destination, &(HaulFile){0}); number++)
 		destination = psprintf("%s.%d", first_choice, number);
 	if (haul_disk_rename(rights, path, destination) != 0)
@@ -261,6 +375,7 @@ move(const HaulRights *rights, const char *path, const char *directory)
 				(haul_disk_errcode(),
 				 errmsg("could not move \"%s\" to \"%s\": %m", path, destination),
 				 errdetail("The file has been loaded, and will not be loaded again.")));
+	UnlockDatabaseObject(lock, 0, 0, ExclusiveLock);
 }
 
 /* Another file of that name is the next one, and shows that this has been moved. */

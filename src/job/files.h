@@ -35,8 +35,14 @@ extern bool haul_files_match(const HaulJobProgress *progress, const HaulFile *fi
 /* Raises the error unless the files could be moved to the task's archive. */
 extern void haul_files_check_archive(const HaulTask *task, const List *files);
 
-/* Stores the rows that will have a file that is wholly loaded moved, and its marker. */
-extern void haul_files_plan_archive(const HaulTask *task, const HaulFile *file);
+/* Raises the error if a source is a glob that has lost a part of an extract. */
+extern void haul_files_check_parts(const HaulTask *task);
+
+/* The directory of a source that is not there, as when it is not mounted; or NULL. */
+extern char *haul_files_find_absent_directory(const HaulTask *task);
+
+/* Stores the rows that will have loaded files moved, with markers and manifests. */
+extern void haul_files_plan_archive(const HaulTask *task, const List *files);
 
 /* Ends the transaction that has done so. */
 extern void haul_files_commit_and_archive(const HaulTask *task);

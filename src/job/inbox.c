@@ -35,6 +35,7 @@ typedef struct Inbox
 	HTAB *known;
 	bool keeps_order; /* must a file wait for all of the one before? */
 	TimestampTz last_look;
+	bool lacks_directory;
 
 	/* Of the transaction, which stays open between looks while it has room and time. */
 	bool is_open;
@@ -144,7 +145,7 @@ finish_file(Inbox *inbox, Known *known, const HaulFile *file)
 	{
 		known->row.state = HAUL_FILE_TO_ARCHIVE;
 		haul_job_forget_place(&known->row);
-		haul_files_plan_archive(task, file);
+		haul_files_plan_archive(task, list_make1(unconstify(HaulFile *, file)));
 		inbox->has_files_to_archive = true;
 	}
 }
@@ -186,9 +187,13 @@ static bool
 follow_file(Inbox *inbox, Known *known, const HaulFile *file)
 {
 	const HaulTaskSettings *settings = &inbox->trickle.task->settings;
-	bool is_whole = settings->ready_file != NULL ||
-					TimestampDifferenceExceeds(known->seen_since, GetCurrentTimestamp(),
-											   settings->settle_time);
+
+	/* The files before it may have taken long since it was listed. */
+	bool is_whole =
+		settings->ready_file != NULL ||
+		(TimestampDifferenceExceeds(known->seen_since, GetCurrentTimestamp(),
+									settings->settle_time) &&
+		 !haul_files_has_changed(file));
 
 	if (known->row.state == HAUL_FILE_LOADED)
 		known->is_drained = true;
@@ -223,16 +228,30 @@ look(Inbox *inbox)
 	return is_busy;
 }
 
+/* Its files are not gone, and would be loaded again if they were forgotten. */
+static bool
+lacks_directory(Inbox *inbox)
+{
+	const char *absent = haul_files_find_absent_directory(inbox->trickle.task);
+
+	if (absent != NULL && !inbox->lacks_directory)
+		ereport(WARNING, (errmsg("directory \"%s\" does not exist", absent),
+						  errdetail("The trickle will keep looking for it.")));
+	return inbox->lacks_directory = absent != NULL;
+}
+
 /* The names of those that are gone can then be used again. */
 static void
 forget_removed_files(Inbox *inbox)
 {
+	bool keeps_all = lacks_directory(inbox);
 	HASH_SEQ_STATUS scan;
 	Known *known;
 
 	for (hash_seq_init(&scan, inbox->known); (known = hash_seq_search(&scan)) != NULL;)
 	{
-		if (known->is_listed || haul_files_examine(known->path, &(HaulFile){0}))
+		if (keeps_all || known->is_listed ||
+			haul_files_examine(known->path, &(HaulFile){0}))
 		{
 			known->is_listed = false;
 			continue;

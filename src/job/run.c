@@ -21,6 +21,7 @@
 #include "common/run.h"
 #include "job/crew.h"
 #include "job/files.h"
+#include "job/strays.h"
 #include "job/transaction.h"
 
 typedef struct Runner
@@ -97,6 +98,7 @@ list_partitions(const HaulJobRun *run, const HaulStep *step)
 		if (get_rel_relkind(lfirst_oid(cell)) != RELKIND_PARTITIONED_TABLE)
 			partitions = lappend_oid(partitions, lfirst_oid(cell));
 	}
+	haul_strays_warn(run, step, target, partitions);
 	error_context_stack = callback.previous;
 	return partitions;
 }
@@ -178,6 +180,7 @@ perform(Runner *runner)
 										 &run->params_text);
 	if (runner->restarts)
 		forget_runs(run, true);
+	haul_task_check_done(run);
 	haul_transaction_commit();
 
 	last = llast(run->definition->steps);

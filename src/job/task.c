@@ -7,10 +7,13 @@
  */
 #include "postgres.h"
 
+#include "access/relation.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
+#include "storage/bufmgr.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
+#include "utils/rel.h"
 
 #include "common/arguments.h"
 #include "common/catalog.h"
@@ -37,6 +40,85 @@ is_done(const HaulTask *task, const List *progress, uint32 *checksum)
 		}
 	}
 	return false;
+}
+
+/* Returns the number of its file, or InvalidOid if there is no such unlogged table. */
+static Oid
+examine_unlogged(Oid relid, bool *is_empty)
+{
+	Relation rel = try_relation_open(relid, AccessShareLock);
+	Oid file = InvalidOid;
+
+	if (rel == NULL)
+		return InvalidOid;
+	if (rel->rd_rel->relpersistence == RELPERSISTENCE_UNLOGGED &&
+		rel->rd_rel->relkind == RELKIND_RELATION)
+	{
+		file = rel->rd_rel->relfilenode;
+		*is_empty = RelationGetNumberOfBlocks(rel) == 0;
+	}
+	relation_close(rel, AccessShareLock);
+	return file;
+}
+
+/* A crash empties such a table but keeps its file, which TRUNCATE does not. */
+static void
+note_unlogged(const HaulTask *task, HaulJobProgress *done)
+{
+	Oid target = haul_call_target(task->call);
+	ListCell *cell;
+
+	if (!OidIsValid(target) || haul_run_totals().rows_loaded == 0)
+		return;
+	foreach(cell, haul_catalog_leaves(target, NoLock))
+	{
+		bool is_empty = true;
+
+		if (get_rel_persistence(lfirst_oid(cell)) == RELPERSISTENCE_UNLOGGED)
+			done->size = examine_unlogged(lfirst_oid(cell), &is_empty);
+		if (!is_empty)
+		{
+			done->inode = lfirst_oid(cell);
+			return;
+		}
+	}
+}
+
+static bool
+has_step(const HaulJobRun *run, const char *name)
+{
+	const ListCell *cell;
+
+	foreach(cell, run->definition->steps)
+	{
+		if (strcmp(((const HaulStep *) lfirst(cell))->name, name) == 0)
+			return true;
+	}
+	return false;
+}
+
+void
+haul_task_check_done(const HaulJobRun *run)
+{
+	ListCell *cell;
+
+	foreach(cell, haul_own_list(&haul_job_progresses, run->job->id))
+	{
+		const HaulJobProgress *row = lfirst(cell);
+		bool is_empty = false;
+
+		if (row->state == HAUL_STEP_DONE && row->inode != 0 &&
+			strcmp(row->params, run->params_text) == 0 && has_step(run, row->step) &&
+			examine_unlogged((Oid) row->inode, &is_empty) == row->size && is_empty)
+			ereport(
+				ERROR,
+				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				 errmsg("the rows that step \"%s\" loaded into %s are gone", row->step,
+						haul_catalog_relation_name((Oid) row->inode)),
+				 errdetail("The table is unlogged, and a crash empties it."),
+				 errhint(
+					 "Put back any files that were archived, and call haul.run_job with restart => true.")));
+	}
 }
 
 /* Loading new files here could put them past later steps that are done too. */
@@ -91,8 +173,8 @@ plan_archive(const HaulTask *task, const List *files)
 				 errmsg("\"%s\" changed while it was being loaded", file->path),
 				 errhint(
 					 "Have files renamed into place when they are whole, or use \"ready_file\".")));
-		haul_files_plan_archive(task, file);
 	}
+	haul_files_plan_archive(task, files);
 }
 
 /* Returns a checksum of the files that it found. */
@@ -117,6 +199,7 @@ load(HaulTask *task)
 		return 0;
 	}
 	haul_files_check_archive(task, files);
+	haul_files_check_parts(task);
 
 	/* A glob could match other files by the time that the load looks. */
 	foreach(cell, files)
@@ -152,6 +235,7 @@ do_step(HaulTask *task)
 		done.place.checksum = load(task);
 	else
 		haul_call_run(task->call);
+	note_unlogged(task, &done);
 	done.state = HAUL_STEP_DONE;
 	haul_own_insert(&haul_job_progresses, &done);
 }

@@ -62,6 +62,9 @@ haul_task_is_trickle(const HaulTask *task)
 /* task.c.  It is called between transactions, and commits its work. */
 extern void haul_task_perform(HaulTask *task);
 
+/* Raises the error if a crash has undone a step that the run would pass over. */
+extern void haul_task_check_done(const HaulJobRun *run);
+
 /* settings.c */
 extern HaulTaskSettings haul_task_read_settings(const HaulStep *step,
 												const List *params);

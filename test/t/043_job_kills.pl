@@ -67,6 +67,19 @@ is( sql(
 is(listing('in') . ' ' . listing('done'), '0 2', 'and its files are archived');
 sql($node, q{SELECT bt_index_check('t_n_idx', true); TRUNCATE t});
 
+# A step that is done is not taken for done once a crash has emptied its table.
+sql($node, 'CREATE UNLOGGED TABLE staged (n int); CREATE TABLE divisor AS SELECT 0 AS n');
+create_job(
+	$node, 'staged',
+	{ load => { target => 'staged', program => 'seq 3' } },
+	{ sql => 'INSERT INTO t SELECT n / (TABLE divisor) FROM staged' });
+like(finish_statement(start_job($node, 'staged')), qr/division by zero/, "run $_ gets past the load") for 1, 2;
+sql($node, 'SET synchronous_commit = on; UPDATE divisor SET n = 1');
+$node->stop('immediate');
+$node->start;
+like(finish_statement(start_job($node, 'staged')), qr/loaded into public.staged are gone/, 'one after a crash does not');
+is(sql($node, q{CALL haul.run_job('staged', restart => true); SELECT count(*) FROM t; TRUNCATE t}), 3, 'until it restarts');
+
 # Some files come whole under a name that is used again, and one grows by odd pieces.
 my ($records, $files, $unwritten) = (0, 0, '');
 
