@@ -205,11 +205,12 @@ CALL haul.run_job('j');
 SELECT haul.drop_job('j');
 SELECT haul.create_job('j', '{"steps": [{"sql": ""}]}', true);
 SELECT haul.create_job('theirs', '{"steps": [
-    {"sql": "RESET ROLE; RESET SESSION AUTHORIZATION; INSERT INTO job_log VALUES (current_user)"},
+    {"sql": "RESET ROLE; RESET SESSION AUTHORIZATION; INSERT INTO job_log VALUES (concat(current_user, current_setting(''app.secret'', true)))"},
     {"load": {"target": "job_log", "source": "haul/done/READY"}}]}');
 RESET ROLE;
 CALL haul.run_job('theirs');
 ALTER ROLE regress_job_user LOGIN;
+SET app.secret = ' sees it';
 CALL haul.run_job('theirs');
 SELECT rows_of('job_log');
 SET ROLE regress_job_user;
