@@ -104,7 +104,8 @@ small_extract() {
 
 extract_memory() {
 	fill lineitem lineitem
-	report_flat_memory "$1" "SELECT haul.extract('SELECT * FROM lineitem, generate_series(1, \$times)', '/dev/null')"
+	# The larger query would load the server's JIT compiler.
+	report_flat_memory "$1" "SET jit = off; SELECT haul.extract('SELECT * FROM lineitem, generate_series(1, \$times)', '/dev/null')"
 	sql "TRUNCATE lineitem"
 }
 
