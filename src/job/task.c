@@ -117,7 +117,7 @@ haul_task_check_done(const HaulJobRun *run)
 						haul_catalog_relation_name((Oid) row->inode)),
 				 errdetail("The table is unlogged, and a crash empties it."),
 				 errhint(
-					 "Put back any files that were archived, and call haul.run_job with restart => true.")));
+					 "If the steps that are left do not need them, TRUNCATE the table and run the job again. Otherwise put back any files that were archived, and give restart => true.")));
 	}
 }
 

@@ -78,7 +78,7 @@ sql($node, 'SET synchronous_commit = on; UPDATE divisor SET n = 1');
 $node->stop('immediate');
 $node->start;
 like(finish_statement(start_job($node, 'staged')), qr/loaded into public.staged are gone/, 'one after a crash does not');
-is(sql($node, q{CALL haul.run_job('staged', restart => true); SELECT count(*) FROM t; TRUNCATE t}), 3, 'until it restarts');
+is(sql($node, q{TRUNCATE staged; CALL haul.run_job('staged'); SELECT count(*) FROM t}), 0, 'until the table is given up');
 
 # Some files come whole under a name that is used again, and one grows by odd pieces.
 my ($records, $files, $unwritten) = (0, 0, '');
