@@ -156,7 +156,7 @@ static const OptionInfo option_table[] = {
 StaticAssertDecl(lengthof(option_table) <= 64, "a set of options is one word");
 
 static const OptionInfo *
-find_option(const char *name)
+option_named(const char *name)
 {
 	List *known = NIL;
 	const char *nearest;
@@ -351,7 +351,7 @@ list_to_string(const OptionInfo *option, JsonbValue *value)
 static const OptionInfo *
 find_json_option(const char *name)
 {
-	const OptionInfo *option = find_option(name);
+	const OptionInfo *option = option_named(name);
 
 	if (option->uses & WRAPPER_ONLY)
 		ereport(
@@ -564,7 +564,7 @@ read_definitions(HaulOptions *options, List *definitions, char *column)
 	foreach(cell, definitions)
 	{
 		DefElem *definition = lfirst_node(DefElem, cell);
-		const OptionInfo *option = find_option(definition->defname);
+		const OptionInfo *option = option_named(definition->defname);
 
 		if (column != NULL)
 			add_column_setting(options, column, option, defGetString(definition));
@@ -670,7 +670,7 @@ haul_options_side(const char *name)
 bool
 haul_options_given(const HaulOptions *options, const char *name)
 {
-	return (options->given & bit_of(find_option(name))) != 0;
+	return (options->given & bit_of(option_named(name))) != 0;
 }
 
 bool
