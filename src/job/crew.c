@@ -78,7 +78,7 @@ typedef struct Crew
 	int next_task;
 	TimestampTz last_start;
 
-	ErrorData *first_error;
+	ErrorData *chief_error;
 	int failures;
 } Crew;
 
@@ -330,8 +330,12 @@ note_failure(Crew *crew, const Member *member)
 		error->sqlerrcode == ERRCODE_INVALID_AUTHORIZATION_SPECIFICATION)
 		error->hint =
 			"A step's worker logs in as the job's owner, who needs LOGIN but no password.";
-	if (crew->failures++ == 0)
-		crew->first_error = error;
+
+	/* A step that was stopped must not hide one that has failed. */
+	if (crew->failures++ == 0 ||
+		(crew->chief_error->sqlerrcode == ERRCODE_QUERY_CANCELED &&
+		 error->sqlerrcode != ERRCODE_QUERY_CANCELED))
+		crew->chief_error = error;
 }
 
 static void
@@ -482,11 +486,11 @@ has_work(const Crew *crew)
 static void
 raise_failure(const Crew *crew)
 {
-	ErrorData *error = crew->first_error;
+	ErrorData *error = crew->chief_error;
 
 	if (crew->failures > 1)
-		error->message = psprintf("%d steps failed, the first with: %s", crew->failures,
-								  error->message);
+		error->message =
+			psprintf("%d steps failed, one with: %s", crew->failures, error->message);
 	error->elevel = ERROR;
 	ThrowErrorData(error);
 }

@@ -62,8 +62,8 @@ sql($node, q{SELECT haul.stop(run_id) FROM haul.progress WHERE target = 'public.
 await_reading('1345');
 sql($node, q{SELECT pg_terminate_backend(pid) FROM haul.progress WHERE target = 'public.t1'});
 feed_pipe($_) for 3 .. 5;
-like(finish_statement($job), qr/2 steps failed, the first with: canceling/, 'the job fails once the rest is done');
-is(statuses(), 'stopped stopped interrupted ok ok ok ok', 'a step can be stopped or terminated alone');
+like(finish_statement($job), qr/2 steps failed, one with: terminating/, 'the job fails once the rest is done');
+is(statuses(), 'failed stopped interrupted ok ok ok ok', 'a step can be stopped or terminated alone');
 
 $job = start_job($node, 'j');
 await_reading('01');
