@@ -105,7 +105,7 @@ small_extract() {
 extract_memory() {
 	fill lineitem lineitem
 	# The larger query would load the server's JIT compiler.
-	report_flat_memory "$1" "SET jit = off; SELECT haul.extract('SELECT * FROM lineitem, generate_series(1, \$times)', '/dev/null')"
+	report_flat_memory "$1" "SET jit = off; SELECT haul.extract('SELECT * FROM lineitem, generate_series(1, 5 * \$times)', '/dev/null')"
 	sql "TRUNCATE lineitem"
 }
 
