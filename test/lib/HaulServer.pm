@@ -28,6 +28,14 @@ sub python_has
 sub start_server
 {
 	my ($port, @command) = @_;
+
+	# The children of one that was killed can go on listening for a moment.
+	for (1 .. 10 * $PostgreSQL::Test::Utils::timeout_default)
+	{
+		last if !IO::Socket::INET->new(PeerAddr => '127.0.0.1', PeerPort => $port);
+		sleep 0.1;
+	}
+
 	my $pid = fork // die "fork: $!";
 
 	if ($pid == 0)
