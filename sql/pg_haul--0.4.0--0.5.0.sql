@@ -216,6 +216,14 @@ CREATE TRIGGER forget_reject_runs AFTER DELETE ON haul.reject_log
     REFERENCING OLD TABLE AS deleted
     FOR EACH STATEMENT EXECUTE FUNCTION haul.forget_reject_runs();
 
+-- Feeds
+
+ALTER TABLE haul.feed_share
+    ADD inserts  bigint NOT NULL DEFAULT 0,
+    ADD updates  bigint NOT NULL DEFAULT 0,
+    ADD deletes  bigint NOT NULL DEFAULT 0,
+    ADD filtered bigint NOT NULL DEFAULT 0;
+
 -- Shards
 
 CREATE FUNCTION haul.held_rows() RETURNS SETOF record

@@ -130,6 +130,10 @@ static const HaulOwnColumn feed_share_columns[] = {
 	{INT8OID, offsetof(HaulFeedShare, feed)},
 	{INT8OID, offsetof(HaulFeedShare, first_number)},
 	{BYTEAOID, offsetof(HaulFeedShare, applied)},
+	{INT8OID, offsetof(HaulFeedShare, counts.inserts)},
+	{INT8OID, offsetof(HaulFeedShare, counts.updates)},
+	{INT8OID, offsetof(HaulFeedShare, counts.deletes)},
+	{INT8OID, offsetof(HaulFeedShare, counts.filtered)},
 };
 const HaulOwnTable haul_feed_shares = HAUL_OWN_TABLE(feed_share, HaulFeedShare);
 

@@ -176,13 +176,17 @@ typedef struct HaulFeedFile
 	char *name;
 } HaulFeedFile;
 
-/* Changes beyond the feed's progress that a helper has applied: a bit for each. */
+/*
+ * Changes beyond the feed's progress that a helper has applied: a bit for each, unless
+ * it has taken them off a queue.  The counts join the feed's when the row is deleted.
+ */
 typedef struct HaulFeedShare
 {
 	ItemPointerData address;
 	int64 feed;
 	int64 first_number;
 	bytea *applied;
+	HaulFeedCounts counts;
 } HaulFeedShare;
 
 typedef struct HaulQueuedChange

@@ -67,7 +67,7 @@ typedef struct Helper
 	/* Of the transaction. */
 	int nlanes;
 	HaulPass pass;
-	int64 filtered;
+	HaulFeedCounts counts;
 	int64 first_number;
 	StringInfoData applied;
 } Helper;
@@ -143,7 +143,8 @@ begin_share(Helper *helper, int nlanes)
 	haul_pass_begin(&helper->pass, &(HaulApplierConfig){setup, helper->shapes,
 														setup->options.batches});
 	helper->nlanes = nlanes;
-	helper->filtered = helper->first_number = 0;
+	helper->counts = (HaulFeedCounts){0};
+	helper->first_number = 0;
 	initStringInfo(&helper->applied);
 	appendStringInfoSpaces(&helper->applied, VARHDRSZ);
 }
@@ -183,8 +184,8 @@ take_entries(Helper *helper, const char *next, const char *end)
 		if (haul_pass_choose_lane(pass, change, helper->nlanes) !=
 			helper->assignment.lane)
 			continue;
-		helper->filtered += !haul_applier_apply(pass->applier, change);
-		haul_pass_dismiss(pass, entry);
+		helper->counts.filtered += !haul_applier_apply(pass->applier, change);
+		haul_pass_dismiss(pass, entry, &helper->counts);
 		if (pass->queue == NULL)
 			note_applied(helper, entry->number);
 	}
@@ -196,11 +197,12 @@ end_share(Helper *helper)
 {
 	HaulFeedShare share = {.feed = helper->assignment.identity.feed,
 						   .first_number = helper->first_number,
-						   .applied = (bytea *) helper->applied.data};
+						   .applied = (bytea *) helper->applied.data,
+						   .counts = helper->counts};
 
 	haul_pass_end(&helper->pass);
 	SET_VARSIZE(share.applied, helper->applied.len);
-	if (share.first_number != 0)
+	if (share.counts.inserts + share.counts.updates + share.counts.deletes > 0)
 		haul_own_insert(&haul_feed_shares, &share);
 }
 
@@ -228,7 +230,7 @@ serve(void *argument)
 				end_share(helper);
 			else
 				haul_process_commit();
-			send_message(helper->outbox, &helper->filtered, sizeof(int64));
+			send_message(helper->outbox, header, sizeof(Header));
 		}
 	}
 }
@@ -400,15 +402,13 @@ haul_lanes_end(HaulLanes *lanes)
 	send_order(lanes, ORDER_END);
 }
 
-int64
+void
 haul_lanes_await(HaulLanes *lanes)
 {
-	int64 sum = 0;
 	Size len;
 
 	for (int i = 0; i < lanes->nhelpers; i++)
-		sum += *(int64 *) receive(lanes->outboxes[i], &len);
-	return sum;
+		receive(lanes->outboxes[i], &len);
 }
 
 void

@@ -27,8 +27,8 @@ extern void haul_lanes_end_transaction(HaulPass *pass);
 
 extern void haul_lanes_end(HaulLanes *lanes);
 
-/* Until all are ready to commit.  Returns how many changes their filters dropped. */
-extern int64 haul_lanes_await(HaulLanes *lanes);
+/* Until all are ready to commit. */
+extern void haul_lanes_await(HaulLanes *lanes);
 extern void haul_lanes_commit(HaulLanes *lanes);
 
 /* Waits until no helper, of this worker or an earlier one, can commit any more. */

@@ -31,10 +31,15 @@ haul_pass_end(HaulPass *pass)
 }
 
 void
-haul_pass_dismiss(HaulPass *pass, const HaulEntry *entry)
+haul_pass_dismiss(HaulPass *pass, const HaulEntry *entry, HaulFeedCounts *counts)
 {
 	HaulQueuedChange row;
 
+	counts->inserts +=
+		entry->kind == HAUL_ENTRY_INSERT || entry->kind == HAUL_ENTRY_SNAPSHOT;
+	counts->updates += entry->kind == HAUL_ENTRY_UPDATE;
+	counts->deletes += entry->kind == HAUL_ENTRY_DELETE;
+	counts->truncates += entry->kind == HAUL_ENTRY_TRUNCATE;
 	if (pass->queue == NULL)
 		return;
 

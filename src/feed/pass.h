@@ -19,8 +19,10 @@ typedef struct HaulPass
 extern void haul_pass_begin(HaulPass *pass, const HaulApplierConfig *config);
 extern void haul_pass_end(HaulPass *pass);
 
-/* For each change that this process has applied or skipped. */
-extern void haul_pass_dismiss(HaulPass *pass, const HaulEntry *entry);
+/* Counts a change that this process has applied or skipped, and takes it off a queue.
+ */
+extern void haul_pass_dismiss(HaulPass *pass, const HaulEntry *entry,
+							  HaulFeedCounts *counts);
 
 /* Which of so many lanes applies the change.  It is an error if none can by itself. */
 extern int haul_pass_choose_lane(HaulPass *pass, const HaulChange *change, int nlanes);

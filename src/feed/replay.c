@@ -222,16 +222,6 @@ skips(HaulReplay *replay, const HaulEntry *entry)
 }
 
 static inline void
-count_change(HaulFeedCounts *counts, const HaulEntry *entry)
-{
-	counts->inserts +=
-		entry->kind == HAUL_ENTRY_INSERT || entry->kind == HAUL_ENTRY_SNAPSHOT;
-	counts->updates += entry->kind == HAUL_ENTRY_UPDATE;
-	counts->deletes += entry->kind == HAUL_ENTRY_DELETE;
-	counts->truncates += entry->kind == HAUL_ENTRY_TRUNCATE;
-}
-
-static inline void
 take_change(HaulReplay *replay, HaulPass *pass, const HaulEntry *entry)
 {
 	HaulFeedCounts *counts = &replay->cursor.progress.counts;
@@ -240,14 +230,13 @@ take_change(HaulReplay *replay, HaulPass *pass, const HaulEntry *entry)
 	replay->blame.at = replay->cursor.at;
 	replay->current_transaction_at = replay->cursor.transaction_at;
 	replay->blame.entry = *entry;
-	count_change(counts, entry);
 
 	if (haul_skips_was_applied(replay->skips, entry))
 		return;
 	if (unlikely(skips(replay, entry)))
 	{
 		counts->skipped++;
-		haul_pass_dismiss(pass, entry);
+		haul_pass_dismiss(pass, entry, counts);
 		return;
 	}
 
@@ -256,7 +245,7 @@ take_change(HaulReplay *replay, HaulPass *pass, const HaulEntry *entry)
 		haul_pass_choose_lane(pass, change, haul_lanes_count(replay->lanes)) != 0)
 		return;
 	counts->filtered += !haul_applier_apply(pass->applier, change);
-	haul_pass_dismiss(pass, entry);
+	haul_pass_dismiss(pass, entry, counts);
 }
 
 /* Returns whether the pass should end here. */
@@ -413,14 +402,14 @@ store_progress(HaulReplay *replay)
 		progress->apply_time = GetCurrentTimestamp();
 	progress->is_behind =
 		replay->is_behind || replay->cursor.at < source->backlog->whole;
+	if (replay->method == METHOD_LANES || haul_skips_any(replay->skips))
+		haul_skips_tidy(progress);
 	haul_status_store_progress(source->progress, progress);
 
 	if (source->save != NULL)
 		source->save(source);
 	if (replay->may_have_fault)
 		haul_status_forget_faults(replay->feed->id);
-	if (replay->method == METHOD_LANES || haul_skips_any(replay->skips))
-		haul_skips_tidy(replay->feed, progress->changes_read);
 }
 
 static void
@@ -466,7 +455,7 @@ run_transaction(void *argument)
 
 	if (replay->method == METHOD_LANES)
 	{
-		replay->cursor.progress.counts.filtered += haul_lanes_await(replay->lanes);
+		haul_lanes_await(replay->lanes);
 		replay->has_told_lanes = true;
 
 		/* A feed that is stopped must not be left with only the helpers' shares. */

@@ -93,21 +93,30 @@ haul_skips_take(HaulSkips *skips, const HaulEntry *entry, bool *whole_transactio
 	return false;
 }
 
-void
-haul_skips_tidy(const HaulFeed *feed, int64 changes_read)
+bool
+haul_skips_tidy(HaulFeedProgress *progress)
 {
+	bool has_deleted = false;
 	ListCell *cell;
 
-	foreach(cell, haul_own_list(&haul_feed_shares, feed->id))
+	foreach(cell, haul_own_list(&haul_feed_shares, progress->feed))
 	{
 		HaulFeedShare *share = lfirst(cell);
 		int64 last = count_bits(share) - 1;
 
 		while (last > 0 && !has_bit(share, last))
 			last--;
-		if (share->first_number + last <= changes_read)
-			haul_own_delete(&haul_feed_shares, share);
+		if (share->first_number + last > progress->changes_read)
+			continue;
+
+		progress->counts.inserts += share->counts.inserts;
+		progress->counts.updates += share->counts.updates;
+		progress->counts.deletes += share->counts.deletes;
+		progress->counts.filtered += share->counts.filtered;
+		haul_own_delete(&haul_feed_shares, share);
+		has_deleted = true;
 	}
+	return has_deleted;
 }
 
 bool

@@ -21,8 +21,11 @@ extern bool haul_skips_was_applied(const HaulSkips *skips, const HaulEntry *entr
 extern bool haul_skips_take(HaulSkips *skips, const HaulEntry *entry,
 							bool *whole_transaction);
 
-/* Deletes what helpers have stored of changes up to that number. */
-extern void haul_skips_tidy(const HaulFeed *feed, int64 changes_read);
+/*
+ * Deletes what helpers have stored of changes that the progress has passed, and adds
+ * their counts to it.  Returns whether there were any.
+ */
+extern bool haul_skips_tidy(HaulFeedProgress *progress);
 
 /* Do the feed's skip_sqlstates have that error? */
 extern bool haul_skips_allows(const HaulFeed *feed, const ErrorData *error);

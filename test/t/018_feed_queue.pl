@@ -148,13 +148,26 @@ sql($node, q(COMMIT PREPARED 'gate'));
 is(applied('SELECT place FROM spots'), '(1,0)', 'a row is found though it moves meanwhile');
 sql($node, q(SELECT haul.drop_feed('q')));
 
+# A helper commits its share, and the worker cannot store the feed's progress.
+
+sql($node, 'CREATE TABLE keyed (n bigint PRIMARY KEY)');
+create_feed('workers => 2');
+applied('SELECT');
+sql($node, q(BEGIN; SELECT FROM haul.feed_progress FOR UPDATE; PREPARE TRANSACTION 'gate'));
+sql($node, q(SELECT send('c', 'keyed', jsonb_build_object('n', n)) FROM generate_series(1, 2000) n));
+wait_until($node, q(count(*) > 0 FROM keyed));
+sql($node, 'SELECT pg_terminate_backend(pid, 180000) FROM haul.feed_status');
+sql($node, q(COMMIT PREPARED 'gate'));
+is(applied('SELECT count(*), (SELECT inserts FROM haul.feed_status) FROM keyed'),
+	'2000|2000', 'changes are counted though their helper commits alone');
+sql($node, q(SELECT haul.drop_feed('q')));
+
 # Kills.  Senders note what they send, in transactions of one row or of many.
 
 srand 1;
 
 sql($node, <<'SQL');
 CREATE TABLE sent (n bigserial);
-CREATE TABLE keyed (n bigint PRIMARY KEY);
 CREATE PROCEDURE keep_sending() LANGUAGE plpgsql AS $$
 DECLARE
     after jsonb;
