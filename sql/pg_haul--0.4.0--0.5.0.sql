@@ -224,6 +224,16 @@ ALTER TABLE haul.feed_share
     ADD deletes  bigint NOT NULL DEFAULT 0,
     ADD filtered bigint NOT NULL DEFAULT 0;
 
+-- Comments for older objects
+
+COMMENT ON FUNCTION haul.index_reference_in IS 'internal: I/O for haul.index_reference';
+COMMENT ON FUNCTION haul.index_reference_out IS 'internal: I/O for haul.index_reference';
+COMMENT ON FUNCTION haul.index_reference_recv IS 'internal: I/O for haul.index_reference';
+COMMENT ON FUNCTION haul.index_reference_send IS 'internal: I/O for haul.index_reference';
+COMMENT ON FUNCTION haul.fdw_handler IS 'internal: the handler of haul_fdw';
+COMMENT ON FUNCTION haul.fdw_validator IS 'internal: checks the options of haul_fdw';
+COMMENT ON FOREIGN DATA WRAPPER haul_fdw IS 'its tables query files in place';
+
 -- Shards
 
 CREATE FUNCTION haul.held_rows() RETURNS SETOF record
