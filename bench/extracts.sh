@@ -72,10 +72,10 @@ against_copy_of_query() {
 against_gzip_program() {
 	local unpack="gzip -dc" rounds=$(((rounds + 1) / 2)) slack=5
 
-	fill lineitem lineitem
-	contend_writing copy "COPY lineitem TO PROGRAM 'gzip -6 > $out/rows.gz' (FORMAT csv)"
-	contend_writing haul "SELECT haul.extract('lineitem', '$out/rows.gz', options => '{\"compression_level\": 6}')"
-	sql "TRUNCATE lineitem"
+	fill "$shape" "$shape"
+	contend_writing copy "COPY $shape TO PROGRAM 'gzip -6 > $out/rows.gz' (FORMAT csv)"
+	contend_writing haul "SELECT haul.extract('$shape', '$out/rows.gz', options => '{\"compression_level\": 6}')"
+	sql "TRUNCATE $shape"
 	report_ratio "$1" "${best[copy]}" -
 }
 
@@ -109,11 +109,11 @@ extract_memory() {
 	sql "TRUNCATE lineitem"
 }
 
-# Gives the source a table of lineitem's rows, and us a server for it.
-serve_lineitem() {
-	need_file lineitem
+# Gives the source a table of the shape's rows, and us a server for it.
+serve_table() {
+	need_file "$shape"
 	need_source
-	create_source keyed_lineitem
+	create_source keyed_table
 	on_source sql ANALYZE CHECKPOINT
 	sql "CREATE EXTENSION postgres_fdw" \
 		"CREATE SERVER source FOREIGN DATA WRAPPER postgres_fdw
@@ -123,43 +123,43 @@ serve_lineitem() {
 }
 
 stop_serving() {
-	sql "SET client_min_messages = warning" "DROP EXTENSION postgres_fdw CASCADE" "DROP SCHEMA source" "TRUNCATE lineitem_keyed"
+	sql "SET client_min_messages = warning" "DROP EXTENSION postgres_fdw CASCADE" "DROP SCHEMA source" "TRUNCATE ${shape}_keyed"
 	on_source drop_tables
 }
 
 # against_dump_and_fdw TARGET [both]: with that, the source has pg_haul too.
 # The peers make the indexes afterwards, as pg_dump does.
 against_dump_and_fdw() {
-	local measure=pg_indexes_size slack=5 table=lineitem_keyed rounds=$(((rounds + 1) / 2)) indexes
+	local measure=pg_indexes_size slack=5 table=${shape}_keyed rounds=$(((rounds + 1) / 2)) indexes
 
-	serve_lineitem
+	serve_table
 	[[ -z ${2:-} ]] || on_source sql "CREATE EXTENSION pg_haul"
 	indexes=$(sql "SELECT index_definitions('$table', true)")
 	beforehand="CALL drop_indexes('$table', true)" afterwards=$indexes \
-		contend copy $table "\\! pg_dump --data-only --table $table '$(source_address)' | psql -Xq -o /dev/null"
+		contend copy "$table" "\\! pg_dump --data-only --table $table '$(source_address)' | psql -Xq -o /dev/null"
 	beforehand="CALL drop_indexes('$table', true)" afterwards=$indexes \
-		contend two $table "INSERT INTO $table TABLE source.$table"
-	contend haul $table "SELECT haul.transfer('$table', '$table', server => 'source')"
+		contend two "$table" "INSERT INTO $table TABLE source.$table"
+	contend haul "$table" "SELECT haul.transfer('$table', '$table', server => 'source')"
 	require_same_rows haul two
-	require_sound_indexes $table
+	require_sound_indexes "$table"
 	stop_serving
 	report_against_both "$1"
 }
 
 against_local_insert() {
-	local measure=pg_indexes_size slack=5 table=lineitem_keyed
+	local measure=pg_indexes_size slack=5 table=${shape}_keyed
 
-	fill lineitem lineitem
+	fill "$shape" "$shape"
 	beforehand="CALL drop_indexes('$table', true)" afterwards=$(sql "SELECT index_definitions('$table', true)") \
-		contend copy $table "INSERT INTO $table TABLE lineitem"
-	contend haul $table "SELECT haul.transfer('$table', 'lineitem')"
-	require_sound_indexes $table
-	sql "TRUNCATE lineitem"
+		contend copy "$table" "INSERT INTO $table TABLE $shape"
+	contend haul "$table" "SELECT haul.transfer('$table', '$shape')"
+	require_sound_indexes "$table"
+	sql "TRUNCATE $shape"
 	report_ratio "$1" "${best[copy]}" -
 }
 
 transfer_memory() {
-	serve_lineitem
+	serve_table
 	report_flat_memory "$1" "TRUNCATE narrow; SELECT haul.transfer('narrow', server => 'source', query =>
 		'SELECT l_partkey, generate_series(1, \$times) FROM lineitem_keyed')"
 	sql "TRUNCATE narrow"

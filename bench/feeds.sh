@@ -66,6 +66,7 @@ source_address() {
 create_database() {
 	databases[$1]=$1_$((++database_count))
 	sql "CREATE DATABASE ${databases[$1]}"
+	PGDATABASE=${databases[$1]} sql "${own_types:-}"
 }
 
 drop_tables() {
@@ -226,22 +227,21 @@ updates_changes() {
 	sql "UPDATE orders SET total = total + 1"
 }
 
-keyed_lineitem() {
-	PGPORT=5432 PGDATABASE=postgres pg_dump --schema-only --table lineitem_keyed | psql -X -q -v ON_ERROR_STOP=1
-	sql "CREATE EXTENSION pg_haul" "SELECT haul.load('lineitem_keyed', '$file.csv')" "DROP EXTENSION pg_haul" "VACUUM"
+keyed_table() {
+	PGPORT=5432 PGDATABASE=postgres pg_dump --schema-only --table "${shape}_keyed" | psql -X -q -v ON_ERROR_STOP=1
+	sql "CREATE EXTENSION pg_haul" "SELECT haul.load('${shape}_keyed', '$file.csv')" "DROP EXTENSION pg_haul" "VACUUM"
 }
-
 
 first_copy() {
 	local contender round
 
-	need_file lineitem
-	create_source keyed_lineitem
+	need_file "$shape"
+	create_source keyed_table
 	for ((round = 1; round <= (rounds + 1) / 2; round++)); do
 		for contender in haul builtin; do
 			create_target $contender --schema-only
 			subscribe $contender true
-			drain $contender "EXISTS (SELECT FROM lineitem_keyed WHERE ctid = '(0,1)')"
+			drain $contender "EXISTS (SELECT FROM ${shape}_keyed WHERE ctid = '(0,1)')"
 			((round > 1)) || require_copy $contender
 			drop_target $contender
 		done

@@ -83,10 +83,10 @@ answer() {
 	contents[$name]=$("${@:2}")
 }
 
-# Makes lineitem_file and lineitem_haul, each over $file.csv.
+# Makes ${shape}_file and ${shape}_haul, each over $file.csv.
 need_foreign_tables() {
-	need_file lineitem
-	sql "CALL define_foreign_tables('$file.csv')"
+	need_file "$shape"
+	sql "CALL define_foreign_tables('$shape', '$file.csv')"
 }
 
 # report_query PEER TARGET
@@ -98,11 +98,11 @@ report_query() {
 		"$2x $1" "$ratio >= $2"
 }
 
-# against_file_fdw TARGET QUERY: the query has "lineitem" for the table.
+# against_file_fdw TARGET QUERY: the query reads the shape's table.
 against_file_fdw() {
 	need_foreign_tables
-	answer file_fdw sql "${queries[$2]/lineitem/lineitem_file}"
-	answer haul sql "${queries[$2]/lineitem/lineitem_haul}"
+	answer file_fdw sql "${queries[$2]/$shape/${shape}_file}"
+	answer haul sql "${queries[$2]/$shape/${shape}_haul}"
 	report_query file_fdw "$1"
 }
 
@@ -116,16 +116,16 @@ against_duckdb() {
 	need_foreign_tables
 	source="read_csv('$file.csv', header = false, auto_detect = false, columns = {$(sql \
 		"SELECT string_agg(format('%L: %L', attname, format_type(atttypid, atttypmod)), ',' ORDER BY attnum)
-		 FROM pg_attribute WHERE attrelid = 'lineitem'::regclass AND attnum > 0")}, delim = ',', quote = '\"')"
-	answer duckdb duckdb -noheader -list -c "${queries[$2]/lineitem/$source}"
-	answer haul sql "${queries[$2]/lineitem/lineitem_haul}"
+		 FROM pg_attribute WHERE attrelid = '$shape'::regclass AND attnum > 0")}, delim = ',', quote = '\"')"
+	answer duckdb duckdb -noheader -list -c "${queries[$2]/$shape/$source}"
+	answer haul sql "${queries[$2]/$shape/${shape}_haul}"
 	report_query duckdb "$1"
 }
 
 # Prints the peak megabytes of one process that reads every column of $file.$1.  Only
 # the larger scan would load the JIT compiler.
 peak_of_scan() {
-	sql "CALL define_foreign_tables('$file.$1')" "SET max_parallel_workers_per_gather = 0" \
+	sql "CALL define_foreign_tables('$shape', '$file.$1')" "SET max_parallel_workers_per_gather = 0" \
 		"SET jit = off" \
 		"${queries[all]/lineitem/lineitem_haul}" \
 		"SELECT substring(pg_read_file('/proc/self/status') FROM 'VmHWM:\s*(\d+)')::int / 1024" |

@@ -3,17 +3,17 @@
 CREATE EXTENSION file_fdw;
 CREATE SERVER plain_files FOREIGN DATA WRAPPER file_fdw;
 
-CREATE PROCEDURE define_foreign_tables(path text) LANGUAGE plpgsql
+CREATE PROCEDURE define_foreign_tables(shape text, path text) LANGUAGE plpgsql
 SET client_min_messages = warning AS $$
 DECLARE
-    definition text := 'CREATE FOREIGN TABLE %s () INHERITS (lineitem_columns) SERVER %s
+    definition text := 'CREATE FOREIGN TABLE %s () INHERITS (foreign_columns) SERVER %s
                         OPTIONS (filename %L, format ''csv'')';
 BEGIN
-    DROP FOREIGN TABLE IF EXISTS lineitem_file, lineitem_haul;
-    EXECUTE format(definition, 'lineitem_file', 'plain_files', path);
-    EXECUTE format(definition, 'lineitem_haul', 'haul_files', path);
+    DROP TABLE IF EXISTS foreign_columns CASCADE;
+    EXECUTE format('CREATE TABLE foreign_columns (LIKE %s)', shape);
+    EXECUTE format(definition, shape || '_file', 'plain_files', path);
+    EXECUTE format(definition, shape || '_haul', 'haul_files', path);
 END $$;
-CREATE TABLE lineitem_columns (LIKE lineitem);
 
 CREATE VIEW lineitem_fixed AS
 SELECT format('%10s%7s%6s%1s%5s%9s%4s%4s%s%s%s%s%s%s%s%-44s', l_orderkey, l_partkey, l_suppkey,

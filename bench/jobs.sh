@@ -43,12 +43,13 @@ partitions_side_by_side() {
 	report_against_both "$1"
 }
 
+# committing_as_it_goes TARGET ROWS
 committing_as_it_goes() {
-	need_file lineitem
-	contend_by_copy lineitem
-	create_job '{"load": {"target": "lineitem", "source": "'"$file"'.csv", "commit_every": 500000}}'
-	contend haul lineitem "CALL haul.run_job('bench')"
-	sql "TRUNCATE lineitem"
+	need_file "$shape"
+	contend_by_copy "$shape"
+	create_job '{"load": {"target": "'"$shape"'", "source": "'"$file"'.csv", "commit_every": '"$2"'}}'
+	contend haul "$shape" "CALL haul.run_job('bench')"
+	sql "TRUNCATE $shape"
 	report_against_both "$1"
 }
 

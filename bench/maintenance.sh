@@ -3,70 +3,75 @@
 #
 # The workloads of bench/run for keyed modes and for shaping.
 
-declare -A best contents
+declare -A best contents row_counts
 
-# What any peer starts with.  Its temporary table and its join stay in memory.
+# Its temporary table and its join stay in memory.
+peer_settings="SET temp_buffers = '1GB'; SET work_mem = '256MB';"
+
+# peer_start COLUMNS: what any peer starts with.
 peer_start() {
-	echo "SET temp_buffers = '1GB'; SET work_mem = '256MB';
-	      CREATE TEMP TABLE s AS SELECT $1 FROM lineitem WITH NO DATA;
+	echo "$peer_settings CREATE TEMP TABLE s AS SELECT $1 FROM $shape WITH NO DATA;
 	      COPY s FROM '$file.csv' (FORMAT csv); ANALYZE s;"
 }
 
-# peer_statement MODE PEER: "plain" or "merge", from the table s.
-peer_statement() {
-	local table=lineitem_keyed fields=(l_partkey l_suppkey l_quantity l_extendedprice l_discount l_tax
-		l_returnflag l_linestatus l_shipdate l_commitdate l_receiptdate l_shipinstruct l_shipmode l_comment)
-	local same="t.l_orderkey = s.l_orderkey AND t.l_linenumber = s.l_linenumber"
-	local names values assign merge="MERGE INTO $table t USING s ON $same WHEN MATCHED THEN"
+# list_columns IN_KEY: those that are in the shape's primary key, or the others.
+list_columns() {
+	sql "SELECT string_agg(attname, ',' ORDER BY attnum) FROM pg_attribute JOIN pg_index ON indrelid = attrelid
+	     WHERE attrelid = '${shape}_keyed'::regclass AND indisprimary AND attnum > 0
+	       AND (attnum = ANY (indkey)) = $1"
+}
 
-	names=$(IFS=,; echo "${fields[*]}")
-	values=s.${names//,/,s.}
-	assign="SET ($names) = ($values)"
+# peer_statement MODE PEER TABLE: "plain" or "merge", from the table s.
+peer_statement() {
+	local key names values same assign merge
+
+	key=$(list_columns true) names=$(list_columns false)
+	values=s.${names//,/,s.} same="(t.${key//,/,t.}) = (s.${key//,/,s.})"
+	assign="SET ($names) = ($values)" merge="MERGE INTO $3 t USING s ON $same WHEN MATCHED THEN"
 	case $1-$2 in
-	upsert-plain) echo "INSERT INTO $table TABLE s ON CONFLICT (l_orderkey, l_linenumber)
+	upsert-plain) echo "INSERT INTO $3 TABLE s ON CONFLICT ($key)
 	                    DO UPDATE SET ($names) = (excluded.${names//,/,excluded.})" ;;
-	upsert-merge) echo "$merge UPDATE $assign WHEN NOT MATCHED THEN INSERT (l_orderkey, l_linenumber, $names)
-	                    VALUES (s.l_orderkey, s.l_linenumber, $values)" ;;
-	update-plain) echo "UPDATE $table t $assign FROM s WHERE $same" ;;
+	upsert-merge) echo "$merge UPDATE $assign WHEN NOT MATCHED THEN INSERT ($key, $names)
+	                    VALUES (s.${key//,/,s.}, $values)" ;;
+	update-plain) echo "UPDATE $3 t $assign FROM s WHERE $same" ;;
 	update-merge) echo "$merge UPDATE $assign" ;;
-	delete-plain) echo "DELETE FROM $table t USING s WHERE $same" ;;
+	delete-plain) echo "DELETE FROM $3 t USING s WHERE $same" ;;
 	delete-merge) echo "$merge DELETE" ;;
 	esac
 }
 
-# need_changes MODE ORDER: sets $file to a sixth as many records as lineitem has rows.
-# Those that the table has are spread over all of it, with a new quantity and status.
+# need_changes MODE COLUMNS: sets $file to a sixth as many records as the table has rows, in
+# no order.  Those that the table has are spread over all of it.
 need_changes() {
-	local rows=$((row_counts[lineitem] * scale / 100)) share=6 last columns='*' order=1,4
+	local rows=$((row_counts[$shape] * scale / 100)) share=6 last
 
-	need_file lineitem
 	last=$((rows - 1))
 	[[ $1 != upsert ]] || share=12 last=$((rows + rows / 12 - 1))
-	[[ $1 != delete ]] || columns=a,d
-	[[ $2 == sorted ]] || order="hashint8extended(a * 4::bigint + d, 0)"
-	file+=-$1-$2
-	sql "SET bench.first = 0" "SET bench.last = $last" \
-		"COPY (SELECT $columns FROM
-		        (SELECT a, b, c, d, e + 1, f, g, h, i, 'X', k, l, m, n, o, p FROM lineitem_rows
-		         WHERE (a - 1) * 4 + d > $rows OR pick(a * 4 + d, 50, $share) = 0 ORDER BY $order) r)
+	file=$scratch/files/$shape-$1
+	[[ -e $file.csv ]] || sql "SET bench.first = 0" "SET bench.last = $last" \
+		"COPY (SELECT $2 FROM (SELECT (changed).* FROM
+		        (SELECT changed FROM ${shape}_changes WHERE i >= $rows OR pick(i, 50, $share) = 0
+		         ORDER BY hashint8extended(i, 0) OFFSET 0) r) c)
 		 TO '$file.csv' (FORMAT csv)"
 }
 
-# against_merge TARGET MODE ORDER MEMORY.  The second column is MERGE.
+# against_merge TARGET MODE: the second column is MERGE.  If they are set, each contender
+# starts with $setting, and goes through $view.
 against_merge() {
-	local table=lineitem_keyed measure=pg_total_relation_size slack=5 columns='*' beforehand
+	local table=${shape}_keyed measure=pg_total_relation_size slack=5 columns='*' beforehand start
 
-	need_file lineitem
-	beforehand="SELECT haul.load('$table', '$file.csv'); ANALYZE $table; SELECT count(*) FROM $table WHERE l_tax < 0"
-	need_changes "$2" "$3"
-	[[ $2 != delete ]] || columns=l_orderkey,l_linenumber
+	need_file "$shape"
+	beforehand="SELECT haul.load('$table', '$file.csv'); ANALYZE $table; SELECT count(ctid) FROM $table"
+	[[ $2 != delete ]] || columns=$(list_columns true)
+	need_changes "$2" "$columns"
+	start="${setting:-} $(peer_start "$columns")"
 
-	contend copy $table "$(peer_start "$columns") $(peer_statement "$2" plain)"
-	contend two $table "$(peer_start "$columns") $(peer_statement "$2" merge)"
-	contend haul $table "SET maintenance_work_mem = '$4'; SELECT haul.load('$table', '$file.csv', mode => '$2')"
+	contend copy "$table" "$start $(peer_statement "$2" plain "${view:-$table}")"
+	contend two "$table" "$start $(peer_statement "$2" merge "$table")"
+	contend haul "$table" "${setting:-} SELECT haul.load('${view:-$table}', '$file.csv', mode => '$2',
+	                                                     key => '{$(list_columns true)}')"
 	require_same_rows haul two
-	require_sound_indexes $table
-	rm "$file.csv"
+	require_sound_indexes "$table"
 	report_against_both "$1"
 }
 

@@ -112,6 +112,10 @@ CREATE TABLE lineitem_keyed (LIKE lineitem, PRIMARY KEY (l_orderkey, l_linenumbe
 CREATE INDEX ON lineitem_keyed (l_partkey);
 CREATE INDEX ON lineitem_keyed (l_shipdate);
 
+CREATE VIEW lineitem_changes (i, changed) AS
+SELECT (a - 1) * 4 + d - 1, ROW(a, b, c, d, e + 1, f, g, h, i, 'X', k, l, m, n, o, p)::lineitem
+FROM lineitem_rows;
+
 CREATE VIEW shuffled_rows AS
 SELECT * FROM lineitem_rows ORDER BY hashint8extended(a * 4::bigint + d, 0);
 
@@ -145,7 +149,7 @@ BEGIN
              FROM pg_index WHERE indrelid = t AND (with_key OR NOT indisprimary));
 END $$;
 
-CREATE UNLOGGED TABLE landing (LIKE lineitem);
+CREATE UNLOGGED TABLE lineitem_landing (LIKE lineitem);
 
 CREATE TABLE days (day date PRIMARY KEY);
 INSERT INTO days SELECT date '2020-01-01' + i FROM generate_series(0, 1999) i;
