@@ -130,7 +130,7 @@ build_in_scratch() {
 
 	say "Building for $("$PG_CONFIG" --version)"
 	mkdir "$scratch/build" "$scratch/files"
-	cp -R "$source_dir"/{Makefile,pg_haul.control,README.md,docs,expected,sql,src,test} \
+	cp -R "$source_dir"/{Makefile,pg_haul.control,*.md,LICENSE,docs,expected,sql,src,test} \
 		"$scratch/build"
 	make -s -C "$scratch/build" PG_CONFIG="$PG_CONFIG" clean
 	make -s -C "$scratch/build" -j "$(nproc)" PG_CONFIG="$PG_CONFIG" \
