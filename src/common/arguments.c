@@ -62,19 +62,6 @@ haul_argument_any(FunctionCallInfo fcinfo, int number)
 	return OidOutputFunctionCall(output, PG_GETARG_DATUM(number));
 }
 
-char *
-haul_argument_join_notes(List *notes)
-{
-	StringInfoData joined;
-	ListCell *cell;
-
-	initStringInfo(&joined);
-	foreach(cell, notes)
-		appendStringInfo(&joined, "%s%s", joined.len > 0 ? "; " : "",
-						 (char *) lfirst(cell));
-	return joined.data;
-}
-
 List *
 haul_argument_list_strings(Datum array)
 {

@@ -31,9 +31,6 @@ extern int haul_argument_choice(FunctionCallInfo fcinfo, int number, const char 
 extern int haul_argument_count(FunctionCallInfo fcinfo, int number, const char *name,
 							   int usual, int max);
 
-/* C strings, for the column "note" of a result. */
-extern char *haul_argument_join_notes(List *notes);
-
 #define HAUL_MAX_WORKERS 32
 
 extern int haul_argument_usual_workers(void);

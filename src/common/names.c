@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/heap.h"
 #include "catalog/pg_collation.h"
 #include "common/string.h"
 #include "lib/stringinfo.h"
@@ -77,9 +78,21 @@ haul_names_loose_form(const char *name)
 
 	for (const char *in = form; *in != '\0'; in++)
 	{
-		if (strchr(" \t\r\n_-", *in) == NULL)
+		if (strchr(HAUL_NAME_GAPS, *in) == NULL)
 			*out++ = *in;
 	}
 	*out = '\0';
 	return form;
+}
+
+char *
+haul_names_for_column(char *name)
+{
+	return SystemAttributeByName(name) != NULL ? psprintf("%s_", name) : name;
+}
+
+int
+haul_names_compare(const ListCell *a, const ListCell *b)
+{
+	return strcmp(lfirst(a), lfirst(b));
 }

@@ -23,7 +23,16 @@ extern int haul_names_choose(const char *name, const char *value,
 /* In lower case, and with each accented letter and each space spelled in one way. */
 extern char *haul_names_fold(const char *name);
 
+/* What stands between the words of a name. */
+#define HAUL_NAME_GAPS " \t\r\n_-"
+
 /* "Order ID", "order-id" and "order_id" all become "orderid". */
 extern char *haul_names_loose_form(const char *name);
+
+/* With an underscore, xmin is no system column, and has the same loose form. */
+extern char *haul_names_for_column(char *name);
+
+/* Orders a list of C strings by their bytes. */
+extern int haul_names_compare(const ListCell *a, const ListCell *b);
 
 #endif /* HAUL_NAMES_H */

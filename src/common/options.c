@@ -65,11 +65,11 @@ typedef struct ColumnSetting
 #define FIELD(name) offsetof(HaulOptions, name)
 #define CHOICES(...) ((const char *const[]){__VA_ARGS__, NULL})
 
-static const char *const format_names[] = {"auto",	"csv",	 "text", "binary",
-										   "fixed", "hirdb", NULL};
+const char *const haul_format_names[] = {"auto",  "csv",   "text", "binary",
+										 "fixed", "hirdb", NULL};
 
 static const OptionInfo option_table[] = {
-	{"format", OPTION_CHOICE, ANY, FIELD(format), format_names},
+	{"format", OPTION_CHOICE, ANY, FIELD(format), haul_format_names},
 	{"delimiter", OPTION_STRING, DELIMITED, FIELD(delimiter)},
 	{"quote", OPTION_STRING, CSV, FIELD(quote)},
 	{"escape", OPTION_STRING, CSV, FIELD(escape)},
@@ -481,7 +481,8 @@ check_suits_format(const HaulOptions *options, const OptionInfo *option)
 {
 	if ((option->uses & 1 << options->format) == 0)
 		haul_argument_refuse(psprintf("option \"%s\" is not for format \"%s\"",
-									  option->name, format_names[options->format]));
+									  option->name,
+									  haul_format_names[options->format]));
 	if ((option->uses & WRITING_ONLY) && !options->is_for_writing)
 		haul_argument_refuse(
 			psprintf("option \"%s\" is only for writing a file", option->name));

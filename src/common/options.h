@@ -24,6 +24,8 @@ typedef enum HaulFormat
 	HAUL_FORMAT_HIRDB
 } HaulFormat;
 
+extern const char *const haul_format_names[];
+
 typedef enum HaulHeader
 {
 	HAUL_HEADER_AUTO,

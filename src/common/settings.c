@@ -51,8 +51,14 @@ haul_settings_define(void)
 }
 
 void
+haul_settings_set(const char *name, const char *value, GucAction action)
+{
+	set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, action, true, 0, false);
+}
+
+void
 haul_settings_allow_largest_records(GucAction action)
 {
-	set_config_option("pg_haul.max_record_size", psprintf("%d", HAUL_LARGEST_RECORD_KB),
-					  PGC_USERSET, PGC_S_SESSION, action, true, 0, false);
+	haul_settings_set("pg_haul.max_record_size", psprintf("%d", HAUL_LARGEST_RECORD_KB),
+					  action);
 }

@@ -21,9 +21,10 @@ extern bool haul_enable_avx2;
 
 extern void haul_settings_define(void);
 
-/*
- * For input from a server, in which no quote is left open.  It lasts as "action" says.
- */
+/* Any setting that a user may change.  It lasts as "action" says. */
+extern void haul_settings_set(const char *name, const char *value, GucAction action);
+
+/* For input from a server, in which no quote is left open. */
 extern void haul_settings_allow_largest_records(GucAction action);
 
 #endif /* HAUL_SETTINGS_H */

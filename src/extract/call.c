@@ -11,6 +11,7 @@
 
 #include "common/arguments.h"
 #include "common/catalog.h"
+#include "common/notes.h"
 #include "common/run.h"
 #include "extract/extract.h"
 #include "io/paths.h"
@@ -143,8 +144,7 @@ run(void *argument)
 
 	foreach(cell, call->result.written)
 		haul_run_add_file(((HaulWritten *) lfirst(cell))->path, 0);
-	foreach(cell, call->result.notes)
-		haul_run_add_note(lfirst(cell));
+	haul_notes_record(call->result.notes);
 }
 
 static void
@@ -153,7 +153,7 @@ return_result(FunctionCallInfo fcinfo, int64 run_id, const HaulExtractResult *re
 {
 	ReturnSetInfo *set = (ReturnSetInfo *) fcinfo->resultinfo;
 	Interval elapsed = {.time = GetCurrentTimestamp() - start};
-	Datum notes = CStringGetTextDatum(haul_argument_join_notes(result->notes));
+	Datum notes = CStringGetTextDatum(haul_notes_join(result->notes));
 	ListCell *cell;
 
 	foreach(cell, result->written)

@@ -10,6 +10,7 @@
 #include "utils/guc.h"
 #include "utils/snapmgr.h"
 
+#include "common/notes.h"
 #include "common/settings.h"
 #include "extract/extract.h"
 #include "extract/planning.h"
@@ -89,13 +90,6 @@ reads_large_objects(const HaulFormatter *formatter)
 	return false;
 }
 
-static void
-add_note(Extract *extract, const char *note)
-{
-	if (note != NULL)
-		extract->result.notes = lappend(extract->result.notes, pstrdup(note));
-}
-
 static int
 count_useful_workers(const Extract *extract)
 {
@@ -132,8 +126,8 @@ run_with_workers(Extract *extract, int wanted)
 							  extract->request->destination.by_partition, wanted);
 
 	if (count < wanted)
-		add_note(
-			extract,
+		haul_notes_add(
+			&extract->result.notes,
 			psprintf(
 				"max_parallel_workers or max_worker_processes left no slot for %d of the workers",
 				wanted - count));
@@ -156,8 +150,7 @@ haul_extract_run(const HaulExtractRequest *request)
 	 * differ.
 	 */
 	settings = NewGUCNestLevel();
-	set_config_option("synchronize_seqscans", "off", PGC_USERSET, PGC_S_SESSION,
-					  GUC_ACTION_SAVE, true, 0, false);
+	haul_settings_set("synchronize_seqscans", "off", GUC_ACTION_SAVE);
 	start_query(&extract);
 
 	result->spec = request->specify(request->argument, describe_values(&extract));
@@ -170,9 +163,10 @@ haul_extract_run(const HaulExtractRequest *request)
 											NIL,
 		extract.nslices);
 
-	add_note(&extract, request->query->note);
+	haul_notes_add(&result->notes, request->query->note);
 	if (extract.reason != NULL && request->workers > 1)
-		add_note(&extract, psprintf("the query ran once, since %s", extract.reason));
+		haul_notes_add(&result->notes,
+					   psprintf("the query ran once, since %s", extract.reason));
 	nworkers = count_useful_workers(&extract);
 	result->workers =
 		1 + (nworkers > 0 ? run_with_workers(&extract, nworkers) : run_alone(&extract));

@@ -13,6 +13,7 @@
 #include "utils/lsyscache.h"
 
 #include "common/compat.h"
+#include "common/settings.h"
 #include "extract/planning.h"
 #include "extract/proof.h"
 #include "extract/shard_scan.h"
@@ -41,13 +42,6 @@ enlarge_if_driving(PlannerInfo *root, Oid relid, bool is_parent, RelOptInfo *rel
 	rel->indexlist = NIL;
 }
 
-static void
-set_while_planning(const char *name, const char *value)
-{
-	set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0,
-					  false);
-}
-
 static PlannedStmt *
 plan_as_usual(const HaulQuery *query)
 {
@@ -62,12 +56,12 @@ plan_for_one(const HaulQuery *query, bool may_merge)
 	int level = NewGUCNestLevel();
 	PlannedStmt *statement;
 
-	set_while_planning("max_parallel_workers_per_gather", "1");
-	set_while_planning("parallel_setup_cost", "1e100");
-	set_while_planning("enable_async_append", "off");
-	set_while_planning(HAUL_COMPAT_FORCE_PARALLEL, "off");
+	haul_settings_set("max_parallel_workers_per_gather", "1", GUC_ACTION_SAVE);
+	haul_settings_set("parallel_setup_cost", "1e100", GUC_ACTION_SAVE);
+	haul_settings_set("enable_async_append", "off", GUC_ACTION_SAVE);
+	haul_settings_set(HAUL_COMPAT_FORCE_PARALLEL, "off", GUC_ACTION_SAVE);
 	if (!may_merge)
-		set_while_planning("enable_mergejoin", "off");
+		haul_settings_set("enable_mergejoin", "off", GUC_ACTION_SAVE);
 	statement = plan_as_usual(query);
 	AtEOXact_GUC(true, level);
 	return statement;

@@ -90,8 +90,9 @@ select_table(HaulQuery *query, const char *name)
 	relation_close(rel, NoLock);
 }
 
-void
-haul_query_describe(void *text)
+/* Shows an error's position within the text, and not within the call. */
+static void
+describe_position(void *text)
 {
 	int position = geterrposition();
 
@@ -111,8 +112,8 @@ refuse(void)
 			 errmsg("the source must be a table, or one query that returns rows")));
 }
 
-RawStmt *
-haul_query_parse(const char *text)
+static RawStmt *
+parse_one(const char *text)
 {
 	List *statements = pg_parse_query(text);
 
@@ -125,7 +126,7 @@ HaulQuery *
 haul_query_read(const char *source)
 {
 	HaulQuery *query = palloc0(sizeof(HaulQuery));
-	ErrorContextCallback callback = {error_context_stack, haul_query_describe};
+	ErrorContextCallback callback = {error_context_stack, describe_position};
 	List *trees;
 
 	query->text = source;
@@ -134,8 +135,8 @@ haul_query_read(const char *source)
 
 	callback.arg = unconstify(char *, query->text);
 	error_context_stack = &callback;
-	trees = pg_analyze_and_rewrite_fixedparams(haul_query_parse(query->text),
-											   query->text, NULL, 0, NULL);
+	trees = pg_analyze_and_rewrite_fixedparams(parse_one(query->text), query->text,
+											   NULL, 0, NULL);
 	error_context_stack = callback.previous;
 
 	if (list_length(trees) != 1)

@@ -22,9 +22,6 @@ extern bool haul_query_is_name(const char *source);
 /* Such a name as it must stand in SQL, where it could be a key word. */
 extern char *haul_query_quote_name(const char *name);
 
-/* Raises the error unless the text is one statement that returns rows. */
-extern RawStmt *haul_query_parse(const char *text);
-
 extern HaulQuery *haul_query_read(const char *source);
 
 static inline bool
@@ -32,8 +29,5 @@ haul_query_changes_data(const HaulQuery *query)
 {
 	return query->tree->commandType != CMD_SELECT || query->tree->hasModifyingCTE;
 }
-
-/* An error context callback that shows a position within the text, its argument. */
-extern void haul_query_describe(void *text);
 
 #endif /* HAUL_QUERY_H */

@@ -99,7 +99,6 @@ static int
 try_spelling(HaulFindings *findings, const HaulTypeTest *test, int tried,
 			 const HaulSpeller *spelling, HaulField value)
 {
-	const int date_len = 10;
 	char respelled[TEXT_ROOM] = {0};
 	HaulVerdict verdict;
 
@@ -118,7 +117,8 @@ try_spelling(HaulFindings *findings, const HaulTypeTest *test, int tried,
 		return 0;
 
 	/* That type would drop the zone. */
-	if (value.len > date_len && strpbrk(value.data + date_len, "+-Zz") != NULL)
+	if (value.len > HAUL_DATE_LEN &&
+		strpbrk(value.data + HAUL_DATE_LEN, "+-Zz") != NULL)
 		tried &= ~BIT(TIMESTAMP);
 
 	for (int left = tried; left != 0; left &= left - 1)

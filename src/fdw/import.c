@@ -58,12 +58,6 @@ find_directory(const ImportForeignSchemaStmt *statement)
 	return directory;
 }
 
-static int
-compare_paths(const ListCell *a, const ListCell *b)
-{
-	return strcmp(lfirst(a), lfirst(b));
-}
-
 static List *
 list_manifests(const HaulRights *rights, const char *directory)
 {
@@ -81,7 +75,7 @@ list_manifests(const HaulRights *rights, const char *directory)
 		join_path_components(path, directory, name);
 		paths = lappend(paths, pstrdup(path));
 	}
-	list_sort(paths, compare_paths);
+	list_sort(paths, haul_names_compare);
 	return paths;
 }
 

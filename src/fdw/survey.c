@@ -7,7 +7,6 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
-#include "catalog/heap.h"
 #include "catalog/pg_type.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
@@ -282,7 +281,7 @@ haul_survey_plain_name(const char *name, const char *if_empty)
 
 	for (const char *in = plain; *in != '\0'; in++)
 	{
-		bool is_gap = strchr(" \t\r\n_-", *in) != NULL;
+		bool is_gap = strchr(HAUL_NAME_GAPS, *in) != NULL;
 
 		if (!is_gap || (length > 0 && plain[length - 1] != '_'))
 			plain[length++] = (char) (is_gap ? '_' : *in);
@@ -315,9 +314,7 @@ conclude(const Survey *survey, int number, bool is_named, List *earlier)
 	HaulFindings findings =
 		is_named ? seen->in_rest : haul_findings_join(seen->in_first, seen->in_rest);
 
-	/* With an underscore, xmin is no system column, and still matches the header. */
-	if (SystemAttributeByName(name) != NULL)
-		name = psprintf("%s_", name);
+	name = haul_names_for_column(name);
 	for (int attempt = 2; is_taken(name, earlier); attempt++)
 		name = attempt == 2 ? numbered : psprintf("%s_%d", numbered, attempt);
 

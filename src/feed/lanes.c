@@ -20,6 +20,7 @@
 #include "utils/memutils.h"
 
 #include "common/compat.h"
+#include "common/settings.h"
 #include "feed/lanes.h"
 #include "feed/process.h"
 #include "value/codec.h"
@@ -118,8 +119,7 @@ send_message(shm_mq_handle *queue, const void *data, Size len)
 static void
 limit_waiting(void)
 {
-	set_config_option("lock_timeout", LOCK_TIMEOUT, PGC_USERSET, PGC_S_SESSION,
-					  GUC_ACTION_LOCAL, true, 0, false);
+	haul_settings_set("lock_timeout", LOCK_TIMEOUT, GUC_ACTION_LOCAL);
 }
 
 /* A helper's side */
@@ -137,8 +137,7 @@ begin_share(Helper *helper, int nlanes)
 	limit_waiting();
 
 	/* The worker's commit follows, and flushes this one too. */
-	set_config_option("synchronous_commit", "off", PGC_USERSET, PGC_S_SESSION,
-					  GUC_ACTION_LOCAL, true, 0, false);
+	haul_settings_set("synchronous_commit", "off", GUC_ACTION_LOCAL);
 
 	haul_pass_begin(&helper->pass, &(HaulApplierConfig){setup, helper->shapes,
 														setup->options.batches});

@@ -19,13 +19,13 @@
 #include "feed/listing.h"
 #include "feed/process.h"
 #include "io/disk.h"
+#include "io/paths.h"
 #include "value/charset.h"
 
 /* A change within so long of a listing may leave the directory's time as it was. */
 #define COARSEST_TIME_SECONDS 2
 
 #define DIGITS "0123456789"
-#define GZIP_SUFFIX ".gz"
 
 static const char *const unfinished_suffixes[] = {".tmp", ".part", ".partial",
 												  ".filepart", "~"};
@@ -210,9 +210,9 @@ has_suffix(const char *name, const char *suffix)
 static char *
 other_name(const char *name)
 {
-	return has_suffix(name, GZIP_SUFFIX) ?
-			   pnstrdup(name, strlen(name) - strlen(GZIP_SUFFIX)) :
-			   psprintf("%s" GZIP_SUFFIX, name);
+	return has_suffix(name, HAUL_GZIP_SUFFIX) ?
+			   pnstrdup(name, strlen(name) - strlen(HAUL_GZIP_SUFFIX)) :
+			   psprintf("%s" HAUL_GZIP_SUFFIX, name);
 }
 
 /* Returns its path, or NULL if there is no such regular file. */
@@ -279,8 +279,8 @@ listed_name(const HaulListing *listing, const char *name)
 				 errhint("Rename it.")));
 
 	other = other_name(name);
-	if (is_known(listing, other) ||
-		(has_suffix(name, GZIP_SUFFIX) && find_file(listing, other, &status) != NULL))
+	if (is_known(listing, other) || (has_suffix(name, HAUL_GZIP_SUFFIX) &&
+									 find_file(listing, other, &status) != NULL))
 		return other;
 	return find_file(listing, name, &status) != NULL ||
 				   find_file(listing, other, &status) != NULL ?

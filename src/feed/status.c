@@ -9,6 +9,7 @@
 #include "utils/timestamp.h"
 
 #include "common/compat.h"
+#include "common/settings.h"
 #include "feed/event.h"
 #include "feed/process.h"
 #include "feed/status.h"
@@ -26,8 +27,7 @@ begin_change(int64 feed)
 	HaulFeedState *state;
 
 	haul_process_begin_locked();
-	set_config_option("synchronous_commit", "off", PGC_USERSET, PGC_S_SESSION,
-					  GUC_ACTION_LOCAL, true, 0, false);
+	haul_settings_set("synchronous_commit", "off", GUC_ACTION_LOCAL);
 	state = haul_feed_state(feed);
 	if (state == NULL)
 		ereport(ERROR,
@@ -152,8 +152,7 @@ haul_status_store_progress(const HaulFeedProgress *stored, HaulFeedProgress *pro
 
 	/* The source is told of a position as soon as it is committed. */
 	if (synchronous_commit == SYNCHRONOUS_COMMIT_OFF)
-		set_config_option("synchronous_commit", "local", PGC_USERSET, PGC_S_SESSION,
-						  GUC_ACTION_LOCAL, true, 0, false);
+		haul_settings_set("synchronous_commit", "local", GUC_ACTION_LOCAL);
 	progress->address = row->address;
 	haul_own_replace(&haul_feed_progresses, progress);
 }

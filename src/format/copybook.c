@@ -7,7 +7,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/heap.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 
@@ -270,10 +269,10 @@ name_columns(HaulCopybook *copybook)
 	{
 		HaulItem *item = lfirst(cell);
 
-		item->column = item->entry->name;
-		if (item->column != NULL && SystemAttributeByName(item->column) != NULL)
-			item->column = psprintf("%s_", item->column);
-		named = item->column != NULL ? lappend(named, item) : named;
+		if (item->entry->name == NULL)
+			continue;
+		item->column = haul_names_for_column(item->entry->name);
+		named = lappend(named, item);
 	}
 
 	for (int up = 1; up <= max_levels_up + 1; up++)
@@ -376,10 +375,10 @@ read_text(const HaulRights *rights, const char *path)
 	char *text = VARDATA(contents);
 	int length = (int) (VARSIZE(contents) - VARHDRSZ);
 
-	if (strncmp(text, "\xef\xbb\xbf", 3) == 0)
+	if (strncmp(text, HAUL_UTF8_BOM, HAUL_UTF8_BOM_LEN) == 0)
 	{
-		text += 3;
-		length -= 3;
+		text += HAUL_UTF8_BOM_LEN;
+		length -= HAUL_UTF8_BOM_LEN;
 	}
 	for (int done = 0;
 		 (done += pg_encoding_verifymbstr(GetDatabaseEncoding(), text + done,

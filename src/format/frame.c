@@ -16,9 +16,6 @@
 #include "format/number.h"
 #include "format/place.h"
 
-#define RDW_SIZE 4
-#define OFFSET_SIZE 4
-
 /* What a step returns in place of where it ends. */
 #define PAST_END (-1)
 #define IMPOSSIBLE (-2)
@@ -126,21 +123,22 @@ check_length(const HaulDialect *dialect, uint64 len, int own_size, int header_si
 static inline uint64
 offset_of(const HaulDialect *dialect, const HaulRecord *record, int number)
 {
-	return haul_number_load(record->data + (Size) OFFSET_SIZE * (1 + number),
-							OFFSET_SIZE, dialect->big_endian);
+	return haul_number_load(record->data + (Size) HAUL_OFFSET_SIZE * (1 + number),
+							HAUL_OFFSET_SIZE, dialect->big_endian);
 }
 
 static int
 frame_offsets(const HaulDialect *dialect, HaulRecord *record, int available)
 {
 	const char *data = record->data;
-	int at = OFFSET_SIZE * (1 + dialect->nplaces);
+	int at = HAUL_OFFSET_SIZE * (1 + dialect->nplaces);
 	int start = at;
-	int len = available < OFFSET_SIZE ?
-				  PREFIX_PAST_END :
-				  check_length(dialect,
-							   haul_number_load(data, OFFSET_SIZE, dialect->big_endian),
-							   OFFSET_SIZE, at, available);
+	int len =
+		available < HAUL_OFFSET_SIZE ?
+			PREFIX_PAST_END :
+			check_length(dialect,
+						 haul_number_load(data, HAUL_OFFSET_SIZE, dialect->big_endian),
+						 HAUL_OFFSET_SIZE, at, available);
 
 	if (len < 0 || record->max_fields == 0)
 		return len;
@@ -220,12 +218,12 @@ frame_copy(const HaulDialect *dialect, HaulRecord *record, int available)
 static int
 frame_rdw(const HaulDialect *dialect, const char *data, int available)
 {
-	if (available < RDW_SIZE)
+	if (available < HAUL_RDW_SIZE)
 		return PREFIX_PAST_END;
 	if (data[2] != 0 || data[3] != 0)
 		return IMPOSSIBLE;
-	return check_length(dialect, haul_number_load(data, sizeof(uint16), true), RDW_SIZE,
-						RDW_SIZE, available);
+	return check_length(dialect, haul_number_load(data, sizeof(uint16), true),
+						HAUL_RDW_SIZE, HAUL_RDW_SIZE, available);
 }
 
 static int
@@ -282,7 +280,7 @@ blame_cut_by_offsets(const HaulDialect *dialect, HaulRecord *record)
 	for (int i = 0; i < dialect->nplaces; i++)
 	{
 		const HaulFieldPlace *place = &dialect->places[i];
-		int at = OFFSET_SIZE * (2 + i) > record->len ?
+		int at = HAUL_OFFSET_SIZE * (2 + i) > record->len ?
 					 record->len :
 					 (int) Min(offset_of(dialect, record, i), (uint64) record->len);
 
@@ -317,7 +315,7 @@ static inline void
 place_fields(const HaulDialect *dialect, HaulRecord *record)
 {
 	haul_place_fields(dialect, record,
-					  dialect->framing == HAUL_FRAMING_RDW ? RDW_SIZE : 0);
+					  dialect->framing == HAUL_FRAMING_RDW ? HAUL_RDW_SIZE : 0);
 }
 
 /* For a record whose end is unknown.  "outcome" is what frame() returned. */

@@ -9,11 +9,16 @@
 
 #include "format/split.h"
 
+/* COPY's binary format starts with this, flags, and the length of an extension. */
+#define HAUL_COPY_SIGNATURE "PGCOPY\n\377\r\n"
+#define HAUL_COPY_HEADER_LEN ((int) (sizeof(HAUL_COPY_SIGNATURE) + 2 * sizeof(uint32)))
 #define HAUL_COPY_TRAILER "\xff\xff"
 #define HAUL_COPY_TRAILER_LEN 2
 
-#define HAUL_EBCDIC_NEW_LINE '\x15'
-#define HAUL_EBCDIC_LINE_FEED '\x25'
+#define HAUL_RDW_SIZE 4
+
+/* Of a record's length, and of each field's offset, in format hirdb. */
+#define HAUL_OFFSET_SIZE 4
 
 static inline bool
 haul_frame_ends_line(const HaulDialect *dialect, char byte)

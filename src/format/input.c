@@ -92,30 +92,19 @@ haul_input_init(HaulInput *input, const HaulFieldFormat *format, Oid type, int32
 	}
 }
 
-/* A receive function takes all text to be in the client's encoding. */
-static Datum
-call_receive(HaulInput *input, StringInfo bytes)
+typedef struct Receipt
 {
-	int client_encoding = pg_get_client_encoding();
-	volatile Datum value;
+	HaulInput *input;
+	StringInfo bytes;
+} Receipt;
 
-	if (input->encoding == HAUL_FOREIGN_ENCODING || input->encoding == client_encoding)
-		return ReceiveFunctionCall(&input->function, bytes, input->parameter,
-								   input->typmod);
+static Datum
+call_receive(void *argument)
+{
+	HaulInput *input = ((Receipt *) argument)->input;
 
-	if (SetClientEncoding(input->encoding) != 0)
-		elog(ERROR, "could not switch to encoding %d", input->encoding);
-	PG_TRY();
-	{
-		value = ReceiveFunctionCall(&input->function, bytes, input->parameter,
-									input->typmod);
-	}
-	PG_FINALLY();
-	{
-		SetClientEncoding(client_encoding);
-	}
-	PG_END_TRY();
-	return value;
+	return ReceiveFunctionCall(&input->function, ((Receipt *) argument)->bytes,
+							   input->parameter, input->typmod);
 }
 
 /* Those of jsonb, tsvector and others refuse bad bytes with no SQLSTATE. */
@@ -155,7 +144,8 @@ receive(HaulInput *input, const HaulField *field)
 	memcpy(bytes.data, field->data, field->len);
 	bytes.data[field->len] = '\0';
 	error_context_stack = &callback;
-	value = call_receive(input, &bytes);
+	value =
+		haul_encoding_call(input->encoding, call_receive, &(Receipt){input, &bytes});
 	error_context_stack = callback.previous;
 	if (bytes.cursor != bytes.len)
 		ereport(ERROR, (errcode(ERRCODE_INVALID_BINARY_REPRESENTATION),

@@ -17,8 +17,6 @@
 /* Digits are copied this many at a time, whatever their number. */
 #define DIGIT_ROOM 64
 
-#define EBCDIC_BLANK 0x40
-
 /* Writes the 2 * size half bytes as digits, and returns false if one is not a digit. */
 static inline bool
 unpack(const char *bytes, int size, int unchecked, char *digits)
@@ -370,7 +368,7 @@ void
 haul_number_report(const HaulScalar *scalar, const char *bytes)
 {
 	char *shown = palloc0(2 * scalar->size + 1);
-	bool blank = bytes[0] == ' ' || bytes[0] == EBCDIC_BLANK || bytes[0] == '\0';
+	bool blank = bytes[0] == ' ' || bytes[0] == HAUL_EBCDIC_BLANK || bytes[0] == '\0';
 
 	hex_encode(bytes, scalar->size, shown);
 	ereport(

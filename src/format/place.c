@@ -13,9 +13,6 @@
 #include "format/place.h"
 #include "format/scalar.h"
 
-#define BAD_COUNT (-1)
-#define EBCDIC_BLANK '\x40'
-
 typedef struct Body
 {
 	const char *data;
@@ -33,9 +30,8 @@ skip_characters(const HaulDialect *dialect, const Body *body, int at, int count)
 	return at + count;
 }
 
-/* The bytes of the slots that these tables do not use, or BAD_COUNT. */
-static int
-unused_bytes(const HaulDialect *dialect, const Body *body, uint64 tables)
+int
+haul_place_unused_bytes(const HaulDialect *dialect, const int *counts, uint64 tables)
 {
 	int bytes = 0;
 
@@ -43,9 +39,9 @@ unused_bytes(const HaulDialect *dialect, const Body *body, uint64 tables)
 	{
 		int i = pg_rightmost_one_pos64(tables);
 
-		if (body->counts[i] == BAD_COUNT)
-			return BAD_COUNT;
-		bytes += (dialect->tables[i].max - body->counts[i]) * dialect->tables[i].stride;
+		if (counts[i] == HAUL_NO_COUNT)
+			return HAUL_NO_COUNT;
+		bytes += (dialect->tables[i].max - counts[i]) * dialect->tables[i].stride;
 	}
 	return bytes;
 }
@@ -55,13 +51,13 @@ static bool
 find_bounds(const HaulDialect *dialect, const Body *body, const HaulFieldPlace *place,
 			int *start, int *end)
 {
-	int before = unused_bytes(dialect, body, place->moved_by);
-	int within = unused_bytes(dialect, body,
-							  place->table >= 0 ? UINT64CONST(1) << place->table :
-												  place->shortened_by);
+	int before = haul_place_unused_bytes(dialect, body->counts, place->moved_by);
+	int within = haul_place_unused_bytes(
+		dialect, body->counts,
+		place->table >= 0 ? UINT64CONST(1) << place->table : place->shortened_by);
 	int size = Max(place->size - within, 0);
 
-	if (before == BAD_COUNT || within == BAD_COUNT || before > place->offset)
+	if (before == HAUL_NO_COUNT || within == HAUL_NO_COUNT || before > place->offset)
 		return false;
 
 	*start = place->offset - before;
@@ -122,10 +118,10 @@ read_count(const HaulDialect *dialect, const Body *body, const HaulTable *table)
 	long count;
 
 	if (len < 0)
-		return BAD_COUNT;
+		return HAUL_NO_COUNT;
 	text[len] = '\0';
 	count = strtol(text, NULL, 10);
-	return count >= table->min && count <= table->max ? (int) count : BAD_COUNT;
+	return count >= table->min && count <= table->max ? (int) count : HAUL_NO_COUNT;
 }
 
 static bool
@@ -224,7 +220,7 @@ is_short(const HaulDialect *dialect, const Body *body, const HaulField *fields)
 static bool
 is_blank_line(const HaulDialect *dialect, const Body *body)
 {
-	char blank = dialect->encoding.is_ebcdic ? EBCDIC_BLANK : ' ';
+	char blank = dialect->encoding.is_ebcdic ? HAUL_EBCDIC_BLANK : ' ';
 	int blanks = 0;
 
 	while (blanks < body->len && body->data[blanks] == blank)

@@ -12,6 +12,13 @@
 
 #define HAUL_MAX_TABLES 64
 
+/* For a table whose count is bad, or is not known yet. */
+#define HAUL_NO_COUNT (-1)
+
+/* Of the slots that a set of tables does not use; or HAUL_NO_COUNT. */
+extern int haul_place_unused_bytes(const HaulDialect *dialect, const int *counts,
+								   uint64 tables);
+
 /*
  * The record must have room for all the fields.  Positions follow a header.  If the
  * record is found to be cut short, here or before, this says at which column.

@@ -20,10 +20,6 @@
 #include "io/recode.h"
 #include "value/codec.h"
 
-/* The header of COPY's binary format: this, flags, and the length of an extension. */
-#define COPY_SIGNATURE "PGCOPY\n\377\r\n"
-#define COPY_HEADER_LEN ((int) (sizeof(COPY_SIGNATURE) + 2 * sizeof(uint32)))
-
 struct HaulReader
 {
 	HaulReaderConfig config;
@@ -305,18 +301,18 @@ static int
 measure_copy_header(HaulReader *reader)
 {
 	const HaulText *unread = &reader->unread;
-	const char *numbers = unread->data + sizeof(COPY_SIGNATURE);
-	uint64 len = COPY_HEADER_LEN;
+	const char *numbers = unread->data + sizeof(HAUL_COPY_SIGNATURE);
+	uint64 len = HAUL_COPY_HEADER_LEN;
 
-	if (unread->len >= COPY_HEADER_LEN)
+	if (unread->len >= HAUL_COPY_HEADER_LEN)
 		len += haul_number_load(numbers + sizeof(uint32), sizeof(uint32), true);
 	if (len > (uint64) unread->len && !reader->stream_ended &&
-		(unread->len < COPY_HEADER_LEN ||
-		 starts_with(unread, COPY_SIGNATURE, sizeof(COPY_SIGNATURE))))
+		(unread->len < HAUL_COPY_HEADER_LEN ||
+		 starts_with(unread, HAUL_COPY_SIGNATURE, sizeof(HAUL_COPY_SIGNATURE))))
 		return 0;
 
 	if (len > (uint64) unread->len ||
-		!starts_with(unread, COPY_SIGNATURE, sizeof(COPY_SIGNATURE)) ||
+		!starts_with(unread, HAUL_COPY_SIGNATURE, sizeof(HAUL_COPY_SIGNATURE)) ||
 		haul_number_load(numbers, sizeof(uint16), true) != 0)
 		ereport(ERROR,
 				(errcode(ERRCODE_BAD_COPY_FILE_FORMAT),

@@ -21,6 +21,7 @@
 #include "common/catalog.h"
 #include "common/compat.h"
 #include "common/progress.h"
+#include "common/settings.h"
 #include "index/build.h"
 #include "index/posting.h"
 
@@ -303,8 +304,8 @@ haul_build_btree(const HaulBtree *btree, HaulMerge *keys, BufferAccessStrategy s
 void
 haul_build_limit_workers(int workers)
 {
-	set_config_option("max_parallel_maintenance_workers", psprintf("%d", workers - 1),
-					  PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+	haul_settings_set("max_parallel_maintenance_workers", psprintf("%d", workers - 1),
+					  GUC_ACTION_SAVE);
 }
 
 void

@@ -17,6 +17,7 @@
 #include "utils/syscache.h"
 
 #include "common/compat.h"
+#include "common/names.h"
 #include "index/info.h"
 
 #define DIRECTORY "pg_haul"
@@ -234,27 +235,21 @@ haul_info_list_finished(void)
 	return names;
 }
 
-static int
-compare_names(const ListCell *a, const ListCell *b)
-{
-	return strcmp(lfirst(a), lfirst(b));
-}
-
 void
 haul_info_remove_unless(List *files, List *in_use)
 {
 	ListCell *cell;
 	int next = 0;
 
-	list_sort(files, compare_names);
-	list_sort(in_use, compare_names);
+	list_sort(files, haul_names_compare);
+	list_sort(in_use, haul_names_compare);
 	foreach(cell, files)
 	{
 		while (next < list_length(in_use) &&
-			   compare_names(list_nth_cell(in_use, next), cell) < 0)
+			   haul_names_compare(list_nth_cell(in_use, next), cell) < 0)
 			next++;
 		if (next == list_length(in_use) ||
-			compare_names(list_nth_cell(in_use, next), cell) != 0)
+			haul_names_compare(list_nth_cell(in_use, next), cell) != 0)
 			doom(&doomed_by_commit, lfirst(cell));
 	}
 }

@@ -29,6 +29,7 @@
 
 #include "common/catalog.h"
 #include "common/compat.h"
+#include "common/settings.h"
 #include "index/reference.h"
 
 /* This is a stored format. */
@@ -52,8 +53,7 @@ haul_reference_fix_settings(void)
 	int nesting = NewGUCNestLevel();
 
 	for (size_t i = 0; i < lengthof(fixed_settings); i++)
-		set_config_option(fixed_settings[i][0], fixed_settings[i][1], PGC_USERSET,
-						  PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+		haul_settings_set(fixed_settings[i][0], fixed_settings[i][1], GUC_ACTION_SAVE);
 	return nesting;
 }
 

@@ -11,6 +11,7 @@
 
 #include "miscadmin.h"
 
+#include "common/names.h"
 #include "io/disk.h"
 #include "io/glob.h"
 
@@ -71,12 +72,6 @@ matching_names(const HaulRights *rights, const char *directory, const char *part
 	return matches;
 }
 
-static int
-compare_paths(const ListCell *a, const ListCell *b)
-{
-	return strcmp(lfirst(a), lfirst(b));
-}
-
 static Size
 root_length(const char *pattern)
 {
@@ -120,6 +115,6 @@ haul_glob(const HaulRights *rights, const char *pattern)
 												(int) (rest - slashes), slashes));
 		}
 	}
-	list_sort(paths, compare_paths);
+	list_sort(paths, haul_names_compare);
 	return paths;
 }

@@ -13,8 +13,6 @@
 
 #include "io/paths.h"
 
-#define GZIP_SUFFIX ".gz"
-
 const char *
 haul_path_name(const char *path)
 {
@@ -42,7 +40,8 @@ end_before_gzip(const char *name)
 {
 	const char *end = name + strlen(name);
 
-	return end - (ends_with(name, end, GZIP_SUFFIX) ? strlen(GZIP_SUFFIX) : 0);
+	return end -
+		   (ends_with(name, end, HAUL_GZIP_SUFFIX) ? strlen(HAUL_GZIP_SUFFIX) : 0);
 }
 
 bool

@@ -11,6 +11,7 @@
 
 #include "nodes/pg_list.h"
 
+#define HAUL_GZIP_SUFFIX ".gz"
 #define HAUL_MANIFEST_SUFFIX ".haul-manifest"
 
 extern const char *haul_path_name(const char *path);

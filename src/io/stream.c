@@ -127,7 +127,7 @@ static bool
 is_named_gzip(const HaulSource *source)
 {
 	return source->kind == HAUL_SOURCE_FILE &&
-		   haul_path_has_extension(source->name, ".gz");
+		   haul_path_has_extension(source->name, HAUL_GZIP_SUFFIX);
 }
 
 static bool

@@ -13,6 +13,7 @@
 #include "utils/snapmgr.h"
 
 #include "common/run.h"
+#include "common/settings.h"
 #include "common/statement.h"
 #include "job/transaction.h"
 
@@ -64,8 +65,7 @@ haul_transaction_begin(const HaulJob *job)
 	PushActiveSnapshot(GetTransactionSnapshot());
 	caller = haul_statement_become_if_other(haul_job_owner(job));
 	settings = NewGUCNestLevel();
-	set_config_option("search_path", job->search_path, PGC_USERSET, PGC_S_SESSION,
-					  GUC_ACTION_SAVE, true, 0, false);
+	haul_settings_set("search_path", job->search_path, GUC_ACTION_SAVE);
 }
 
 void

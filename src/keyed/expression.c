@@ -18,6 +18,7 @@
 #include "utils/varlena.h"
 
 #include "common/compat.h"
+#include "common/settings.h"
 #include "common/statement.h"
 #include "keyed/expression.h"
 
@@ -214,8 +215,7 @@ become_author(HaulAuthor author, bool needs_path)
 							   ~SECURITY_NOFORCE_RLS);
 	caller.settings = NewGUCNestLevel();
 	if (needs_path)
-		set_config_option("search_path", author.search_path, PGC_USERSET, PGC_S_SESSION,
-						  GUC_ACTION_SAVE, true, 0, false);
+		haul_settings_set("search_path", author.search_path, GUC_ACTION_SAVE);
 	return caller;
 }
 

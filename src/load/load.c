@@ -13,6 +13,7 @@
 #include "common/catalog.h"
 #include "common/compat.h"
 #include "common/guard.h"
+#include "common/notes.h"
 #include "common/progress.h"
 #include "format/description.h"
 #include "index/pending.h"
@@ -273,18 +274,11 @@ check_min_rows(const HaulLoadRequest *request, const HaulLoadResult *result)
 }
 
 static void
-add_note(HaulLoadResult *result, const char *note)
-{
-	if (note != NULL)
-		result->notes = lappend(result->notes, pstrdup(note));
-}
-
-static void
 warn_of_unlogged(HaulLoadResult *result, const char *name)
 {
 	char *note = psprintf("%s is left UNLOGGED", name);
 
-	add_note(result, note);
+	haul_notes_add(&result->notes, note);
 	ereport(
 		WARNING,
 		(errmsg_internal("%s", note),
@@ -345,9 +339,9 @@ count_rows(const Load *load, const HaulWriter *writer, HaulLoadResult *result)
 	result->writer = only_stages(load) ? "bulk" : writer->name;
 
 	if (!haul_mode_is_keyed(load->request->mode))
-		add_note(result, load->target->sql_reason);
-	add_note(result, load->store->slow_reason);
-	add_note(result, writer->note);
+		haul_notes_add(&result->notes, load->target->sql_reason);
+	haul_notes_add(&result->notes, load->store->slow_reason);
+	haul_notes_add(&result->notes, writer->note);
 }
 
 /* All that a dry run rolls back. */
@@ -377,9 +371,10 @@ load_rows(void *arg)
 	haul_rejects_close(load->rejects);
 	count_rows(load, writer, &load->result);
 	if (missing_helpers > 0)
-		add_note(&load->result,
-				 psprintf("max_worker_processes left no slot for %d of the helpers",
-						  missing_helpers));
+		haul_notes_add(
+			&load->result.notes,
+			psprintf("max_worker_processes left no slot for %d of the helpers",
+					 missing_helpers));
 	check_min_rows(request, &load->result);
 
 	if (request->identity == HAUL_IDENTITY_KEEP && !request->dry_run)
@@ -438,7 +433,7 @@ haul_load_run(const HaulLoadRequest *asked)
 	{
 		haul_guard_undo(load_rows, &load);
 		warn_of_failure(&request, result);
-		add_note(result, "this was a dry run, which stored nothing");
+		haul_notes_add(&result->notes, "this was a dry run, which stored nothing");
 	}
 	else
 	{

@@ -18,8 +18,6 @@
 #include "parallel/ring.h"
 #include "value/codec.h"
 
-#define SLOTS_PER_PROCESS 4
-
 /* What a byte of input stands for if it names LOB files, whose sizes are not known. */
 #define LOB_INPUT_WEIGHT 4096
 
@@ -265,8 +263,7 @@ static void
 start_helpers(HaulPipeline *pipeline)
 {
 	MemoryContext old_context = MemoryContextSwitchTo(pipeline->memory);
-	int nslots =
-		Min(SLOTS_PER_PROCESS * (pipeline->max_helpers + 1), HAUL_RING_MAX_SLOTS);
+	int nslots = haul_ring_slots_for(pipeline->max_helpers + 1);
 	Worker *self = &pipeline->self;
 	int lob_slots = self->lobs != NULL ? nslots : 0;
 	int text_slots = nslots - lob_slots / 2;

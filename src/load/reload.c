@@ -19,6 +19,7 @@
 
 #include "common/arguments.h"
 #include "common/run.h"
+#include "common/settings.h"
 #include "io/paths.h"
 #include "load/reject_run.h"
 #include "load/request.h"
@@ -275,8 +276,7 @@ reload(FunctionCallInfo fcinfo, void *unused)
 		override_options(&request, "{\"encoding\": \"UTF8\"}");
 
 	settings = NewGUCNestLevel();
-	set_config_option("search_path", run->search_path, PGC_USERSET, PGC_S_SESSION,
-					  GUC_ACTION_SAVE, true, 0, false);
+	haul_settings_set("search_path", run->search_path, GUC_ACTION_SAVE);
 	result = haul_request_run(fcinfo, "load", request, load);
 	AtEOXact_GUC(true, settings);
 

@@ -16,7 +16,9 @@
 #include "common/arguments.h"
 #include "common/catalog.h"
 #include "common/names.h"
+#include "common/notes.h"
 #include "common/run.h"
+#include "common/settings.h"
 #include "load/request.h"
 #include "store/writer.h"
 
@@ -53,10 +55,8 @@ read_load_id(FunctionCallInfo fcinfo)
 
 	/* A rerun must spell it the same, whatever its session's settings. */
 	settings = NewGUCNestLevel();
-	set_config_option("datestyle", "ISO", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE,
-					  true, 0, false);
-	set_config_option("timezone", "UTC", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE,
-					  true, 0, false);
+	haul_settings_set("datestyle", "ISO", GUC_ACTION_SAVE);
+	haul_settings_set("timezone", "UTC", GUC_ACTION_SAVE);
 	id = haul_argument_any(fcinfo, HAUL_ARG_LOAD_ID);
 	AtEOXact_GUC(true, settings);
 	return id;
@@ -162,7 +162,7 @@ return_result(FunctionCallInfo fcinfo, const HaulLoadResult *result, instr_time 
 					  Int32GetDatum(result->indexes_pending),
 					  Int32GetDatum(result->workers),
 					  CStringGetTextDatum(result->writer),
-					  CStringGetTextDatum(haul_argument_join_notes(result->notes)),
+					  CStringGetTextDatum(haul_notes_join(result->notes)),
 					  IntervalPGetDatum(&interval),
 					  Int64GetDatum(result->rows_loaded - result->changes.updated -
 									result->changes.deleted),
@@ -195,7 +195,6 @@ drive(void *argument)
 {
 	Call *call = argument;
 	const HaulLoadResult *result = &call->result;
-	ListCell *cell;
 
 	call->request.run_id = haul_run_id();
 	call->result = call->driver(call->fcinfo, &call->request);
@@ -203,8 +202,7 @@ drive(void *argument)
 	haul_run_count(&(HaulRunCounts){result->rows_read, result->rows_loaded,
 									result->rows_rejected, result->rows_filtered,
 									haul_run_counted().bytes});
-	foreach(cell, result->notes)
-		haul_run_add_note(lfirst(cell));
+	haul_notes_record(result->notes);
 }
 
 HaulLoadResult

@@ -13,12 +13,6 @@
 #include "output/formatter.h"
 #include "value/stored_numeric.h"
 
-/* The signature, no flags, and no extension. */
-#define HEADER                                                                         \
-	"PGCOPY\n\377\r\n\0"                                                               \
-	"\0\0\0\0"                                                                         \
-	"\0\0\0\0"
-
 /* For a field's length, and a value of fixed size. */
 #define FIELD_ROOM (sizeof(int32) + UUID_LEN)
 
@@ -38,6 +32,7 @@ typedef struct Column
 	int length;
 	int encoding; /* of the text within a sent value */
 	FmgrInfo send;
+	Datum value; /* that it is being called for */
 } Column;
 
 static inline char *
@@ -63,29 +58,19 @@ put_numeric(char *at, const HaulStoredNumeric *number)
 	return at;
 }
 
-/* A send function puts all text in the client's encoding. */
-static HaulField
-call_send(Column *column, Datum value)
+static Datum
+call_send(void *argument)
 {
-	int client_encoding = pg_get_client_encoding();
-	bytea *volatile sent;
+	Column *column = argument;
 
-	if (column->encoding == client_encoding)
-		return haul_print_contents(
-			PointerGetDatum(SendFunctionCall(&column->send, value)));
+	return PointerGetDatum(SendFunctionCall(&column->send, column->value));
+}
 
-	if (SetClientEncoding(column->encoding) != 0)
-		elog(ERROR, "could not switch to encoding %d", column->encoding);
-	PG_TRY();
-	{
-		sent = SendFunctionCall(&column->send, value);
-	}
-	PG_FINALLY();
-	{
-		SetClientEncoding(client_encoding);
-	}
-	PG_END_TRY();
-	return haul_print_contents(PointerGetDatum(sent));
+static HaulField
+sent_bytes(Column *column, Datum value)
+{
+	column->value = value;
+	return haul_print_contents(haul_encoding_call(column->encoding, call_send, column));
 }
 
 /* "room" is what the rest of the record needs, at least. */
@@ -108,7 +93,7 @@ put_value(HaulFormatter *formatter, Column *column, StringInfo out, char *at, Si
 	bytes = column->way == WAY_UUID	 ? (HaulField){DatumGetPointer(value), UUID_LEN} :
 			column->way == WAY_BYTES ? haul_formatter_bytes(formatter, value) :
 			has_version				 ? haul_formatter_text(formatter, value) :
-									   call_send(column, value);
+									   sent_bytes(column, value);
 	at = put_number(haul_formatter_reserve(out, at, room + bytes.len),
 					has_version + bytes.len, sizeof(int32));
 	*at = 1;
@@ -137,7 +122,10 @@ add_record(HaulFormatter *formatter, const Datum *values, const bool *isnull,
 static void
 add_head(HaulFormatter *formatter, TupleDesc names, StringInfo out)
 {
-	appendBinaryStringInfo(out, HEADER, sizeof(HEADER) - 1);
+	/* With no flags, and no extension. */
+	static const char header[HAUL_COPY_HEADER_LEN] = HAUL_COPY_SIGNATURE;
+
+	appendBinaryStringInfo(out, header, sizeof(header));
 }
 
 static Way

@@ -11,8 +11,6 @@
 #include "parallel/helpers.h"
 #include "parallel/ring.h"
 
-#define SLOTS_PER_PROCESS 4
-
 /* A piece grows if it is converted to UTF-16. */
 #define SLOT_CAPACITY (2 * HAUL_MAX_CHUNK_SIZE)
 
@@ -80,8 +78,7 @@ haul_compressor_main(Datum argument)
 static void
 start_helpers(Compressors *compressors)
 {
-	int nslots =
-		Min(SLOTS_PER_PROCESS * (compressors->max_helpers + 1), HAUL_RING_MAX_SLOTS);
+	int nslots = haul_ring_slots_for(compressors->max_helpers + 1);
 	HaulArchive arguments;
 	HaulHelpers *helpers;
 

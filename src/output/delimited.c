@@ -419,7 +419,7 @@ add_head(HaulFormatter *formatter, TupleDesc names, StringInfo out)
 
 	/* Without it, Excel takes the file for one in the system's code page. */
 	if (formatter->options->spreadsheet && dialect->file_encoding.id == PG_UTF8)
-		appendStringInfoString(out, "\xef\xbb\xbf");
+		appendStringInfoString(out, HAUL_UTF8_BOM);
 	if (formatter->options->header != HAUL_HEADER_TRUE)
 		return;
 

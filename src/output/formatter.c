@@ -18,8 +18,6 @@
 #include "output/formatter.h"
 #include "value/charset.h"
 
-#define MAX_SHOWN_BYTES 60
-
 static HaulFieldFormat *
 describe_fields(HaulFormatter *formatter, TupleDesc fields)
 {
@@ -191,8 +189,8 @@ show(const HaulFormatter *formatter, int number)
 		return NULL;
 	if (printer->is_string && !VARATT_IS_EXTERNAL(bytes) &&
 		!VARATT_IS_COMPRESSED(bytes))
-		return haul_charset_printable(VARDATA_ANY(bytes),
-									  (int) VARSIZE_ANY_EXHDR(bytes), MAX_SHOWN_BYTES);
+		return haul_charset_printable(
+			VARDATA_ANY(bytes), (int) VARSIZE_ANY_EXHDR(bytes), HAUL_MAX_SHOWN_BYTES);
 	if (printer->print_short != NULL &&
 		(end = printer->print_short(printer, formatter->values[number], text)) != NULL)
 		return pnstrdup(text, end - text);

@@ -17,6 +17,7 @@
 #include "format/number.h"
 #include "output/formatter.h"
 #include "output/pack.h"
+#include "value/charset.h"
 
 #define OTHER_TYPE_HINT "Give the column another \"type\", or cast it in the query."
 
@@ -36,7 +37,8 @@ report_unfit(HaulField text, int code, const char *why)
 {
 	haul_formatter_refuse(
 		code,
-		psprintf("%.*s %s", pg_mbcliplen(text.data, text.len, 100), text.data, why),
+		psprintf("%.*s %s", pg_mbcliplen(text.data, text.len, HAUL_MAX_SHOWN_BYTES),
+				 text.data, why),
 		OTHER_TYPE_HINT);
 }
 
@@ -168,7 +170,7 @@ text_as_number(HaulPrinter *printer, Datum value)
 
 	if (printer->type == BOOLOID)
 		return (HaulField){DatumGetBool(value) ? "1" : "0", 1};
-	if (printer->type == DATEOID && text.len == 10)
+	if (printer->type == DATEOID && text.len == HAUL_DATE_LEN)
 		return (HaulField){psprintf("%.4s%.2s%.2s", at, at + 5, at + 8), 8};
 	if ((printer->type == FLOAT4OID || printer->type == FLOAT8OID) &&
 		memchr(at, 'e', text.len) != NULL)

@@ -16,9 +16,6 @@
 #include "output/field.h"
 #include "output/pack.h"
 
-#define RDW_SIZE 4
-#define NO_COUNT (-1)
-
 typedef struct Positions
 {
 	int *order; /* of the columns, by position */
@@ -36,16 +33,8 @@ typedef struct Positions
 static int
 unused_bytes(const HaulFormatter *formatter, uint64 tables)
 {
-	const Positions *state = formatter->state;
-	int bytes = 0;
-
-	for (int i = 0; i < formatter->dialect.ntables; i++)
-	{
-		const HaulTable *table = &formatter->dialect.tables[i];
-
-		bytes += tables >> i & 1 ? (table->max - state->counts[i]) * table->stride : 0;
-	}
-	return bytes;
+	return haul_place_unused_bytes(&formatter->dialect,
+								   ((Positions *) formatter->state)->counts, tables);
 }
 
 static inline int
@@ -113,7 +102,7 @@ open_arrays(HaulFormatter *formatter, const Datum *values, const bool *isnull)
 	Positions *state = formatter->state;
 
 	for (int i = 0; i < dialect->ntables; i++)
-		state->counts[i] = NO_COUNT;
+		state->counts[i] = HAUL_NO_COUNT;
 
 	for (int i = 0; i < formatter->ncolumns; i++)
 	{
@@ -127,7 +116,7 @@ open_arrays(HaulFormatter *formatter, const Datum *values, const bool *isnull)
 		count = state->arrays[i].first_count;
 
 		if (place->table < 0 ? count != place->repetition.counts[0] :
-			state->counts[place->table] == NO_COUNT ?
+			state->counts[place->table] == HAUL_NO_COUNT ?
 							   count < dialect->tables[place->table].min :
 							   count != state->counts[place->table])
 			haul_formatter_refuse(
@@ -140,8 +129,8 @@ open_arrays(HaulFormatter *formatter, const Datum *values, const bool *isnull)
 	}
 
 	for (int i = 0; i < dialect->ntables; i++)
-		state->counts[i] =
-			state->counts[i] == NO_COUNT ? dialect->tables[i].min : state->counts[i];
+		state->counts[i] = state->counts[i] == HAUL_NO_COUNT ? dialect->tables[i].min :
+															   state->counts[i];
 }
 
 static void
@@ -195,7 +184,7 @@ begin_record(HaulFormatter *formatter, StringInfo out)
 	Positions *state = formatter->state;
 
 	if (formatter->dialect.framing == HAUL_FRAMING_RDW)
-		appendBinaryStringInfo(out, "\0\0\0\0", RDW_SIZE);
+		appendBinaryStringInfo(out, "\0\0\0\0", HAUL_RDW_SIZE);
 	state->start = out->len;
 	state->shift = 0;
 	add_blanks(state, out, formatter->dialect.record_length);
@@ -217,6 +206,7 @@ end_record(const HaulFormatter *formatter, StringInfo out)
 	/* It ends with its last field, if that is a table or has moved. */
 	if (dialect->ntables > 0 && formatter->options->record_length == 0)
 	{
+		uint64 all_tables = PG_UINT64_MAX >> (HAUL_MAX_TABLES - dialect->ntables);
 		int end = 0;
 
 		for (const HaulFieldPlace *place = dialect->places;
@@ -228,15 +218,17 @@ end_record(const HaulFormatter *formatter, StringInfo out)
 							   0));
 		out->len = Max(state->start + end,
 					   out->len - (formatter->options->odo_slide ?
-									   unused_bytes(formatter, PG_UINT64_MAX) :
+									   unused_bytes(formatter, all_tables) :
 									   0));
 	}
 
-	len = out->len - state->start + (dialect->length_includes_itself ? RDW_SIZE : 0);
+	len =
+		out->len - state->start + (dialect->length_includes_itself ? HAUL_RDW_SIZE : 0);
 	if (len > PG_UINT16_MAX)
 		haul_formatter_refuse(ERRCODE_PROGRAM_LIMIT_EXCEEDED,
 							  "the record is too long for an RDW", NULL);
-	haul_pack_unsigned(out->data + state->start - RDW_SIZE, len, sizeof(uint16), true);
+	haul_pack_unsigned(out->data + state->start - HAUL_RDW_SIZE, len, sizeof(uint16),
+					   true);
 }
 
 static void

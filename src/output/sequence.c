@@ -6,11 +6,10 @@
 
 #include "miscadmin.h"
 
+#include "format/frame.h"
 #include "format/place.h"
 #include "output/field.h"
 #include "output/pack.h"
-
-#define OFFSET_SIZE 4
 
 static inline char *
 extend(StringInfo out, Size size)
@@ -69,7 +68,7 @@ add_record(HaulFormatter *formatter, const Datum *values, const bool *isnull,
 	int start = out->len;
 
 	if (has_offsets)
-		extend(out, (Size) OFFSET_SIZE * (1 + formatter->ncolumns));
+		extend(out, (Size) HAUL_OFFSET_SIZE * (1 + formatter->ncolumns));
 
 	for (int i = 0; i < formatter->ncolumns; i++)
 	{
@@ -77,8 +76,8 @@ add_record(HaulFormatter *formatter, const Datum *values, const bool *isnull,
 
 		formatter->column = i;
 		if (has_offsets)
-			haul_pack_unsigned(out->data + start + (Size) OFFSET_SIZE * (1 + i),
-							   isnull[i] ? 0 : out->len - start, OFFSET_SIZE,
+			haul_pack_unsigned(out->data + start + (Size) HAUL_OFFSET_SIZE * (1 + i),
+							   isnull[i] ? 0 : out->len - start, HAUL_OFFSET_SIZE,
 							   dialect->big_endian);
 		if (has_offsets && isnull[i])
 			continue;
@@ -92,8 +91,8 @@ add_record(HaulFormatter *formatter, const Datum *values, const bool *isnull,
 	if (has_offsets)
 		haul_pack_unsigned(out->data + start,
 						   out->len - start -
-							   (dialect->length_includes_itself ? 0 : OFFSET_SIZE),
-						   OFFSET_SIZE, dialect->big_endian);
+							   (dialect->length_includes_itself ? 0 : HAUL_OFFSET_SIZE),
+						   HAUL_OFFSET_SIZE, dialect->big_endian);
 }
 
 void

@@ -154,20 +154,17 @@ with_hirdb_types(Jsonb *options, TupleDesc fields)
 static Jsonb *
 with_all_stated(Jsonb *options, const HaulOptions *read, const char *path)
 {
-	static const char *const formats[] = {[HAUL_FORMAT_CSV] = "csv",
-										  [HAUL_FORMAT_TEXT] = "text",
-										  [HAUL_FORMAT_BINARY] = "binary",
-										  [HAUL_FORMAT_FIXED] = "fixed",
-										  [HAUL_FORMAT_HIRDB] = "hirdb"};
-	bool is_gzip = read->compression == HAUL_COMPRESSION_AUTO ?
-					   read->compression_level > 0 ||
-						   (path != NULL && haul_path_has_extension(path, ".gz")) :
-					   read->compression == HAUL_COMPRESSION_GZIP;
+	bool is_gzip =
+		read->compression == HAUL_COMPRESSION_AUTO ?
+			read->compression_level > 0 ||
+				(path != NULL && haul_path_has_extension(path, HAUL_GZIP_SUFFIX)) :
+			read->compression == HAUL_COMPRESSION_GZIP;
 	bool has_header = read->header == HAUL_HEADER_AUTO ?
 						  read->spreadsheet :
 						  read->header == HAUL_HEADER_TRUE;
 
-	options = haul_document_with_string(options, "format", formats[read->format]);
+	options =
+		haul_document_with_string(options, "format", haul_format_names[read->format]);
 	options =
 		haul_document_with_string(options, "compression", is_gzip ? "gzip" : "none");
 	options =

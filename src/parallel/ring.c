@@ -11,6 +11,9 @@
 
 #include "parallel/ring.h"
 
+#define SLOTS_PER_PROCESS 4
+#define MAX_SLOTS 32
+
 /* How long the death of another process can go unnoticed. */
 #define WAIT_MILLISECONDS 100
 
@@ -25,12 +28,18 @@ struct HaulRing
 	uint64 published; /* each counts slots from the start */
 	uint64 claimed;
 	uint64 released;
-	bool done[HAUL_RING_MAX_SLOTS];
+	bool done[MAX_SLOTS];
 	bool input_ended;
 	bool closed;
 };
 
 #define SLOTS_OFFSET CACHELINEALIGN(sizeof(HaulRing))
+
+int
+haul_ring_slots_for(int nprocesses)
+{
+	return Min(SLOTS_PER_PROCESS * nprocesses, MAX_SLOTS);
+}
 
 Size
 haul_ring_size(int nslots, Size slot_size)
@@ -43,7 +52,7 @@ haul_ring_init(void *memory, int nslots, Size slot_size)
 {
 	HaulRing *ring = memory;
 
-	Assert(nslots <= HAUL_RING_MAX_SLOTS);
+	Assert(nslots <= MAX_SLOTS);
 	*ring = (HaulRing){.nslots = nslots, .slot_size = CACHELINEALIGN(slot_size)};
 	ConditionVariableInit(&ring->changed);
 	SpinLockInit(&ring->lock);

@@ -14,9 +14,10 @@
 
 #include "storage/dsm.h"
 
-#define HAUL_RING_MAX_SLOTS 32
-
 typedef struct HaulRing HaulRing;
+
+/* Enough to keep so many processes busy. */
+extern int haul_ring_slots_for(int nprocesses);
 
 extern Size haul_ring_size(int nslots, Size slot_size);
 extern HaulRing *haul_ring_init(void *memory, int nslots, Size slot_size);

@@ -7,8 +7,6 @@
 #include "format/field.h"
 #include "store/position.h"
 
-#define MAX_SHOWN_BYTES 100
-
 #define SPARE_FIELDS_DETAIL "The lines at the top of the file end in a delimiter."
 
 void
@@ -245,12 +243,13 @@ haul_position_text(HaulPosition *position)
 	if (position->column != NULL && position->value.data != NULL)
 		appendStringInfo(&text, ": \"%s\"",
 						 haul_charset_printable(position->value.data,
-												position->value.len, MAX_SHOWN_BYTES));
+												position->value.len,
+												HAUL_MAX_SHOWN_BYTES));
 	else if (has_text && haul_dialect_has_lines(dialect) &&
 			 !dialect->encoding.is_ebcdic)
 		appendStringInfo(
 			&text, "%s \"%s\"", position->column != NULL ? " of" : ":",
-			haul_charset_printable(record.data, record.text_len, MAX_SHOWN_BYTES));
+			haul_charset_printable(record.data, record.text_len, HAUL_MAX_SHOWN_BYTES));
 	return text.data;
 }
 

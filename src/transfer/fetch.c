@@ -24,9 +24,6 @@
 #define BLOCK_SIZE (256 * 1024)
 #define MAX_BLOCKS_AHEAD 48
 
-/* Its signature, its flags, and the length of no extension. */
-#define COPY_HEADER_LEN 19
-
 /* Under a snapshot, a table is safe from being emptied only if it was locked before. */
 #define BEGIN_SHARED                                                                   \
 	"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL enable_tidscan = on; " \
@@ -254,7 +251,7 @@ keep(HaulFetch *fetch, Lane *lane, const char *bytes, int len)
 static void
 keep_message(HaulFetch *fetch, Lane *lane, const StringInfoData *message)
 {
-	int start = lane->awaits_header ? COPY_HEADER_LEN : 0;
+	int start = lane->awaits_header ? HAUL_COPY_HEADER_LEN : 0;
 
 	if (lane->awaits_header && lane->range == 0)
 		keep(fetch, lane, message->data, Min(start, message->len));

@@ -30,6 +30,9 @@ extern void haul_charset_verify(int encoding, const char *text, int len);
 extern void haul_charset_convert(HaulCharset *charset, const char *text, int len,
 								 StringInfo result);
 
+/* Of a value or a record, in a message. */
+#define HAUL_MAX_SHOWN_BYTES 100
+
 /*
  * A C string that shows any bytes in a message: at most max_len of them, with
  * \xNN for control bytes and those that are not text in the server's encoding.

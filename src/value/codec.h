@@ -63,6 +63,8 @@ typedef uint64 (*HaulParser)(const HaulCodec *codec, uint64 rows,
 
 #define HAUL_TEXT_PADDING 64
 
+#define HAUL_DATE_LEN 10 /* YYYY-MM-DD */
+
 struct HaulCodec
 {
 	HaulParser parse;

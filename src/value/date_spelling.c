@@ -271,8 +271,8 @@ read_serial(HaulStretch text, HaulMoment *moment, HaulVerdict *verdict)
 static inline bool
 is_iso(HaulStretch text)
 {
-	return text.end - text.start >= (int) strlen("YYYY-MM-DD") &&
-		   text.start[4] == '-' && text.start[7] == '-' &&
+	return text.end - text.start >= HAUL_DATE_LEN && text.start[4] == '-' &&
+		   text.start[7] == '-' &&
 		   read_number(text.start, text.end).digits == YEAR_DIGITS &&
 		   haul_is_digit(text.start[5]);
 }

@@ -14,8 +14,8 @@
 
 #include "value/parsers.h"
 
-#define DATE_LEN 10 /* YYYY-MM-DD */
-#define MAX_FRACTION_DIGITS 15
+/* Of a fraction of a second, as a double holds them. */
+#define MAX_EXACT_DIGITS 15
 
 /* How to read times that carry no numeric offset. */
 typedef struct ZoneRules
@@ -94,7 +94,7 @@ parse_time(const char *text, const char *end, int32 typmod, struct pg_tm *tm,
 		{
 			int count = haul_digits_count(text + 1, (int) (end - text - 1));
 
-			if (count == 0 || count > MAX_FRACTION_DIGITS)
+			if (count == 0 || count > MAX_EXACT_DIGITS)
 				return NULL;
 			haul_digits_read(text + 1, count, &fraction);
 			text += 1 + count;
@@ -131,13 +131,13 @@ parse_local_time(const char *text, int len, int32 typmod, struct pg_tm *tm,
 	int64 time = 0;
 	int32 days;
 
-	if (len < DATE_LEN || !parse_date(text, tm, &days))
+	if (len < HAUL_DATE_LEN || !parse_date(text, tm, &days))
 		return NULL;
 
-	if (len == DATE_LEN)
+	if (len == HAUL_DATE_LEN)
 		tm->tm_hour = tm->tm_min = tm->tm_sec = 0;
-	else if (text[DATE_LEN] == ' ' || text[DATE_LEN] == 'T')
-		end = parse_time(text + DATE_LEN + 1, end, typmod, tm, &time);
+	else if (text[HAUL_DATE_LEN] == ' ' || text[HAUL_DATE_LEN] == 'T')
+		end = parse_time(text + HAUL_DATE_LEN + 1, end, typmod, tm, &time);
 	else
 		return NULL;
 
@@ -175,7 +175,7 @@ HAUL_PARSER(haul_parse_date)
 	struct pg_tm tm;
 	int32 days;
 
-	if (len != DATE_LEN || !parse_date(text, &tm, &days))
+	if (len != HAUL_DATE_LEN || !parse_date(text, &tm, &days))
 		return NULL;
 	return haul_put_int32(out, days, value);
 }

@@ -10,11 +10,8 @@
 
 #include "value/encoding.h"
 
-#define EBCDIC_ZERO '\xf0'
-#define EBCDIC_SHIFT_OUT "\x0e"
-
 /* Leaves out the slash, after which iconv takes orders to drop bad input. */
-#define NAME_CHARACTERS                                                                \
+#define ICONV_NAME_CHARACTERS                                                          \
 	"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_.:"
 
 struct HaulIconv
@@ -152,9 +149,10 @@ haul_iconv_reset(HaulIconv *conversion)
 	iconv(conversion->descriptor, NULL, NULL, NULL, NULL);
 	if (conversion->encoding.is_shifted && conversion->to_utf8)
 	{
+		char shift = HAUL_EBCDIC_SHIFT_OUT;
 		char unused[8];
 
-		iconv(conversion->descriptor, &(char *){EBCDIC_SHIFT_OUT}, &(size_t){1},
+		iconv(conversion->descriptor, &(char *){&shift}, &(size_t){1},
 			  &(char *){unused}, &(size_t){sizeof(unused)});
 	}
 }
@@ -195,7 +193,7 @@ haul_encoding_encode(const HaulEncoding *encoding, const char *text)
 
 	if (!encoding->is_shifted)
 		haul_iconv_finish(conversion, &bytes);
-	else if (bytes.data[0] == EBCDIC_SHIFT_OUT[0])
+	else if (bytes.data[0] == HAUL_EBCDIC_SHIFT_OUT)
 		memmove(bytes.data, bytes.data + 1, bytes.len--);
 	return bytes;
 }
@@ -214,7 +212,7 @@ haul_encoding_find(const char *name)
 		return encoding;
 	}
 
-	if (name[0] == '\0' || strspn(name, NAME_CHARACTERS) != strlen(name) ||
+	if (name[0] == '\0' || strspn(name, ICONV_NAME_CHARACTERS) != strlen(name) ||
 		strlen(name) >= NAMEDATALEN)
 		report_unknown(name);
 	encoding.id = HAUL_FOREIGN_ENCODING;
@@ -222,7 +220,30 @@ haul_encoding_find(const char *name)
 			NAMEDATALEN);
 
 	zero = haul_encoding_encode(&encoding, "0");
-	encoding.is_ebcdic = zero.data[0] == EBCDIC_ZERO;
+	encoding.is_ebcdic = zero.data[0] == HAUL_EBCDIC_ZERO;
 	encoding.is_wide = zero.len > 1;
 	return encoding;
+}
+
+Datum
+haul_encoding_call(int id, Datum (*function)(void *), void *argument)
+{
+	int own = pg_get_client_encoding();
+	volatile Datum result;
+
+	if (id == own || id == HAUL_FOREIGN_ENCODING)
+		return function(argument);
+
+	if (SetClientEncoding(id) != 0)
+		elog(ERROR, "could not switch to encoding %d", id);
+	PG_TRY();
+	{
+		result = function(argument);
+	}
+	PG_FINALLY();
+	{
+		SetClientEncoding(own);
+	}
+	PG_END_TRY();
+	return result;
 }

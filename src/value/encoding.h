@@ -12,6 +12,14 @@
 #define HAUL_UTF8_BOM "\xef\xbb\xbf"
 #define HAUL_UTF8_BOM_LEN 3
 
+/* The same in every code page. */
+#define HAUL_EBCDIC_SHIFT_OUT '\x0e'
+#define HAUL_EBCDIC_SHIFT_IN '\x0f'
+#define HAUL_EBCDIC_NEW_LINE '\x15'
+#define HAUL_EBCDIC_LINE_FEED '\x25'
+#define HAUL_EBCDIC_BLANK '\x40'
+#define HAUL_EBCDIC_ZERO '\xf0'
+
 /* Holds no pointers. */
 typedef struct HaulEncoding
 {
@@ -30,6 +38,13 @@ extern bool haul_encoding_lacks_order(const HaulEncoding *encoding);
 /* The bytes of text that is in the server's encoding; never a byte order mark. */
 extern StringInfoData haul_encoding_encode(const HaulEncoding *encoding,
 										   const char *text);
+
+/*
+ * Calls a function with this as the client's encoding, which is that of all text to
+ * send and receive functions.  PrepareClientEncoding() must have accepted it, unless
+ * it is HAUL_FOREIGN_ENCODING, which changes nothing.
+ */
+extern Datum haul_encoding_call(int id, Datum (*function)(void *), void *argument);
 
 /* Between a foreign encoding and UTF-8.  It is closed with its memory context. */
 typedef struct HaulIconv HaulIconv;

@@ -14,12 +14,11 @@
 #define FIRST_DAY (-730119)
 #define LAST_DAY 2921939
 
-#define DATE_LEN 10
 #define KNOWN_DAYS 4096
 
 typedef struct KnownDay
 {
-	char text[DATE_LEN + 2];
+	char text[HAUL_DATE_LEN + 2];
 	uint32 number; /* from 1 */
 } KnownDay;
 
@@ -63,7 +62,7 @@ put_date(char *out, int64 day)
 	if (unlikely(known->number != day - FIRST_DAY + 1))
 		learn_day(known, (int32) day);
 	memcpy(out, known, sizeof(KnownDay));
-	return out + DATE_LEN;
+	return out + HAUL_DATE_LEN;
 }
 
 static inline char *
@@ -101,8 +100,8 @@ put_timestamp(char *out, Timestamp moment)
 		return NULL;
 	since_first = moment - FIRST_DAY * USECS_PER_DAY;
 	put_date(out, (int64) (since_first / USECS_PER_DAY) + FIRST_DAY);
-	out[DATE_LEN] = ' ';
-	return put_time(out + DATE_LEN + 1, since_first % USECS_PER_DAY);
+	out[HAUL_DATE_LEN] = ' ';
+	return put_time(out + HAUL_DATE_LEN + 1, since_first % USECS_PER_DAY);
 }
 
 char *

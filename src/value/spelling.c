@@ -13,8 +13,6 @@
 #include "value/moment.h"
 #include "value/zone.h"
 
-#define MAX_SHOWN_BYTES 100
-
 static HaulSpellingKind
 kind_of(Oid type, bool *is_container)
 {
@@ -111,8 +109,9 @@ haul_spelling_agrees_with_parser(const HaulSpeller *spelling)
 	return spelling->date_format != HAUL_DATES_MASK;
 }
 
-const char *
-haul_spelling_option(const HaulSpeller *spelling, HaulVerdict verdict)
+/* The option that a verdict other than the first two calls for. */
+static const char *
+option_for(const HaulSpeller *spelling, HaulVerdict verdict)
 {
 	return verdict <= HAUL_UNLIKE_MARKS	 ? "decimal" :
 		   spelling->is_timestamp_format ? "timestamp_format" :
@@ -123,8 +122,9 @@ haul_spelling_option(const HaulSpeller *spelling, HaulVerdict verdict)
 static void
 report(const HaulSpeller *spelling, HaulVerdict verdict, const HaulField *field)
 {
-	const char *text = haul_charset_printable(field->data, field->len, MAX_SHOWN_BYTES);
-	const char *option = haul_spelling_option(spelling, verdict);
+	const char *text =
+		haul_charset_printable(field->data, field->len, HAUL_MAX_SHOWN_BYTES);
+	const char *option = option_for(spelling, verdict);
 	bool is_stated = spelling->date_format != HAUL_DATES_UNSTATED;
 
 	switch (verdict)

@@ -130,10 +130,6 @@ extern void haul_spelling_apply(const HaulSpeller *spelling, HaulField *field,
 /* Does a native parser take only what it would make the same of, once respelled? */
 extern bool haul_spelling_agrees_with_parser(const HaulSpeller *spelling);
 
-/* The option that a verdict other than the first two calls for. */
-extern const char *haul_spelling_option(const HaulSpeller *spelling,
-										HaulVerdict verdict);
-
 /* These raise an error for a bad option. */
 extern void haul_number_marks_init(HaulSpeller *spelling, const char *decimal,
 								   const char *thousands);

@@ -14,9 +14,8 @@
 #include "value/charset.h"
 #include "value/transcode.h"
 
-#define MAX_SHOWN_BYTES 40
-#define EBCDIC_SHIFT_OUT '\x0e'
-#define EBCDIC_SHIFT_IN '\x0f'
+/* Of the text before a character, for a message. */
+#define MAX_LEADING_BYTES 40
 
 struct HaulTranscoder
 {
@@ -125,8 +124,8 @@ run_iconv(HaulTranscoder *transcoder, HaulField text, int *held)
 	result = (HaulField){transcoder->foreign.data, transcoder->foreign.len};
 
 	if (transcoder->encoding.is_shifted && result.len >= 2 &&
-		result.data[0] == EBCDIC_SHIFT_OUT &&
-		result.data[result.len - 1] == EBCDIC_SHIFT_IN)
+		result.data[0] == HAUL_EBCDIC_SHIFT_OUT &&
+		result.data[result.len - 1] == HAUL_EBCDIC_SHIFT_IN)
 		result = (HaulField){result.data + 1, result.len - 2};
 
 	resetStringInfo(returned);
@@ -151,7 +150,7 @@ report_untranslatable(const HaulTranscoder *transcoder, HaulField text, int at)
 	while (at > 0 && (text.data[at] & 0xC0) == 0x80)
 		at--;
 	for (start = at;
-		 start > 0 && at - start < MAX_SHOWN_BYTES && text.data[start - 1] != '\n';)
+		 start > 0 && at - start < MAX_LEADING_BYTES && text.data[start - 1] != '\n';)
 		start--;
 	ereport(ERROR,
 			(errcode(ERRCODE_UNTRANSLATABLE_CHARACTER),
@@ -160,7 +159,7 @@ report_untranslatable(const HaulTranscoder *transcoder, HaulField text, int at)
 					transcoder->encoding.name),
 			 errdetail("It comes after \"%s\".",
 					   haul_charset_printable(text.data + start, at - start,
-											  MAX_SHOWN_BYTES)),
+											  MAX_LEADING_BYTES)),
 			 errhint("Choose another \"encoding\", or replace it in the query.")));
 }
 
