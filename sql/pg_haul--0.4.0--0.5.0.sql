@@ -101,6 +101,7 @@ CREATE TABLE haul.job_progress (
     params      json,
     state       text NOT NULL,
     file        text,
+    device      bigint NOT NULL,
     inode       bigint NOT NULL,
     size        bigint NOT NULL,
     modified    bigint NOT NULL,

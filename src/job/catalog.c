@@ -17,7 +17,8 @@
 #define LOCK_SPACE 0x6a00
 
 static const char *const state_names[] = {
-	"done", "begun", "loaded", "to archive", "marker to archive", NULL};
+	"done",			 "begun", "loaded", "to archive", "marker to archive",
+	"part archived", NULL};
 
 static const HaulOwnColumn job_definition_columns[] = {
 	{INT8OID, offsetof(HaulJob, id)},
@@ -37,6 +38,7 @@ static const HaulOwnColumn job_progress_columns[] = {
 	{JSONOID, offsetof(HaulJobProgress, params)},
 	{TEXTOID, offsetof(HaulJobProgress, state), state_names},
 	{TEXTOID, offsetof(HaulJobProgress, file)},
+	{INT8OID, offsetof(HaulJobProgress, device)},
 	{INT8OID, offsetof(HaulJobProgress, inode)},
 	{INT8OID, offsetof(HaulJobProgress, size)},
 	{INT8OID, offsetof(HaulJobProgress, modified)},

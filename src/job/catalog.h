@@ -27,7 +27,8 @@ typedef enum HaulJobState
 	HAUL_FILE_BEGUN,
 	HAUL_FILE_LOADED,
 	HAUL_FILE_TO_ARCHIVE,
-	HAUL_MARKER_TO_ARCHIVE /* once no other step can need it */
+	HAUL_MARKER_TO_ARCHIVE, /* once no other step can need it */
+	HAUL_PART_ARCHIVED		/* before others that its manifest lists */
 } HaulJobState;
 
 /* It is written in the transaction that does the work up to it. */
@@ -42,9 +43,10 @@ typedef struct HaulJobProgress
 	char *params; /* NULL for a trickle, which goes on whatever they are */
 	HaulJobState state;
 	char *file;
-	int64 inode; /* 0 for a marker; of a step, an unlogged table that it has filled */
-	int64 size;	 /* of a step, the number of that table's file */
-	int64 modified;	 /* in nanoseconds */
+	int64 device; /* of a trickle's file, that of its directory */
+	int64 inode;  /* 0 for a marker; of a step, an unlogged table that it has filled */
+	int64 size;	  /* of a step, the number of that table's file */
+	int64 modified;	 /* in nanoseconds; of an archived part, its manifest's */
 	HaulPlace place; /* of a step, only a checksum of the files that it found */
 	char *archive_dir;
 } HaulJobProgress;

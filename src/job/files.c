@@ -167,6 +167,22 @@ haul_files_find_absent_directory(const HaulTask *task)
 	return NULL;
 }
 
+int64
+haul_files_find_device(const char *path)
+{
+	const HaulRights *rights = haul_rights_of(GetUserId(), HAUL_READ, NULL);
+	char *directory = pstrdup(path);
+	struct stat status;
+
+	do
+	{
+		CHECK_FOR_INTERRUPTS();
+		get_parent_directory(directory);
+	} while (haul_disk_stat(rights, *directory != '\0' ? directory : ".", &status) !=
+			 0);
+	return (int64) status.st_dev;
+}
+
 uint32
 haul_files_checksum(const List *files)
 {
@@ -283,32 +299,73 @@ plan_with_marker(const HaulTask *task, const HaulFile *file)
 	plan_move(task, file, HAUL_FILE_TO_ARCHIVE);
 }
 
-static bool
-has_all_parts(const HaulManifest *manifest, const List *paths)
+static List *
+list_parts(const HaulManifest *manifest)
 {
+	List *parts = NIL;
 	const ListCell *cell;
 
-	/* A single file may have been renamed. */
-	foreach(cell, list_length(manifest->files) > 1 ? manifest->files : NIL)
-	{
-		const HaulManifestFile *part = lfirst(cell);
+	foreach(cell, manifest->files)
+		parts = lappend(
+			parts, makeString(haul_path_beside(
+					   manifest->path, ((HaulManifestFile *) lfirst(cell))->name)));
+	return parts;
+}
 
-		if (!list_member(paths,
-						 makeString(haul_path_beside(manifest->path, part->name))))
-			return false;
+/*
+ * Are those the last of its parts?  If not, they are noted.  One that is merely absent
+ * may be still to come, and will need the manifest.
+ */
+static bool
+completes(const HaulTask *task, const HaulManifest *manifest, const List *paths)
+{
+	List *parts = list_parts(manifest);
+	List *left = list_difference(parts, paths);
+	List *earlier = NIL;
+	HaulFile own = {0};
+	ListCell *cell;
+
+	/* A single file may have been renamed. */
+	if (list_length(parts) == 1)
+		return true;
+
+	haul_files_examine(manifest->path, &own);
+	foreach(cell, haul_job_list_progress(&task->blank))
+	{
+		HaulJobProgress *row = lfirst(cell);
+
+		if (row->state != HAUL_PART_ARCHIVED ||
+			!list_member(parts, makeString(row->file)))
+			continue;
+		if (haul_files_match(row, &own) && list_member(left, makeString(row->file)))
+		{
+			left = list_delete(left, makeString(row->file));
+			earlier = lappend(earlier, row);
+		}
+		else
+			haul_own_delete(&haul_job_progresses, row);
 	}
-	return true;
+
+	foreach(cell, left == NIL ? earlier : NIL)
+		haul_own_delete(&haul_job_progresses, lfirst(cell));
+	foreach(cell, left != NIL ? list_intersection(parts, paths) : NIL)
+	{
+		HaulJobProgress row = haul_files_progress(task, &own, HAUL_PART_ARCHIVED);
+
+		row.file = strVal(lfirst(cell));
+		haul_own_insert(&haul_job_progresses, &row);
+	}
+	return left == NIL;
 }
 
 /* The parts of those that are manifests, and the manifests that have no other parts. */
 static List *
-list_companions(const List *paths)
+list_companions(const HaulTask *task, const List *paths)
 {
 	const HaulRights *rights = haul_rights_of(GetUserId(), HAUL_READ, NULL);
 	List *companions = NIL;
 	List *known_parts = NIL;
 	const ListCell *cell;
-	const ListCell *part;
 
 	foreach(cell, paths)
 	{
@@ -324,15 +381,10 @@ list_companions(const List *paths)
 
 		for (int i = 0; haul_path_is_manifest(path) && i < sources->count; i++)
 			companions = lappend(companions, pstrdup(sources->items[i].name));
-		if (!haul_path_is_manifest(path) && has_all_parts(manifest, paths))
+		if (!haul_path_is_manifest(path) && completes(task, manifest, paths))
 			companions = lappend(companions, manifest->path);
 
-		known_parts = NIL;
-		foreach(part, manifest->files)
-			known_parts = lappend(
-				known_parts,
-				makeString(haul_path_beside(
-					manifest->path, ((HaulManifestFile *) lfirst(part))->name)));
+		known_parts = list_parts(manifest);
 	}
 	return companions;
 }
@@ -351,7 +403,7 @@ haul_files_plan_archive(const HaulTask *task, const List *files)
 	}
 	if (!haul_manifest_is_wanted(haul_call_options(task->call)))
 		return;
-	foreach(cell, list_companions(paths))
+	foreach(cell, list_companions(task, paths))
 	{
 		if (haul_files_examine(lfirst(cell), &companion))
 			plan_move(task, &companion, HAUL_FILE_TO_ARCHIVE);

@@ -41,6 +41,9 @@ extern void haul_files_check_parts(const HaulTask *task);
 /* The directory of a source that is not there, as when it is not mounted; or NULL. */
 extern char *haul_files_find_absent_directory(const HaulTask *task);
 
+/* The file system of the nearest directory above that file, which need not exist. */
+extern int64 haul_files_find_device(const char *path);
+
 /* Stores the rows that will have loaded files moved, with markers and manifests. */
 extern void haul_files_plan_archive(const HaulTask *task, const List *files);
 

@@ -2,8 +2,9 @@
  * inbox.c
  *		A trickle from files that appear in a directory, and may grow there.
  *
- * The whole records of a file are loaded at once.  Only when it has settled, or has its
- * marker, is its end taken for the end of a record, and is it archived.
+ * The whole records of a file are loaded at once.  Only the job can say when a file is
+ * finished, by a marker or a time.  Until then its end is not taken for the end of a
+ * line, and it is not archived.
  */
 #include "postgres.h"
 
@@ -23,8 +24,9 @@ typedef struct Known
 	char *path;
 	HaulJobProgress row; /* with the size and time that were last seen */
 	TimestampTz seen_since;
-	bool is_read;	 /* as far as it can be, at that size? */
-	bool is_drained; /* and to its last byte? */
+	bool is_read;	   /* at that size? */
+	HaulEnding ending; /* as it was known then */
+	bool is_drained;   /* to its last byte? */
 	bool is_listed;
 } Known;
 
@@ -36,6 +38,7 @@ typedef struct Inbox
 	bool keeps_order; /* must a file wait for all of the one before? */
 	TimestampTz last_look;
 	bool lacks_directory;
+	bool lacks_mount;
 
 	/* Of the transaction, which stays open between looks while it has room and time. */
 	bool is_open;
@@ -99,9 +102,9 @@ is_due(const Inbox *inbox)
 }
 
 static void
-read_file(Inbox *inbox, Known *known, bool is_whole)
+read_file(Inbox *inbox, Known *known, HaulEnding ending)
 {
-	HaulPortion *portion = haul_portion_create(known->row.place, !is_whole);
+	HaulPortion *portion = haul_portion_create(known->row.place, ending);
 	MemoryContext scratch = AllocSetContextCreate(
 		CurrentMemoryContext, "pg_haul transaction", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext old_context = MemoryContextSwitchTo(scratch);
@@ -123,8 +126,10 @@ read_file(Inbox *inbox, Known *known, bool is_whole)
 	} while (!portion->is_at_end);
 
 	known->is_read = true;
+	known->ending = ending;
 	known->is_drained =
-		is_whole || (!portion->must_wait && portion->place.offset == known->row.size);
+		!portion->must_wait &&
+		(ending != HAUL_END_GROWING || portion->place.offset == known->row.size);
 	MemoryContextSwitchTo(old_context);
 	MemoryContextDelete(scratch);
 	haul_portion_destroy(portion);
@@ -150,6 +155,19 @@ finish_file(Inbox *inbox, Known *known, const HaulFile *file)
 	}
 }
 
+/* A file system can get another number each time that it is mounted. */
+static void
+note_device(Known *known)
+{
+	int64 device = haul_files_find_device(known->path);
+
+	if (device == known->row.device || !haul_files_examine(known->path, &(HaulFile){0}))
+		return;
+	known->row.device = device;
+	if (known->row.place.offset > 0 && haul_job_holds_place(&known->row))
+		haul_job_save_place(&known->row);
+}
+
 static Known *
 look_at(Inbox *inbox, const HaulFile *file)
 {
@@ -167,9 +185,11 @@ look_at(Inbox *inbox, const HaulFile *file)
 			 !haul_files_match(&known->row, file))
 	{
 		row.file = known->path;
+		row.device = known->row.device;
 		row.place = known->row.place;
 		*known = (Known){known->path, row, GetCurrentTimestamp()};
 	}
+	note_device(known);
 	known->is_listed = true;
 	return known;
 }
@@ -182,30 +202,57 @@ is_finished(const Inbox *inbox, const Known *known)
 									HAUL_FILE_LOADED);
 }
 
-/* Returns false if some of it has to wait. */
-static bool
-follow_file(Inbox *inbox, Known *known, const HaulFile *file)
+static HaulEnding
+judge_ending(const Inbox *inbox, const Known *known, const HaulFile *file)
 {
 	const HaulTaskSettings *settings = &inbox->trickle.task->settings;
 
+	if (settings->ready_file != NULL)
+		return HAUL_END_FINAL;
+
 	/* The files before it may have taken long since it was listed. */
-	bool is_whole =
-		settings->ready_file != NULL ||
-		(TimestampDifferenceExceeds(known->seen_since, GetCurrentTimestamp(),
-									settings->settle_time) &&
-		 !haul_files_has_changed(file));
+	if (!TimestampDifferenceExceeds(known->seen_since, GetCurrentTimestamp(),
+									settings->settle_time) ||
+		haul_files_has_changed(file))
+		return HAUL_END_GROWING;
+	return settings->settles_lines ? HAUL_END_FINAL : HAUL_END_QUIET;
+}
+
+static void
+warn_of_open_line(const Inbox *inbox, const Known *known)
+{
+	char *note =
+		psprintf("the last line of \"%s\" waits for its line end", known->path);
+
+	haul_run_add_note(note);
+	ereport(WARNING,
+			(errmsg_internal("%s", note),
+			 inbox->keeps_order ? errdetail("Later files wait with it.") : 0,
+			 errhint("If files can end so, set \"ready_file\" or \"settle_time\".")));
+}
+
+/* Returns false if only its sender can take it further. */
+static bool
+follow_file(Inbox *inbox, Known *known, const HaulFile *file)
+{
+	HaulEnding ending = judge_ending(inbox, known, file);
 
 	if (known->row.state == HAUL_FILE_LOADED)
 		known->is_drained = true;
-	else if (!known->is_read || (is_whole && !known->is_drained))
-		read_file(inbox, known, is_whole);
+	else if (!known->is_read || (ending > known->ending && !known->is_drained))
+	{
+		read_file(inbox, known, ending);
+		if (ending == HAUL_END_QUIET && !known->is_drained)
+			warn_of_open_line(inbox, known);
+	}
 
-	if (is_whole && !haul_files_has_changed(file))
+	if (ending != HAUL_END_GROWING && known->is_drained &&
+		!haul_files_has_changed(file))
 		finish_file(inbox, known, file);
-	return known->is_drained;
+	return ending != HAUL_END_QUIET || known->is_drained;
 }
 
-/* Returns false if all files are finished. */
+/* Returns false if there is nothing to do until more is sent. */
 static bool
 look(Inbox *inbox)
 {
@@ -219,11 +266,10 @@ look(Inbox *inbox)
 		const HaulFile *file = lfirst(cell);
 		Known *known = file->is_regular ? look_at(inbox, file) : NULL;
 
-		if (known == NULL || is_finished(inbox, known))
+		if (known == NULL || is_finished(inbox, known) || holds_back)
 			continue;
-		is_busy = true;
-		if (!holds_back && !follow_file(inbox, known, file))
-			holds_back = inbox->keeps_order;
+		is_busy |= follow_file(inbox, known, file);
+		holds_back = inbox->keeps_order && !known->is_drained;
 	}
 	return is_busy;
 }
@@ -245,6 +291,7 @@ static void
 forget_removed_files(Inbox *inbox)
 {
 	bool keeps_all = lacks_directory(inbox);
+	const char *unmounted = NULL;
 	HASH_SEQ_STATUS scan;
 	Known *known;
 
@@ -256,6 +303,11 @@ forget_removed_files(Inbox *inbox)
 			known->is_listed = false;
 			continue;
 		}
+		if (haul_files_find_device(known->path) != known->row.device)
+		{
+			unmounted = known->path;
+			continue;
+		}
 		if (known->row.state == HAUL_FILE_BEGUN &&
 			known->row.place.offset != known->row.size)
 			ereport(WARNING, (errmsg("\"%s\" was removed before all of it was loaded",
@@ -263,6 +315,12 @@ forget_removed_files(Inbox *inbox)
 		haul_job_forget_place(&known->row);
 		remove_entry(inbox, known);
 	}
+
+	if (unmounted != NULL && !inbox->lacks_mount)
+		ereport(WARNING,
+				(errmsg("the file system that had \"%s\" is not there", unmounted),
+				 errdetail("The trickle will remember its files.")));
+	inbox->lacks_mount = unmounted != NULL;
 }
 
 static void

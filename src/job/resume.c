@@ -145,8 +145,8 @@ load_in_portions(HaulTask *task, const HaulFile *file, const HaulJobProgress *ea
 	MemoryContext scratch =
 		AllocSetContextCreate(memory, "pg_haul transaction", ALLOCSET_DEFAULT_SIZES);
 	HaulJobProgress row = haul_files_progress(task, file, HAUL_FILE_BEGUN);
-	HaulPortion *portion =
-		haul_portion_create(earlier != NULL ? earlier->place : (HaulPlace){0}, false);
+	HaulPortion *portion = haul_portion_create(
+		earlier != NULL ? earlier->place : (HaulPlace){0}, HAUL_END_FINAL);
 
 	if (earlier != NULL)
 		haul_run_add_note(psprintf("went on from line " INT64_FORMAT " of \"%s\"",

@@ -154,6 +154,7 @@ read_trickle(const Reading *reading, HaulTaskSettings *settings)
 											DEFAULT_COMMIT_MILLISECONDS);
 	settings->settle_time =
 		read_number(reading, "settle_time", GUC_UNIT_MS, DEFAULT_SETTLE_MILLISECONDS);
+	settings->settles_lines = is_given(reading, "settle_time");
 	settings->stop_when_idle = read_number(reading, "stop_when_idle", GUC_UNIT_MS, 0);
 	settings->broker = haul_call_text(reading->step, "broker", reading->params);
 	settings->queue = haul_call_text(reading->step, "queue", reading->params);

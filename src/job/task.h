@@ -32,6 +32,7 @@ typedef struct HaulTaskSettings
 	/* The times are in milliseconds. */
 	int commit_interval;
 	int settle_time;
+	bool settles_lines; /* does that time end a last line too? */
 	int stop_when_idle;
 	char *broker;
 	char *queue;

@@ -19,7 +19,7 @@ typedef struct Portion
 {
 	HaulPortion public;
 	MemoryContext memory;
-	bool may_grow;
+	HaulEnding ending;
 
 	HaulReaderConfig config;
 	HaulSources sources;
@@ -42,16 +42,16 @@ static struct
 } offer;
 
 HaulPortion *
-haul_portion_create(HaulPlace place, bool may_grow)
+haul_portion_create(HaulPlace place, HaulEnding ending)
 {
 	MemoryContext memory = AllocSetContextCreate(
 		CurrentMemoryContext, "pg_haul portion", ALLOCSET_DEFAULT_SIZES);
 	Portion *portion = MemoryContextAlloc(memory, sizeof(Portion));
 
-	*portion = (Portion){{place}, memory, may_grow};
+	*portion = (Portion){{place}, memory, ending};
 
 	/* Such a file is read again and again. */
-	portion->bytes_read = may_grow ? place.offset : 0;
+	portion->bytes_read = ending != HAUL_END_FINAL ? place.offset : 0;
 	return &portion->public;
 }
 
@@ -116,7 +116,8 @@ fill_rest(Portion *portion)
 	if (span.kind == HAUL_SPAN_FIRST)
 		haul_dialect_separate(&portion->config.dialect, span.top.separation);
 	portion->rest = span;
-	if (!portion->may_grow || span.kind == HAUL_SPAN_TOO_LONG)
+	if (portion->ending == HAUL_END_FINAL || span.kind == HAUL_SPAN_TOO_LONG ||
+		!haul_dialect_has_lines(&portion->config.dialect))
 		return true;
 
 	/* What has been loaded was whole then, though it may have had no line end. */
@@ -124,7 +125,7 @@ fill_rest(Portion *portion)
 		Min(portion->public.place.offset - (span.text.position - 1), span.text.len);
 	whole = haul_split_cut(&portion->config.dialect, &span.text);
 	whole = (int) Max(whole, loaded);
-	portion->is_spent = whole < span.text.len;
+	portion->is_spent = portion->public.must_wait = whole < span.text.len;
 	portion->rest.text.len = whole;
 	return whole > 0;
 }
@@ -224,7 +225,8 @@ open_source(Portion *portion, HaulReaderConfig *config, HaulSources *sources)
 	archive_input(&archive, &portion->config, &portion->sources);
 
 	portion->reader = haul_reader_create(&portion->config, &portion->sources);
-	portion->public.must_wait = portion->may_grow && !can_be_followed(portion);
+	portion->public.must_wait =
+		portion->ending == HAUL_END_GROWING && !can_be_followed(portion);
 	portion->is_spent = portion->public.must_wait;
 	if (portion->is_spent)
 		return;

@@ -18,20 +18,28 @@ typedef struct HaulPlace
 	uint32 checksum; /* of the records before it */
 } HaulPlace;
 
+/* What is known of a source's end. */
+typedef enum HaulEnding
+{
+	HAUL_END_GROWING,
+	HAUL_END_QUIET, /* it has not changed for a while, but a line may yet go on */
+	HAUL_END_FINAL
+} HaulEnding;
+
 typedef struct HaulPortion
 {
 	/* As the last load has left them. */
 	HaulPlace place;
 	int64 records; /* of that load; a line break within a field counts as one too */
 	bool is_at_end;
-	bool must_wait; /* is it a file that cannot be read while it may grow? */
+	bool must_wait; /* for more of it, or for its end to be better known? */
 } HaulPortion;
 
 /*
- * What comes before the place is read again, and must have its checksum.  If the file
- * may grow, it ends before a record that may be cut short.
+ * What comes before the place is read again, and must have its checksum.  Unless the
+ * end is final, it stops before a line that may be cut short.
  */
-extern HaulPortion *haul_portion_create(HaulPlace place, bool may_grow);
+extern HaulPortion *haul_portion_create(HaulPlace place, HaulEnding ending);
 extern void haul_portion_destroy(HaulPortion *portion);
 
 /*

@@ -32,6 +32,18 @@ CALL haul.run_job('i');
 SELECT count(*), listing('in'), listing('done') FROM inp;
 CALL shell('rm -f in/* done/*');
 
+-- Where parts come one by one, it goes with the last.
+CALL make_parts();
+CALL shell('mv in/e.0002.csv .; touch in/e.0001.csv.ok');
+CALL define(jsonb_build_object('archive_dir', full_path('done'), 'source', 'haul/in/*.csv', 'ready_file', '.ok',
+                               'stop_when_idle', 1), 'trickle');
+CALL haul.run_job('i');
+SELECT count(*), listing('in'), (SELECT string_agg(state, ' ') FROM haul.job_positions) FROM inp;
+CALL shell('mv e.0002.csv in; touch in/e.0002.csv.ok');
+CALL haul.run_job('i');
+SELECT count(*), listing('in'), listing('done'), (SELECT count(*) FROM haul.job_positions) FROM inp;
+CALL shell('rm -f in/* done/*');
+
 -- So is a file for a partition that does not exist, but not another table's.
 CREATE TABLE parted (n int) PARTITION BY LIST (n);
 CREATE TABLE parted_1 PARTITION OF parted FOR VALUES IN (1);
@@ -51,6 +63,28 @@ CALL haul.run_job('i');
 CALL shell('mv away in');
 CALL haul.run_job('i');
 SELECT rows_of('inp');
+
+-- Nor those of a file system that is not mounted, or that has got another number since.
+UPDATE haul.job_progress SET device = device + 1;
+CALL shell('mv in/a .');
+CALL haul.run_job('i');
+CALL shell('mv a in');
+CALL haul.run_job('i');
+SELECT rows_of('inp');
+CALL shell('rm in/*');
+CALL haul.run_job('i');
+SELECT count(*) FROM haul.job_positions;
+
+-- Unless the job says when a file is finished, no pause ends a line.
+CALL define('{"stop_when_idle": 1}', 'trickle');
+SELECT put(E'1,a\n2,to', 'in/a');
+CALL shell('printf "3,c\n4,to" | gzip >in/b.gz; echo 5,e | gzip >in/c.gz');
+CALL haul.run_job('i');
+SELECT * FROM inp ORDER BY n;
+CALL shell('echo rn >>in/a; echo rn | gzip >>in/b.gz');
+SELECT haul.create_job('i', jsonb_set(definition, '{steps,0,trickle,settle_time}', '1'), true) FROM haul.jobs;
+CALL haul.run_job('i');
+SELECT * FROM inp ORDER BY n;
 CALL shell('rm in/*');
 
 -- A file has not settled just because the one before it took long.
