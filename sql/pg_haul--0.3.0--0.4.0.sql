@@ -1,5 +1,54 @@
 \echo Use "ALTER EXTENSION pg_haul UPDATE" to load this file. \quit
 
+-- Owners.  src/common/owner.c says why they need a type of their own.
+
+CREATE TYPE haul.owner;
+
+CREATE FUNCTION haul.owner_in(cstring) RETURNS haul.owner
+AS 'MODULE_PATHNAME', 'haul_owner_in' LANGUAGE C STRICT STABLE PARALLEL SAFE;
+CREATE FUNCTION haul.owner_out(haul.owner) RETURNS cstring
+AS 'MODULE_PATHNAME', 'haul_owner_out' LANGUAGE C STRICT STABLE PARALLEL SAFE;
+CREATE FUNCTION haul.owner_recv(internal) RETURNS haul.owner
+AS 'MODULE_PATHNAME', 'haul_owner_recv' LANGUAGE C STRICT STABLE PARALLEL SAFE;
+CREATE FUNCTION haul.owner_send(haul.owner) RETURNS bytea
+AS 'MODULE_PATHNAME', 'haul_owner_send' LANGUAGE C STRICT STABLE PARALLEL SAFE;
+
+CREATE TYPE haul.owner (
+    INPUT = haul.owner_in, OUTPUT = haul.owner_out,
+    RECEIVE = haul.owner_recv, SEND = haul.owner_send,
+    INTERNALLENGTH = 68, ALIGNMENT = int4);
+
+CREATE FUNCTION haul.is_own(haul.owner) RETURNS boolean
+AS 'MODULE_PATHNAME', 'haul_is_own' LANGUAGE C STRICT STABLE PARALLEL SAFE;
+
+COMMENT ON TYPE haul.owner IS 'internal: a role, kept by its OID and dumped by its name';
+COMMENT ON FUNCTION haul.owner_in IS 'internal: I/O';
+COMMENT ON FUNCTION haul.owner_out IS 'internal: I/O';
+COMMENT ON FUNCTION haul.owner_recv IS 'internal: I/O';
+COMMENT ON FUNCTION haul.owner_send IS 'internal: I/O';
+COMMENT ON FUNCTION haul.is_own IS 'internal: has the current user the privileges of this role?';
+
+-- The views let go of the column for a moment.  To drop them would take users' views along.
+CREATE OR REPLACE VIEW haul.rejects AS
+    SELECT run_id, reject_number, NULL::name AS owner, target, file, line, column_name,
+           constraint_name, sqlstate, message, detail, record
+    FROM haul.reject_log;
+CREATE OR REPLACE VIEW haul.feeds AS
+    SELECT feed_id, name, NULL::name AS owner, publication, server, slot, directory,
+           false AS queue, copy_data, workers, triggers,
+           skip_mvcelmwarn, sqlerr_skip_info, skip_sqlstates, options
+    FROM haul.feed_definition;
+
+ALTER TABLE haul.reject_log ALTER owner TYPE haul.owner USING owner::haul.owner;
+ALTER TABLE haul.feed_definition ALTER owner TYPE haul.owner USING owner::haul.owner;
+
+CREATE OR REPLACE VIEW haul.feeds WITH (security_barrier) AS
+    SELECT feed_id, name, owner::name, publication, server, slot, directory,
+           publication IS NULL AND directory IS NULL AS queue, copy_data, workers, triggers,
+           skip_mvcelmwarn, sqlerr_skip_info, skip_sqlstates, options
+    FROM haul.feed_definition
+    WHERE haul.is_own(owner);
+
 -- Loading and transferring
 
 DROP FUNCTION haul.load(regclass, text, text, integer, text[], bigint, text, bigint,
@@ -82,7 +131,7 @@ COMMENT ON FUNCTION haul.read_spelled IS 'internal: a cast from text in the expr
 -- How each load with rejects was run.  The columns are those of src/load/reject_run.c.
 CREATE TABLE haul.reject_run (
     run_id          bigint NOT NULL,
-    owner           name NOT NULL,
+    owner           haul.owner NOT NULL,
     reloaded_by     bigint NOT NULL,
     search_path     text NOT NULL,
     target          regclass NOT NULL,
@@ -116,7 +165,7 @@ CREATE TABLE haul.load_id_log (
     target   regclass NOT NULL,
     load_id  text NOT NULL,
     run_id   bigint NOT NULL,
-    owner    name NOT NULL,
+    owner    haul.owner NOT NULL,
     loaded   timestamptz NOT NULL,
     PRIMARY KEY (run_id, checksum)
 );
@@ -131,27 +180,23 @@ SELECT pg_catalog.pg_extension_config_dump('haul.load_id_log', $$
     WHERE target IN (SELECT oid FROM pg_catalog.pg_class WHERE relpersistence <> 't')$$);
 
 CREATE OR REPLACE VIEW haul.rejects WITH (security_barrier) AS
-    SELECT run_id, reject_number, owner, target, file, line, column_name,
+    SELECT run_id, reject_number, owner::name, target, file, line, column_name,
            constraint_name, sqlstate, message, detail, record,
            CASE WHEN sqlstate = '22P04' OR (column_name IS NOT NULL AND sqlstate NOT LIKE '23%')
                 THEN 'bad' ELSE 'failed' END AS kind,
            (SELECT nullif(max(r.reloaded_by), 0) FROM haul.reject_run r
             WHERE r.run_id = reject_log.run_id) AS reloaded_by
     FROM haul.reject_log
-    WHERE owner IN (SELECT rolname FROM pg_catalog.pg_roles
-                    WHERE pg_catalog.pg_has_role(oid, 'USAGE'))
-       OR (SELECT rolsuper FROM pg_catalog.pg_roles WHERE rolname = CURRENT_USER);
+    WHERE haul.is_own(owner);
 
 GRANT UPDATE (record) ON haul.rejects TO PUBLIC;
 
 CREATE VIEW haul.load_ids WITH (security_barrier) AS
-    SELECT target, load_id, run_id, owner, loaded
+    SELECT target, load_id, run_id, owner::name, loaded
     FROM haul.load_id_log
     WHERE EXISTS (SELECT FROM pg_catalog.pg_class c
                   WHERE c.oid = target
-                    AND (pg_catalog.pg_has_role(c.relowner, 'USAGE')
-                         OR owner IN (SELECT rolname FROM pg_catalog.pg_roles r
-                                      WHERE pg_catalog.pg_has_role(r.oid, 'USAGE'))));
+                    AND (pg_catalog.pg_has_role(c.relowner, 'USAGE') OR haul.is_own(owner)));
 
 GRANT SELECT, DELETE ON haul.load_ids TO PUBLIC;
 

@@ -11,7 +11,7 @@ CREATE TABLE haul.run_log (
     job           text,
     step          text,
     params        json,
-    owner         name NOT NULL,
+    owner         haul.owner NOT NULL,
     pid           integer NOT NULL,
     target        text,
     status        text NOT NULL,
@@ -41,7 +41,7 @@ CREATE FUNCTION haul.stop(run_id bigint) RETURNS boolean
 AS 'MODULE_PATHNAME', 'haul_stop' LANGUAGE C STRICT;
 
 CREATE VIEW haul.runs WITH (security_barrier) AS
-    SELECT run_id, NULLIF(parent_id, 0) AS parent_id, kind, job, step, params::jsonb, owner,
+    SELECT run_id, NULLIF(parent_id, 0) AS parent_id, kind, job, step, params::jsonb, owner::name,
            target, status, started_at,
            CASE WHEN status <> 'running' THEN updated_at END AS ended_at,
            updated_at - started_at AS elapsed, phases::jsonb, files, file_count, bytes,
@@ -50,9 +50,7 @@ CREATE VIEW haul.runs WITH (security_barrier) AS
           UNION ALL
           SELECT * FROM haul.recent_runs() r
           WHERE NOT EXISTS (SELECT FROM haul.run_log WHERE run_id = r.run_id)) runs
-    WHERE owner IN (SELECT rolname FROM pg_catalog.pg_roles
-                    WHERE pg_catalog.pg_has_role(oid, 'USAGE'))
-       OR (SELECT rolsuper FROM pg_catalog.pg_roles WHERE rolname = CURRENT_USER);
+    WHERE haul.is_own(owner);
 
 CREATE VIEW haul.progress AS
     SELECT run_id, pid, kind, job, step, target, phase,
@@ -87,7 +85,7 @@ CREATE SEQUENCE haul.job_id_seq AS integer;
 CREATE TABLE haul.job_definition (
     job_id      bigint NOT NULL,
     name        text NOT NULL UNIQUE,
-    owner       name NOT NULL,
+    owner       haul.owner NOT NULL,
     definition  jsonb NOT NULL,
     search_path text NOT NULL
 );
@@ -130,6 +128,9 @@ SELECT pg_catalog.pg_extension_config_dump('haul.job_message', '');
 CREATE FUNCTION haul.create_job(name text, definition jsonb, replace boolean DEFAULT false)
 RETURNS void AS 'MODULE_PATHNAME', 'haul_create_job' LANGUAGE C;
 
+CREATE FUNCTION haul.alter_job(name text, owner text)
+RETURNS void AS 'MODULE_PATHNAME', 'haul_alter_job' LANGUAGE C;
+
 CREATE FUNCTION haul.drop_job(name text)
 RETURNS void AS 'MODULE_PATHNAME', 'haul_drop_job' LANGUAGE C;
 
@@ -137,11 +138,9 @@ CREATE PROCEDURE haul.run_job(name text, params jsonb DEFAULT NULL, restart bool
 AS 'MODULE_PATHNAME', 'haul_run_job' LANGUAGE C;
 
 CREATE VIEW haul.jobs WITH (security_barrier) AS
-    SELECT job_id, name, owner, definition, search_path
+    SELECT job_id, name, owner::name, definition, search_path
     FROM haul.job_definition
-    WHERE owner IN (SELECT rolname FROM pg_catalog.pg_roles
-                    WHERE pg_catalog.pg_has_role(oid, 'USAGE'))
-       OR (SELECT rolsuper FROM pg_catalog.pg_roles WHERE rolname = CURRENT_USER);
+    WHERE haul.is_own(owner);
 
 CREATE VIEW haul.job_positions WITH (security_barrier) AS
     SELECT name AS job, params::jsonb, step, partition, state, file, NULLIF(line, 0) AS next_line
@@ -155,6 +154,7 @@ AS 'MODULE_PATHNAME', 'haul_amqp_validator' LANGUAGE C STRICT;
 CREATE FOREIGN DATA WRAPPER haul_amqp VALIDATOR haul.amqp_validator;
 
 COMMENT ON FUNCTION haul.create_job IS 'define a series of steps, or change one';
+COMMENT ON FUNCTION haul.alter_job IS 'give a job another owner';
 COMMENT ON FUNCTION haul.drop_job IS 'remove a job';
 COMMENT ON PROCEDURE haul.run_job IS 'run a job, or what its last run has left to do';
 COMMENT ON FUNCTION haul.amqp_validator IS 'internal: checks the options of haul_amqp';

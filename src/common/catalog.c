@@ -25,6 +25,7 @@
 
 #include "common/catalog.h"
 #include "common/compat.h"
+#include "common/owner.h"
 
 typedef enum IndexLogColumn
 {
@@ -122,6 +123,13 @@ haul_catalog_next_run_id(void)
 	return nextval_internal(haul_catalog_find("run_id_seq"), false);
 }
 
+static Oid
+find_type(const char *name)
+{
+	return GetSysCacheOid2(TYPENAMENSP, Anum_pg_type_oid, CStringGetDatum(name),
+						   ObjectIdGetDatum(get_namespace_oid("haul", false)));
+}
+
 Relation
 haul_catalog_open(const char *name, const Oid *types, int ncolumns, LOCKMODE lock)
 {
@@ -131,7 +139,8 @@ haul_catalog_open(const char *name, const Oid *types, int ncolumns, LOCKMODE loc
 		desc->natts == ncolumns && rel->rd_tableam == GetHeapamTableAmRoutine();
 
 	for (int i = 0; intact && i < ncolumns; i++)
-		intact = TupleDescAttr(desc, i)->atttypid == types[i];
+		intact = TupleDescAttr(desc, i)->atttypid ==
+				 (types[i] == HAUL_OWNER_TYPE ? find_type("owner") : types[i]);
 	if (!intact)
 		haul_catalog_report_altered(name);
 	return rel;
@@ -177,11 +186,8 @@ haul_catalog_lock_name(const char *table, const char *name)
 static Relation
 open_index_log(LOCKMODE lock)
 {
-	Oid types[INDEX_LOG_COLUMNS] = {
-		INT8OID, TIMESTAMPTZOID, TEXTOID,
-		GetSysCacheOid2(TYPENAMENSP, Anum_pg_type_oid,
-						CStringGetDatum("index_reference"),
-						ObjectIdGetDatum(get_namespace_oid("haul", false)))};
+	Oid types[INDEX_LOG_COLUMNS] = {INT8OID, TIMESTAMPTZOID, TEXTOID,
+									find_type("index_reference")};
 
 	return haul_catalog_open("index_log", types, INDEX_LOG_COLUMNS, lock);
 }

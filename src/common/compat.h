@@ -344,6 +344,17 @@ haul_compat_owns_relation(Oid relid)
 #endif
 }
 
+/* Since 16 a member can be kept from becoming the role. */
+static inline bool
+haul_compat_may_set_role(Oid role)
+{
+#if PG_VERSION_NUM >= 160000
+	return member_can_set_role(GetUserId(), role);
+#else
+	return is_member_of_role(GetUserId(), role);
+#endif
+}
+
 /* 16 has one function for every kind of object here too. */
 static inline bool
 haul_compat_may_execute(Oid function)

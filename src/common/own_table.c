@@ -52,8 +52,6 @@ datum_of_pointer(Oid type, void *pointer)
 		case TEXTOID:
 		case JSONOID:
 			return CStringGetTextDatum(pointer);
-		case NAMEOID:
-			return DirectFunctionCall1(namein, CStringGetDatum(pointer));
 		case TEXTARRAYOID:
 			return haul_argument_array_of_strings(pointer);
 		default:
@@ -76,6 +74,8 @@ datum_of_member(const HaulOwnColumn *column, const void *member, bool *isnull)
 			return Int32GetDatum(*(const int *) member);
 		case BOOLOID:
 			return BoolGetDatum(*(const bool *) member);
+		case HAUL_OWNER_TYPE:
+			return PointerGetDatum(member);
 		case OIDOID:
 		case REGCLASSOID:
 			*isnull = *(const Oid *) member == InvalidOid;
@@ -118,8 +118,8 @@ set_member(const HaulOwnColumn *column, Datum value, void *member)
 		case JSONOID:
 			*(char **) member = TextDatumGetCString(value);
 			break;
-		case NAMEOID:
-			*(char **) member = pstrdup(NameStr(*DatumGetName(value)));
+		case HAUL_OWNER_TYPE:
+			*(HaulOwner *) member = *(HaulOwner *) DatumGetPointer(value);
 			break;
 		case TEXTARRAYOID:
 			*(List **) member = haul_argument_list_strings(value);

@@ -6,7 +6,8 @@
  *
  *		bigint, integer, boolean	int64, int, bool
  *		oid, regclass, timestamptz	Oid or TimestampTz, where 0 stands for NULL
- *		text, name, json			char *; for text with choices, an enum
+ *		haul.owner					HaulOwner
+ *		text, json					char *; for text with choices, an enum
  *		text[]						a List of C strings
  *		jsonb, bytea				a pointer to the value
  *
@@ -19,6 +20,8 @@
 
 #include "nodes/execnodes.h"
 #include "storage/itemptr.h"
+
+#include "common/owner.h"
 
 typedef struct HaulOwnColumn
 {

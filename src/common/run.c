@@ -140,18 +140,18 @@ begin(const HaulRunHeading *heading, Oid log)
 
 	watch_transactions();
 	*run = (Run){.outer = current, .memory = memory, .file = {log}};
-	run->record = (HaulRunRecord){
-		.parent = heading->parent != 0 ? heading->parent : haul_run_id(),
-		.kind = heading->kind,
-		.job = keep(run, heading->job),
-		.step = keep(run, heading->step),
-		.params = keep(run, heading->params),
-		.owner = keep(run, GetUserNameFromId(GetUserId(), false)),
-		.pid = MyProcPid,
-		.target = keep(run, heading->target),
-		.status = HAUL_RUN_INTERRUPTED,
-		.started_at = now,
-		.updated_at = now};
+	run->record = (HaulRunRecord){.parent = heading->parent != 0 ? heading->parent :
+																   haul_run_id(),
+								  .kind = heading->kind,
+								  .job = keep(run, heading->job),
+								  .step = keep(run, heading->step),
+								  .params = keep(run, heading->params),
+								  .owner = haul_owner_current(),
+								  .pid = MyProcPid,
+								  .target = keep(run, heading->target),
+								  .status = HAUL_RUN_INTERRUPTED,
+								  .started_at = now,
+								  .updated_at = now};
 
 	/* A crash can set the sequence back to the number of a run that it cut short. */
 	do

@@ -21,7 +21,7 @@
 #define NAME_FORMAT "%u_%u_" INT64_FORMAT
 
 /* To be raised whenever HaulRunRecord changes. */
-#define FORMAT_VERSION 1
+#define FORMAT_VERSION 2
 
 #define MAX_READS 100
 
@@ -100,9 +100,9 @@ haul_run_file_remove(HaulRunFile file)
 static void
 archive_strings(HaulArchive *archive, HaulRunRecord *record)
 {
-	char **strings[] = {&record->job,	   &record->step,	&record->params,
-						&record->owner,	   &record->target, &record->note,
-						&record->sqlstate, &record->error};
+	char **strings[] = {&record->job,	 &record->step, &record->params,
+						&record->target, &record->note, &record->sqlstate,
+						&record->error};
 	int nfiles = list_length(record->files);
 
 	for (size_t i = 0; i < lengthof(strings); i++)

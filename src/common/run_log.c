@@ -38,7 +38,7 @@ static const HaulOwnColumn run_log_columns[] = {
 	{TEXTOID, offsetof(HaulRunRecord, job)},
 	{TEXTOID, offsetof(HaulRunRecord, step)},
 	{JSONOID, offsetof(HaulRunRecord, params)},
-	{NAMEOID, offsetof(HaulRunRecord, owner)},
+	{HAUL_OWNER_TYPE, offsetof(HaulRunRecord, owner)},
 	{INT4OID, offsetof(HaulRunRecord, pid)},
 	{TEXTOID, offsetof(HaulRunRecord, target)},
 	{TEXTOID, offsetof(HaulRunRecord, status), status_names},

@@ -78,7 +78,7 @@ typedef struct HaulRunRecord
 	char *job;
 	char *step;
 	char *params;
-	char *owner;
+	HaulOwner owner;
 	int pid;
 	char *target;
 	HaulRunStatus status; /* in a file, the one it has once nobody is at work on it */

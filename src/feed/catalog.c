@@ -7,7 +7,6 @@
 #include "catalog/pg_type.h"
 #include "commands/sequence.h"
 #include "miscadmin.h"
-#include "utils/acl.h"
 
 #include "common/arguments.h"
 #include "common/catalog.h"
@@ -33,7 +32,7 @@ static const char *const spelling_names[] = {"text", "json", "wal2json", "debezi
 static const HaulOwnColumn feed_definition_columns[] = {
 	{INT8OID, offsetof(HaulFeed, id)},
 	{TEXTOID, offsetof(HaulFeed, name)},
-	{NAMEOID, offsetof(HaulFeed, owner)},
+	{HAUL_OWNER_TYPE, offsetof(HaulFeed, owner)},
 	{TEXTOID, offsetof(HaulFeed, publication)},
 	{TEXTOID, offsetof(HaulFeed, server)},
 	{TEXTOID, offsetof(HaulFeed, slot)},
@@ -194,9 +193,7 @@ haul_feed_find(const char *name)
 
 		if (strcmp(feed->name, name) != 0)
 			continue;
-		if (!has_privs_of_role(GetUserId(), get_role_oid(feed->owner, true)))
-			ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-							errmsg("must be owner of feed \"%s\"", name)));
+		haul_owner_require_own(&feed->owner, "feed", name);
 		return feed;
 	}
 	ereport(ERROR, (errcode(ERRCODE_UNDEFINED_OBJECT),
@@ -206,14 +203,7 @@ haul_feed_find(const char *name)
 Oid
 haul_feed_owner(const HaulFeed *feed)
 {
-	Oid owner = get_role_oid(feed->owner, true);
-
-	if (!OidIsValid(owner))
-		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_OBJECT),
-						errmsg("role \"%s\", which owns feed \"%s\", does not exist",
-							   feed->owner, feed->name),
-						errhint("Give the feed another owner with haul.alter_feed.")));
-	return owner;
+	return haul_owner_require_role(&feed->owner, "feed", feed->name);
 }
 
 void

@@ -32,7 +32,7 @@ typedef struct HaulFeed
 	ItemPointerData address;
 	int64 id;
 	char *name;
-	char *owner;
+	HaulOwner owner;
 	char *publication;
 	char *server;
 	char *slot;

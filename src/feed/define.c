@@ -244,7 +244,7 @@ Datum
 haul_create_feed(PG_FUNCTION_ARGS)
 {
 	HaulFeed feed = {.name = haul_argument_string(fcinfo, CREATE_NAME),
-					 .owner = GetUserNameFromId(GetUserId(), false),
+					 .owner = haul_owner_current(),
 					 .publication = haul_argument_string(fcinfo, CREATE_PUBLICATION),
 					 .server = haul_argument_string(fcinfo, CREATE_SERVER),
 					 .directory = haul_argument_string(fcinfo, CREATE_DIRECTORY),
@@ -299,14 +299,7 @@ haul_alter_feed(PG_FUNCTION_ARGS)
 	change_source(fcinfo, ALTER_DIRECTORY, "directory", &feed->directory);
 
 	if (!PG_ARGISNULL(ALTER_OWNER))
-	{
-		feed->owner = haul_argument_string(fcinfo, ALTER_OWNER);
-		if (!has_privs_of_role(GetUserId(), get_role_oid(feed->owner, false)) ||
-			(superuser_arg(haul_feed_owner(feed)) && !superuser()))
-			ereport(ERROR,
-					(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-					 errmsg("must have the privileges of role \"%s\"", feed->owner)));
-	}
+		feed->owner = haul_owner_choose(haul_argument_string(fcinfo, ALTER_OWNER));
 	if (!PG_ARGISNULL(ALTER_DIRECTORY))
 		check_directory(feed);
 	if (!PG_ARGISNULL(ALTER_SERVER))

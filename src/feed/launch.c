@@ -114,7 +114,7 @@ check_may_log_in(const HaulFeed *feed, Oid role)
 			(errcode(ERRCODE_INVALID_AUTHORIZATION_SPECIFICATION),
 			 errmsg(
 				 "role \"%s\" is not permitted to log in, as the worker of feed \"%s\" must",
-				 feed->owner, feed->name),
+				 GetUserNameFromId(role, false), feed->name),
 			 errhint("Give the role LOGIN.  It needs no password.")));
 }
 

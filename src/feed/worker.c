@@ -115,7 +115,7 @@ load_feed(const Worker *worker, HaulFeedSource *base)
 	if (haul_skips_tidy(base->progress))
 		haul_status_store_progress(base->progress, base->progress);
 
-	/* A role that has been given the owner's old name has not agreed to run it. */
+	/* It may have changed hands since it was claimed. */
 	if (base->setup->owner != worker->assignment.role)
 		ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 						errmsg("the feed was started by another role than its owner"),

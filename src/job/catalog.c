@@ -7,7 +7,6 @@
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "port/pg_crc32c.h"
-#include "utils/acl.h"
 
 #include "common/arguments.h"
 #include "common/catalog.h"
@@ -23,7 +22,7 @@ static const char *const state_names[] = {
 static const HaulOwnColumn job_definition_columns[] = {
 	{INT8OID, offsetof(HaulJob, id)},
 	{TEXTOID, offsetof(HaulJob, name)},
-	{NAMEOID, offsetof(HaulJob, owner)},
+	{HAUL_OWNER_TYPE, offsetof(HaulJob, owner)},
 	{JSONBOID, offsetof(HaulJob, definition)},
 	{TEXTOID, offsetof(HaulJob, search_path)},
 };
@@ -71,9 +70,7 @@ haul_job_find(const char *name, bool missing_ok)
 
 		if (strcmp(job->name, name) != 0)
 			continue;
-		if (!has_privs_of_role(GetUserId(), get_role_oid(job->owner, true)))
-			ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-							errmsg("must be owner of job \"%s\"", name)));
+		haul_owner_require_own(&job->owner, "job", name);
 		return job;
 	}
 	if (!missing_ok)
@@ -85,14 +82,7 @@ haul_job_find(const char *name, bool missing_ok)
 Oid
 haul_job_owner(const HaulJob *job)
 {
-	Oid owner = get_role_oid(job->owner, true);
-
-	if (!OidIsValid(owner))
-		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_OBJECT),
-						errmsg("role \"%s\", which owns job \"%s\", does not exist",
-							   job->owner, job->name),
-						errhint("Drop the job, and have another role create it.")));
-	return owner;
+	return haul_owner_require_role(&job->owner, "job", job->name);
 }
 
 /* It is dumped, and so must be the same on any machine. */

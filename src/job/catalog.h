@@ -16,7 +16,7 @@ typedef struct HaulJob
 	ItemPointerData address;
 	int64 id;
 	char *name;
-	char *owner;
+	HaulOwner owner;
 	Jsonb *definition;
 	char *search_path;
 } HaulJob;

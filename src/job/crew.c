@@ -95,7 +95,7 @@ archive_run(HaulArchive *archive, HaulJobRun *run)
 	haul_archive_string(archive, &run->params_text);
 	haul_archive_bytes(archive, &job->id, sizeof(job->id));
 	haul_archive_string(archive, &job->name);
-	haul_archive_string(archive, &job->owner);
+	haul_archive_bytes(archive, &job->owner, sizeof(job->owner));
 	haul_archive_string(archive, &job->search_path);
 	haul_archive_bytes(archive, &size, sizeof(size));
 	haul_archive_array(archive, &job->definition, size);

@@ -1,6 +1,6 @@
 /*
  * define.c
- *		The SQL functions that create and drop a job.
+ *		The SQL functions that create, alter and drop a job.
  */
 #include "postgres.h"
 
@@ -13,6 +13,7 @@
 #include "job/task.h"
 
 PG_FUNCTION_INFO_V1(haul_create_job);
+PG_FUNCTION_INFO_V1(haul_alter_job);
 PG_FUNCTION_INFO_V1(haul_drop_job);
 
 static void
@@ -78,7 +79,7 @@ haul_create_job(PG_FUNCTION_ARGS)
 	char *name = haul_argument_string(fcinfo, 0);
 	HaulJob *job = find_locked(name, true);
 	List *steps;
-	HaulJob new_job = {.name = name, .owner = GetUserNameFromId(GetUserId(), false)};
+	HaulJob new_job = {.name = name, .owner = haul_owner_current()};
 
 	if (job != NULL && (PG_ARGISNULL(2) || !PG_GETARG_BOOL(2)))
 		ereport(ERROR, (errcode(ERRCODE_DUPLICATE_OBJECT),
@@ -102,6 +103,19 @@ haul_create_job(PG_FUNCTION_ARGS)
 	job->definition = PG_GETARG_JSONB_P(1);
 	job->search_path = namespace_search_path;
 	haul_own_insert(&haul_job_definitions, job);
+	PG_RETURN_VOID();
+}
+
+/* A run that is under way goes on as the owner that it began with. */
+Datum
+haul_alter_job(PG_FUNCTION_ARGS)
+{
+	HaulJob *job = find_locked(haul_argument_string(fcinfo, 0), false);
+
+	if (PG_ARGISNULL(1))
+		haul_argument_refuse("\"owner\" cannot be null");
+	job->owner = haul_owner_choose(haul_argument_string(fcinfo, 1));
+	haul_own_replace(&haul_job_definitions, job);
 	PG_RETURN_VOID();
 }
 

@@ -16,12 +16,6 @@
 PG_FUNCTION_INFO_V1(haul_recent_runs);
 PG_FUNCTION_INFO_V1(haul_stop);
 
-static bool
-is_own(const HaulRunRecord *record)
-{
-	return has_privs_of_role(GetUserId(), get_role_oid(record->owner, true));
-}
-
 Datum
 haul_recent_runs(PG_FUNCTION_ARGS)
 {
@@ -31,8 +25,10 @@ haul_recent_runs(PG_FUNCTION_ARGS)
 	InitMaterializedSRF(fcinfo, 0);
 	foreach(cell, haul_run_log_recent())
 	{
-		if (is_own(lfirst(cell)))
-			haul_own_return(&haul_run_log, lfirst(cell), set);
+		const HaulRunRecord *record = lfirst(cell);
+
+		if (haul_owner_is_own(&record->owner))
+			haul_own_return(&haul_run_log, record, set);
 	}
 	return (Datum) 0;
 }
@@ -49,7 +45,7 @@ haul_stop(PG_FUNCTION_ARGS)
 	if (record == NULL)
 		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_OBJECT),
 						errmsg("run " INT64_FORMAT " does not exist", file.id)));
-	if (!is_own(record))
+	if (!haul_owner_is_own(&record->owner))
 		ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 						errmsg("must be owner of run " INT64_FORMAT, file.id)));
 

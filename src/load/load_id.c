@@ -22,14 +22,16 @@ typedef struct LoadId
 	Oid target;
 	const char *id;
 	int64 run_id;
-	const char *owner;
+	HaulOwner owner;
 	TimestampTz loaded;
 } LoadId;
 
-static const HaulOwnColumn columns[] = {
-	{INT8OID, offsetof(LoadId, checksum)}, {REGCLASSOID, offsetof(LoadId, target)},
-	{TEXTOID, offsetof(LoadId, id)},	   {INT8OID, offsetof(LoadId, run_id)},
-	{NAMEOID, offsetof(LoadId, owner)},	   {TIMESTAMPTZOID, offsetof(LoadId, loaded)}};
+static const HaulOwnColumn columns[] = {{INT8OID, offsetof(LoadId, checksum)},
+										{REGCLASSOID, offsetof(LoadId, target)},
+										{TEXTOID, offsetof(LoadId, id)},
+										{INT8OID, offsetof(LoadId, run_id)},
+										{HAUL_OWNER_TYPE, offsetof(LoadId, owner)},
+										{TIMESTAMPTZOID, offsetof(LoadId, loaded)}};
 
 static const HaulOwnTable load_ids = {"load_id_log", sizeof(LoadId), lengthof(columns),
 									  columns};
@@ -77,6 +79,6 @@ haul_load_id_record(Oid target, const char *id, int64 run_id)
 										 .target = target,
 										 .id = id,
 										 .run_id = run_id,
-										 .owner = GetUserNameFromId(GetUserId(), false),
+										 .owner = haul_owner_current(),
 										 .loaded = GetCurrentTimestamp()});
 }

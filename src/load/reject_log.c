@@ -10,13 +10,16 @@
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
+#include "utils/rel.h"
 #include "utils/tuplestore.h"
 
 #include "common/catalog.h"
+#include "common/owner.h"
 #include "load/reject_log.h"
 
-static const Oid types[] = {INT8OID, INT8OID, NAMEOID, TEXTOID, TEXTOID, INT8OID,
-							TEXTOID, TEXTOID, TEXTOID, TEXTOID, TEXTOID, BYTEAOID};
+static const Oid types[] = {INT8OID, INT8OID, HAUL_OWNER_TYPE, TEXTOID,
+							TEXTOID, INT8OID, TEXTOID,		   TEXTOID,
+							TEXTOID, TEXTOID, TEXTOID,		   BYTEAOID};
 
 #define NCOLUMNS ((int) lengthof(types))
 
@@ -24,19 +27,19 @@ struct HaulRejectLog
 {
 	TupleDesc desc;
 	Tuplestorestate *rows;
-	NameData owner;
+	HaulOwner owner;
 };
 
 HaulRejectLog *
 haul_reject_log_begin(void)
 {
 	HaulRejectLog *log = palloc0(sizeof(HaulRejectLog));
+	Relation rel = haul_catalog_open("reject_log", types, NCOLUMNS, AccessShareLock);
 
-	log->desc = CreateTemplateTupleDesc(NCOLUMNS);
-	for (int i = 0; i < NCOLUMNS; i++)
-		TupleDescInitEntry(log->desc, (AttrNumber) (i + 1), NULL, types[i], -1, 0);
+	log->desc = CreateTupleDescCopy(RelationGetDescr(rel));
+	table_close(rel, AccessShareLock);
 	log->rows = tuplestore_begin_heap(false, false, work_mem);
-	namestrcpy(&log->owner, GetUserNameFromId(GetUserId(), false));
+	log->owner = haul_owner_current();
 	return log;
 }
 
@@ -47,7 +50,7 @@ haul_reject_log_add(HaulRejectLog *log, const HaulRejectEntry *entry)
 	Datum values[NCOLUMNS] = {
 		Int64GetDatum(entry->run_id),
 		Int64GetDatum(entry->number),
-		NameGetDatum(&log->owner),
+		PointerGetDatum(&log->owner),
 		haul_catalog_text(entry->target),
 		haul_catalog_text(entry->file),
 		Int64GetDatum(entry->line),

@@ -24,7 +24,7 @@
 
 static const HaulOwnColumn columns[] = {
 	{INT8OID, MEMBER(run_id)},
-	{NAMEOID, MEMBER(owner)},
+	{HAUL_OWNER_TYPE, MEMBER(owner)},
 	{INT8OID, MEMBER(reloaded_by)},
 	{TEXTOID, MEMBER(search_path)},
 	{REGCLASSOID, MEMBER(request.target)},
@@ -193,7 +193,7 @@ void
 haul_reject_run_record(const HaulLoadRequest *request, const HaulRejects *rejects)
 {
 	HaulRejectRun run = {.run_id = rejects->run_id,
-						 .owner = GetUserNameFromId(GetUserId(), false),
+						 .owner = haul_owner_current(),
 						 .search_path = namespace_search_path,
 						 .request = *request};
 	HaulRejectRun *earlier = haul_own_find(&reject_runs, run.run_id);

@@ -7,6 +7,7 @@
 
 #include "storage/itemptr.h"
 
+#include "common/owner.h"
 #include "load/load.h"
 #include "load/rejects.h"
 
@@ -15,7 +16,7 @@ typedef struct HaulRejectRun
 {
 	ItemPointerData address;
 	int64 run_id;
-	const char *owner;
+	HaulOwner owner;
 	int64 reloaded_by; /* 0 if none has */
 	const char *search_path;
 

@@ -163,7 +163,7 @@ claim_run(int64 run_id)
 				 "It must be a load that succeeded with rejects, and not a dry run.")));
 
 	/* Not even a superuser, with whose rights the expressions would then run. */
-	if (strcmp(run->owner, GetUserNameFromId(GetUserId(), false)) != 0)
+	if (run->owner.role != GetUserId())
 		ereport(
 			ERROR,
 			(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
