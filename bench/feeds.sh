@@ -227,6 +227,32 @@ updates_changes() {
 	sql "UPDATE orders SET total = total + 1"
 }
 
+# Text and composite keys, each beside a second index.  A backlog has $changes changes.
+mixed_tables() {
+	local size=$((${changes:-$((4200 * scale))} / 7))
+
+	sql "CREATE TABLE customers (code text PRIMARY KEY, name text, region int, balance numeric(12, 2), seen timestamptz)" \
+		"CREATE TABLE lines (invoice text, line int, item text, quantity int, PRIMARY KEY (invoice, line))" \
+		"INSERT INTO customers SELECT left(md5(i::text), 16), 'Customer ' || i, i % 50, 0, '2027-01-01'
+		 FROM generate_series(1, 3 * $size) i" \
+		"INSERT INTO lines SELECT 'INV-' || i / 4, i % 4, 'item ' || i * 7 % 5000, 1
+		 FROM generate_series(0, 2 * $size * (($rounds + 1) / 2) - 1) i" \
+		"CREATE INDEX ON customers (region)" "CREATE INDEX ON lines (item)"
+}
+
+# Small transactions of two changes, then an update of each customer, and a delete.
+mixed_changes() {
+	local size=$((${changes:-$((4200 * scale))} / 7))
+
+	sql "SET synchronous_commit = off" "DO \$\$ BEGIN FOR i IN 1..$size LOOP
+		    INSERT INTO lines VALUES ('NEW-$1-' || i / 4, i % 4, 'item ' || i * 7 % 5000, 2);
+		    UPDATE customers SET balance = balance + 1.25, seen = now()
+		    WHERE code = left(md5((i::bigint * 7919 % (3 * $size) + 1)::text), 16);
+		    COMMIT;
+		END LOOP; END \$\$" "UPDATE customers SET region = region + 1" \
+		"DELETE FROM lines WHERE ctid = ANY (ARRAY(SELECT ctid FROM lines LIMIT 2 * $size))"
+}
+
 keyed_table() {
 	PGPORT=5432 PGDATABASE=postgres pg_dump --schema-only --table "${shape}_keyed" | psql -X -q -v ON_ERROR_STOP=1
 	sql "CREATE EXTENSION pg_haul" "SELECT haul.load('${shape}_keyed', '$file.csv')" "DROP EXTENSION pg_haul" "VACUUM"
@@ -248,6 +274,85 @@ first_copy() {
 	done
 	on_source drop_tables
 	report_feed "$1"
+}
+
+# Makes $changes events for as many orders: three updates to each insert and delete.
+need_events() {
+	local count=${changes:-$((5000 * scale))}
+
+	sql "SET client_min_messages = error" "DROP TABLE IF EXISTS orders, old_orders, events_sent, inbox"
+	orders_tables
+	add_orders 1 "$count"
+	sql "CREATE UNLOGGED TABLE old_orders AS TABLE orders" \
+		"CREATE TABLE inbox (n bigserial PRIMARY KEY, event jsonb)" \
+		"CREATE UNLOGGED TABLE events_sent AS
+		 SELECT n, op, CASE op WHEN 'd' THEN json_build_object('id', id) END AS before,
+		        CASE WHEN op <> 'd' THEN (SELECT to_json(o) FROM (
+		            SELECT id, n % 1000 AS customer, '2027-02-01'::timestamptz + n * interval '1 s' AS placed,
+		                   round(n / 100.0, 2) AS total, md5(n::text) AS reference) o) END AS after
+		 FROM generate_series(1, $count) n, substr('cduuu', n % 5 + 1, 1) op,
+		      coalesce(CASE op WHEN 'c' THEN $count + n WHEN 'd' THEN n / 5 * 2 + 2 ELSE abs(hashint4(n) % $count) | 1 END) id" \
+		"ALTER TABLE events_sent ADD queued jsonb" \
+		"UPDATE events_sent SET queued = jsonb_build_object('op', op, 'table', 'orders', 'before', before, 'after', after)" \
+		"VACUUM ANALYZE events_sent"
+
+	mkdir -p "$scratch/files/events"
+	file=$scratch/files/events/1
+	sql "SELECT json_build_object('before', before, 'after', after, 'op', op, 'source',
+	            json_build_object('schema', 'public', 'table', 'orders', 'txId', n / 10, 'ts_ms', 1801440000000 + n))
+	     FROM events_sent ORDER BY n" >"$file.jsonl"
+	chmod -R a+rX "${file%/*}"
+}
+
+# merge_events TABLE: prints the statement that applies the last event for each key.
+merge_events() {
+	echo "MERGE INTO orders USING (
+	          SELECT DISTINCT ON (key) (coalesce(event #>> '{after,id}', event #>> '{before,id}'))::bigint AS key,
+	                 event ->> 'op' AS op, event -> 'after' AS after
+	          FROM $1 ORDER BY key, n DESC) e ON id = key
+	      WHEN MATCHED AND op = 'd' THEN DELETE
+	      WHEN MATCHED THEN UPDATE SET customer = (after ->> 'customer')::int, placed = (after ->> 'placed')::timestamptz,
+	                                   total = (after ->> 'total')::numeric, reference = after ->> 'reference'
+	      WHEN NOT MATCHED AND op <> 'd' THEN
+	          INSERT VALUES (key, (after ->> 'customer')::int, (after ->> 'placed')::timestamptz,
+	                         (after ->> 'total')::numeric, after ->> 'reference')"
+}
+
+restore_orders="SELECT haul.drop_feed(name) FROM haul.feeds; TRUNCATE inbox; INSERT INTO orders TABLE old_orders; ANALYZE orders"
+room_to_merge="SET temp_buffers = '1GB'; SET work_mem = '256MB'"
+run_feed="BEGIN; SELECT haul.start_feed('bench'); COMMIT; SELECT haul.wait_feed('bench')"
+
+report_against_sql() {
+	local ratio="${best[copy]} / ${best[haul]}"
+
+	require_same_rows haul copy
+	sql "SELECT haul.drop_feed('bench')" >/dev/null
+	report "$(seconds copy)" - "$(seconds haul)" "$(calculate '%.2fx' "$ratio")" - "$1x" "$ratio >= $1"
+}
+
+# A file of Debezium's events, against a COPY of its lines and one MERGE.
+from_directory() {
+	need_events
+	beforehand=$restore_orders contend copy orders "$room_to_merge;
+		CREATE TEMP TABLE arrived (n serial, event jsonb);
+		COPY arrived (event) FROM '$file.jsonl' (FORMAT csv, QUOTE E'\\x01', DELIMITER E'\\x02'); $(merge_events arrived)"
+	beforehand="$restore_orders; SELECT haul.create_feed('bench', directory => '${file%/*}')" \
+		contend haul orders "$run_feed"
+	report_against_sql "$1"
+}
+
+# from_queue TARGET [sending]: against a table of events, one MERGE and a DELETE.
+from_queue() {
+	local insert="INSERT INTO inbox (event) SELECT queued FROM events_sent; ANALYZE inbox (n);"
+	local enqueue="SELECT count(haul.enqueue('bench', queued)) FROM events_sent;" untimed=yes
+
+	[[ -z ${2:-} ]] || untimed=
+	need_events
+	beforehand="$restore_orders; ${untimed:+$insert}" \
+		contend copy orders "${2:+BEGIN; $insert COMMIT;} $room_to_merge; $(merge_events inbox); DELETE FROM inbox"
+	beforehand="$restore_orders; TRUNCATE haul.feed_queue; SELECT haul.create_feed('bench', queue => true); ${untimed:+$enqueue}" \
+		contend haul orders "${2:+$enqueue} $run_feed"
+	report_against_sql "$1"
 }
 
 # Twenty transactions a second.  The two servers have one clock.
