@@ -6,11 +6,8 @@
 
 #include "feed/backlog.h"
 
-/* Enough for many changes to one row to fold, and applied within a second or so. */
-#define FULL_SIZE ((int64) 32 * 1024 * 1024)
-
 /* With the transaction that fills it, unless that is a long one. */
-#define IN_MEMORY_SIZE ((Size) FULL_SIZE + 1024 * 1024)
+#define IN_MEMORY_SIZE ((Size) HAUL_BACKLOG_FULL_SIZE + 1024 * 1024)
 
 HaulBacklog *
 haul_backlog_create(int64 changes_read)
@@ -46,6 +43,17 @@ haul_backlog_add(HaulBacklog *backlog, HaulEntry entry, const char *body)
 }
 
 void
+haul_backlog_adopt(HaulBacklog *backlog, const HaulEarlyChanges *changes, int64 place,
+				   TimestampTz time)
+{
+	haul_spool_move(changes->spool, backlog->spool);
+	backlog->adopted =
+		(HaulEntry){.place = place, .number = backlog->changes_read, .time = time};
+	backlog->changes_read += changes->count;
+	backlog->has_truncate = changes->has_truncate;
+}
+
+void
 haul_backlog_commit(HaulBacklog *backlog, int file, int64 place, TimestampTz time)
 {
 	HaulEntry entry = {.kind = HAUL_ENTRY_COMMIT,
@@ -69,7 +77,7 @@ haul_backlog_roll_back(HaulBacklog *backlog)
 bool
 haul_backlog_is_full(const HaulBacklog *backlog)
 {
-	return backlog->whole >= FULL_SIZE;
+	return backlog->whole >= HAUL_BACKLOG_FULL_SIZE;
 }
 
 static void

@@ -33,6 +33,7 @@ typedef struct HaulEntry
 	uint32 body_len;
 	char kind;
 	bool restarts_identity;
+	bool is_early; /* was it spooled before its place and time were known? */
 	int32 shape;
 	int32 file; /* 1 + its place in the backlog's list, or 0 */
 

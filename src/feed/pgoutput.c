@@ -4,6 +4,10 @@
  *
  * A large transaction is sent in pieces before it commits, which spares the source from
  * writing it to disk a change at a time.  It waits here in a spool of its own.
+ *
+ * The source does not always say that a subtransaction has rolled back: it forgets that
+ * it has sent one whose many changes it had to read back from disk.  So at the commit
+ *it is asked about each.
  */
 #include "postgres.h"
 
@@ -16,16 +20,19 @@
 #include "feed/pgoutput.h"
 #include "feed/process.h"
 
+#define SWITCHES_PER_INQUIRY 10000
+
 typedef struct KnownRelation
 {
 	Oid source;
 	const HaulShape *shape;
 } KnownRelation;
 
-/* Where the changes of a subtransaction begin, or go on. */
+/* Where the changes of a transaction or a subtransaction begin, or go on. */
 typedef struct Switch
 {
 	TransactionId xid;
+	bool is_void;
 	int64 offset;
 } Switch;
 
@@ -33,7 +40,10 @@ typedef struct HaulStreamed
 {
 	TransactionId xid;
 	MemoryContext memory;
-	HaulSpool *spool;
+	HaulEarlyChanges changes;
+	Bitmapset *shapes;	  /* of those */
+	bool has_rolled_back; /* any of them, so that they are fewer than counted? */
+	LogicalRepCommitData commit;
 	HTAB *relations; /* as the transaction sees them */
 	StringInfoData switches;
 	TransactionId last_xid;
@@ -50,11 +60,12 @@ create_relations(MemoryContext memory)
 }
 
 HaulPgoutput *
-haul_pgoutput_create(HaulBacklog *backlog, XLogRecPtr position)
+haul_pgoutput_create(const HaulFeed *feed, HaulBacklog *backlog, XLogRecPtr position)
 {
 	HaulPgoutput *decoder = palloc(sizeof(HaulPgoutput));
 
 	*decoder = (HaulPgoutput){
+		.feed = feed,
 		.backlog = backlog,
 		.position = position,
 		.memory = AllocSetContextCreate(CurrentMemoryContext, "pg_haul pgoutput",
@@ -70,7 +81,7 @@ haul_pgoutput_reset(HaulPgoutput *decoder)
 	MemoryContextReset(decoder->memory);
 	decoder->relations = create_relations(decoder->memory);
 	decoder->streams = NIL;
-	decoder->streaming = NULL;
+	decoder->streaming = decoder->committed = NULL;
 	decoder->in_transaction = false;
 	haul_backlog_roll_back(decoder->backlog);
 }
@@ -120,20 +131,44 @@ take_relation(HaulPgoutput *decoder, StringInfo message)
 }
 
 static inline void
-add_committed(HaulPgoutput *decoder, HaulEntry entry, const char *body)
+note_shape(HaulPgoutput *decoder, int shape)
 {
-	if (unlikely(!bms_is_member(entry.shape, decoder->used_shapes)))
+	if (unlikely(!bms_is_member(shape, decoder->used_shapes)))
 	{
 		MemoryContext old_context =
 			MemoryContextSwitchTo(GetMemoryChunkContext(decoder));
 
-		decoder->used_shapes = bms_add_member(decoder->used_shapes, entry.shape);
-		decoder->new_shapes =
-			lappend(decoder->new_shapes,
-					unconstify(HaulShape *,
-							   haul_shapes_get(decoder->backlog->shapes, entry.shape)));
+		decoder->used_shapes = bms_add_member(decoder->used_shapes, shape);
+		decoder->new_shapes = lappend(
+			decoder->new_shapes,
+			unconstify(HaulShape *, haul_shapes_get(decoder->backlog->shapes, shape)));
 		MemoryContextSwitchTo(old_context);
 	}
+}
+
+static inline void
+add_early(Streamed *streamed, HaulEntry entry, const char *body)
+{
+	if (unlikely(!bms_is_member(entry.shape, streamed->shapes)))
+	{
+		MemoryContext old_context = MemoryContextSwitchTo(streamed->memory);
+
+		streamed->shapes = bms_add_member(streamed->shapes, entry.shape);
+		MemoryContextSwitchTo(old_context);
+	}
+
+	entry.is_early = true;
+	entry.number = ++streamed->changes.count;
+	streamed->changes.has_truncate |= entry.kind == HAUL_ENTRY_TRUNCATE;
+	haul_entry_write(streamed->changes.spool, &entry, body);
+}
+
+static inline void
+add_committed(HaulPgoutput *decoder, HaulEntry entry, const char *body)
+{
+	note_shape(decoder, entry.shape);
+	entry.is_early = false;
+	entry.number = 0;
 	entry.place = decoder->begin.place;
 	entry.time = decoder->begin.time;
 	haul_backlog_add(decoder->backlog, entry, body);
@@ -153,7 +188,7 @@ add_change(HaulPgoutput *decoder, Oid source, HaulEntry entry, const char *body)
 		entry.shape = relation->shape->number;
 
 	if (streamed != NULL)
-		haul_entry_write(streamed->spool, &entry, body);
+		add_early(streamed, entry, body);
 	else if (!decoder->is_repeat)
 		add_committed(decoder, entry, body);
 }
@@ -245,8 +280,10 @@ start_piece(HaulPgoutput *decoder, StringInfo message)
 	old_context = MemoryContextSwitchTo(AllocSetContextCreate(
 		decoder->memory, "pg_haul transaction", ALLOCSET_DEFAULT_SIZES));
 	decoder->streaming = streamed = palloc(sizeof(Streamed));
-	*streamed = (Streamed){xid, CurrentMemoryContext, haul_spool_create_lasting(0),
-						   create_relations(CurrentMemoryContext)};
+	*streamed = (Streamed){xid,
+						   CurrentMemoryContext,
+						   {haul_spool_create_lasting(0)},
+						   .relations = create_relations(CurrentMemoryContext)};
 	initStringInfo(&streamed->switches);
 
 	MemoryContextSwitchTo(decoder->memory);
@@ -257,11 +294,18 @@ start_piece(HaulPgoutput *decoder, StringInfo message)
 static inline void
 note_subtransaction(Streamed *streamed, TransactionId xid)
 {
-	if (xid != streamed->last_xid && xid != streamed->xid)
+	if (xid != streamed->last_xid)
 		appendBinaryStringInfo(
 			&streamed->switches,
-			(char *) &(Switch){xid, haul_spool_size(streamed->spool)}, sizeof(Switch));
+			(char *) &(Switch){xid, false, haul_spool_size(streamed->changes.spool)},
+			sizeof(Switch));
 	streamed->last_xid = xid;
+}
+
+static int
+count_switches(const Streamed *streamed)
+{
+	return streamed->switches.len / (int) sizeof(Switch);
 }
 
 static void
@@ -293,10 +337,11 @@ abort_streamed(HaulPgoutput *decoder, StringInfo message)
 	 * before its children's, which may have made changes before it did.
 	 */
 	switches = (Switch *) streamed->switches.data;
-	for (int i = streamed->switches.len / (int) sizeof(Switch) - 1;
+	for (int i = count_switches(streamed) - 1;
 		 i >= 0 && !TransactionIdPrecedes(switches[i].xid, aborted); i--)
 	{
-		haul_spool_truncate(streamed->spool, switches[i].offset);
+		haul_spool_truncate(streamed->changes.spool, switches[i].offset);
+		streamed->has_rolled_back = true;
 		streamed->switches.len = i * (int) sizeof(Switch);
 	}
 
@@ -306,13 +351,44 @@ abort_streamed(HaulPgoutput *decoder, StringInfo message)
 }
 
 static void
+ask_about(HaulPgoutput *decoder, Streamed *streamed, Switch *switches, int count)
+{
+	List *xids = NIL;
+	Bitmapset *rolled_back;
+
+	haul_process_begin();
+	if (decoder->inquirer == NULL)
+		decoder->inquirer = haul_publisher_connect(decoder->feed, false,
+												   GetMemoryChunkContext(decoder));
+
+	for (int i = 0; i < count; i++)
+		xids = lappend_oid(xids, switches[i].xid);
+	rolled_back = haul_publisher_rolled_back(decoder->inquirer, xids);
+	for (int i = -1; (i = bms_next_member(rolled_back, i)) >= 0;)
+		streamed->has_rolled_back = switches[i].is_void = true;
+	haul_process_commit();
+}
+
+static void
+find_silent_aborts(HaulPgoutput *decoder, Streamed *streamed)
+{
+	Switch *switches = (Switch *) streamed->switches.data;
+	int count = count_switches(streamed);
+	int first = 0;
+
+	while (first < count && switches[first].xid == streamed->xid)
+		first++;
+	for (; first < count; first += SWITCHES_PER_INQUIRY)
+		ask_about(decoder, streamed, switches + first,
+				  Min(count - first, SWITCHES_PER_INQUIRY));
+}
+
+static void
 commit_streamed(HaulPgoutput *decoder, StringInfo message)
 {
 	LogicalRepCommitData commit;
 	Streamed *streamed =
 		find_streamed(decoder, logicalrep_read_stream_commit(message, &commit));
-	HaulSpoolReader reader;
-	const HaulEntry *entry;
 	HASH_SEQ_STATUS scan;
 	const KnownRelation *relation;
 
@@ -321,23 +397,72 @@ commit_streamed(HaulPgoutput *decoder, StringInfo message)
 				(errcode(ERRCODE_PROTOCOL_VIOLATION),
 				 errmsg("the source committed a transaction that it never sent")));
 
-	begin_transaction(decoder, commit.commit_lsn, commit.committime);
-	haul_spool_begin_read(&reader, haul_spool_from(streamed->spool, 0));
-	for (uint32 count = 1;
-		 !decoder->is_repeat && (entry = haul_entry_read(&reader)) != NULL; count++)
-	{
-		add_committed(decoder, *entry, haul_entry_body(entry));
-		if (count % HAUL_CHANGES_PER_PULSE == 0)
-			haul_process_pulse();
-	}
-	haul_spool_end_read(&reader);
-	end_transaction(decoder, &commit);
-
 	/* The source now counts them as known. */
 	for (hash_seq_init(&scan, streamed->relations);
 		 (relation = hash_seq_search(&scan)) != NULL;)
 		know_relation(decoder->relations, relation->shape);
+
+	begin_transaction(decoder, commit.commit_lsn, commit.committime);
+	if (decoder->is_repeat)
+	{
+		end_transaction(decoder, &commit);
+		forget_streamed(decoder, streamed);
+		return;
+	}
+
+	find_silent_aborts(decoder, streamed);
+	streamed->commit = commit;
+	decoder->committed = streamed;
+}
+
+static void
+copy_changes(HaulPgoutput *decoder, const Streamed *streamed)
+{
+	const Switch *next = (const Switch *) streamed->switches.data;
+	const Switch *end = next + count_switches(streamed);
+	HaulSpoolReader reader;
+	const HaulEntry *entry;
+	bool is_void = false;
+	int64 at = 0;
+
+	haul_spool_begin_read(&reader, haul_spool_from(streamed->changes.spool, 0));
+	for (uint32 count = 1; (entry = haul_entry_read(&reader)) != NULL; count++)
+	{
+		for (; next < end && next->offset <= at; next++)
+			is_void = next->is_void;
+		if (!is_void)
+			add_committed(decoder, *entry, haul_entry_body(entry));
+
+		at += (int64) haul_entry_size(entry);
+		if (count % HAUL_CHANGES_PER_PULSE == 0)
+			haul_process_pulse();
+	}
+	haul_spool_end_read(&reader);
+}
+
+/* One that fills a backlog by itself becomes one as it is, and is written only once. */
+bool
+haul_pgoutput_deliver(HaulPgoutput *decoder)
+{
+	Streamed *streamed = decoder->committed;
+
+	if (streamed->has_rolled_back ||
+		haul_spool_size(streamed->changes.spool) < HAUL_BACKLOG_FULL_SIZE)
+		copy_changes(decoder, streamed);
+	else if (decoder->backlog->whole > 0)
+		return false;
+	else
+	{
+		for (int i = -1; (i = bms_next_member(streamed->shapes, i)) >= 0;)
+			note_shape(decoder, i);
+		haul_backlog_adopt(decoder->backlog, &streamed->changes, decoder->begin.place,
+						   decoder->begin.time);
+	}
+
+	end_transaction(decoder, &streamed->commit);
 	forget_streamed(decoder, streamed);
+	decoder->committed = NULL;
+	return true;
 }
 
 void

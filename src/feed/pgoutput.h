@@ -10,9 +10,12 @@
 #include "utils/hsearch.h"
 
 #include "feed/backlog.h"
+#include "feed/publisher.h"
 
 typedef struct HaulPgoutput
 {
+	const HaulFeed *feed;
+	HaulRemote *inquirer; /* a second connection, once one has been needed */
 	HaulBacklog *backlog;
 	XLogRecPtr position;	 /* the end of the last transaction in the backlog */
 	TimestampTz commit_time; /* of that */
@@ -25,12 +28,14 @@ typedef struct HaulPgoutput
 	List *streams; /* of transactions that are sent before they commit */
 
 	struct HaulStreamed *streaming; /* that whose messages are coming */
+	struct HaulStreamed *committed; /* one that has yet to be put in the backlog */
 	bool in_transaction;
 	bool is_repeat; /* of a transaction that we have had */
 	HaulEntry begin;
 } HaulPgoutput;
 
-extern HaulPgoutput *haul_pgoutput_create(HaulBacklog *backlog, XLogRecPtr position);
+extern HaulPgoutput *haul_pgoutput_create(const HaulFeed *feed, HaulBacklog *backlog,
+										  XLogRecPtr position);
 
 /*
  * For when the plugin starts again, and so will send again all that has not committed.
@@ -38,6 +43,12 @@ extern HaulPgoutput *haul_pgoutput_create(HaulBacklog *backlog, XLogRecPtr posit
 extern void haul_pgoutput_reset(HaulPgoutput *decoder);
 
 extern void haul_pgoutput_take(HaulPgoutput *decoder, StringInfo message);
+
+/*
+ * To be called before the next message is taken, if decoder->committed is set.  Returns
+ * false if the backlog must be applied first.
+ */
+extern bool haul_pgoutput_deliver(HaulPgoutput *decoder);
 
 static inline bool
 haul_pgoutput_is_between(const HaulPgoutput *decoder)

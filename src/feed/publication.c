@@ -320,8 +320,16 @@ receive(Follower *follower)
 
 	while (!haul_backlog_is_full(follower->base.backlog))
 	{
-		HaulReceipt receipt = haul_remote_receive(follower->remote, &message);
+		HaulReceipt receipt;
 
+		if (unlikely(follower->decoder->committed != NULL))
+		{
+			if (!haul_pgoutput_deliver(follower->decoder))
+				break;
+			continue;
+		}
+
+		receipt = haul_remote_receive(follower->remote, &message);
 		if (likely(receipt == HAUL_RECEIVED_MESSAGE) &&
 			follower->reading == READING_QUERY)
 			take_row(follower, &message);
@@ -471,7 +479,8 @@ haul_publication_open(const HaulFeedSource *base)
 		haul_first_copy_missing(&follower->base, follower->remote);
 	}
 
-	follower->decoder = haul_pgoutput_create(base->backlog, stored_position(follower));
+	follower->decoder =
+		haul_pgoutput_create(feed, base->backlog, stored_position(follower));
 	haul_process_on_pulse(keep_alive, follower);
 	return &follower->base;
 }

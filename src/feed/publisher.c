@@ -179,6 +179,31 @@ haul_publisher_mark(HaulRemote *remote)
 		0);
 }
 
+/* Each ID is given the epoch that brings it nearest to the source's next. */
+Bitmapset *
+haul_publisher_rolled_back(HaulRemote *remote, const List *xids)
+{
+	Bitmapset *places = NULL;
+	const PGresult *result;
+	StringInfoData query;
+	ListCell *cell;
+
+	initStringInfo(&query);
+	appendStringInfoString(&query, "SELECT place - 1 FROM unnest('{");
+	foreach(cell, xids)
+		appendStringInfo(&query, "%s%u", cell != list_head(xids) ? "," : "",
+						 lfirst_oid(cell));
+	appendStringInfoString(
+		&query,
+		"}'::bigint[]) WITH ORDINALITY AS x (id, place), txid_snapshot_xmax(txid_current_snapshot()) AS latest "
+		"WHERE txid_status(id + ((latest - id + 2147483648) >> 32 << 32)) = 'aborted'");
+
+	result = haul_remote_run(remote, query.data);
+	for (int row = 0; row < PQntuples(result); row++)
+		places = bms_add_member(places, pg_strtoint32(PQgetvalue(result, row, 0)));
+	return places;
+}
+
 static char *
 query_for_tables(const HaulRemote *remote, const HaulFeed *feed)
 {

@@ -46,6 +46,9 @@ extern void haul_publisher_keep_slot(HaulRemote *remote, const HaulFeed *feed);
 /* A position after all that has committed, which decoding will soon get to. */
 extern XLogRecPtr haul_publisher_mark(HaulRemote *remote);
 
+/* The places in a list of transaction IDs, as OIDs, of those that have rolled back. */
+extern Bitmapset *haul_publisher_rolled_back(HaulRemote *remote, const List *xids);
+
 typedef struct HaulPublished
 {
 	const HaulShape *shape;

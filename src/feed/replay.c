@@ -173,7 +173,7 @@ report_ignored(void *argument, int64 at, int sqlerrcode, const char *message)
 
 	/* A truncate that is left out must not pass in silence, whatever elements may. */
 	report_left_out(
-		replay, haul_entry_read(&reader),
+		replay, haul_backlog_read(replay->source->backlog, &reader),
 		&(ErrorData){.sqlerrcode = sqlerrcode, .message = unconstify(char *, message)},
 		HAUL_UNIMPORTED_IGNORED,
 		sqlerrcode == ERRCODE_ARRAY_SUBSCRIPT_ERROR ? replay->feed->skip_info :
@@ -301,7 +301,8 @@ run_pass(void *argument)
 	haul_spool_begin_read(
 		&reader, (HaulSpoolRange){source->backlog->spool, cursor->at, replay->end});
 
-	for (int64 count = 1; !is_done && (entry = haul_entry_read(&reader)) != NULL;
+	for (int64 count = 1;
+		 !is_done && (entry = haul_backlog_read(source->backlog, &reader)) != NULL;
 		 count++)
 	{
 		if (entry->kind != HAUL_ENTRY_TRUNCATE)
@@ -544,8 +545,9 @@ describe_fault(const HaulReplay *replay, const ErrorData *error)
 												   replay->blames_transaction ?
 													   replay->current_transaction_at :
 													   replay->blame.at));
-	fault = haul_status_describe_change(replay->feed, source->backlog,
-										haul_entry_read(&reader), error);
+	fault =
+		haul_status_describe_change(replay->feed, source->backlog,
+									haul_backlog_read(source->backlog, &reader), error);
 	fault->whole_transaction = replay->blames_transaction;
 	haul_process_commit();
 	return fault;

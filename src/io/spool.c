@@ -128,6 +128,19 @@ haul_spool_truncate(HaulSpool *spool, int64 size)
 }
 
 void
+haul_spool_move(HaulSpool *from, HaulSpool *to)
+{
+	Assert(from->owner == NULL && to->owner == NULL && haul_spool_size(to) == 0);
+
+	haul_spool_flush(from);
+	close_file(to);
+	to->file = from->file;
+	to->written = from->written;
+	from->file = -1;
+	from->written = 0;
+}
+
+void
 haul_spool_close(HaulSpool *spool)
 {
 	close_file(spool);

@@ -40,6 +40,9 @@ extern HaulSpool *haul_spool_open_named(const char *path);
 extern void haul_spool_flush(HaulSpool *spool);
 extern void haul_spool_truncate(HaulSpool *spool, int64 size);
 extern void haul_spool_close(HaulSpool *spool);
+
+/* Gives an empty spool the other's contents, with no copying.  Both must be lasting. */
+extern void haul_spool_move(HaulSpool *from, HaulSpool *to);
 extern void haul_spool_make_room(HaulSpool *spool, Size size);
 
 static inline int64

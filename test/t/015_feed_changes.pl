@@ -205,9 +205,39 @@ for my $size (-1, 0)
 		"ROLLBACK TO a; @{[ $fill->(12) ]} ALTER TABLE large ADD added int;
 		 UPDATE large SET added = id WHERE id % 2 = 0; COMMIT; INSERT INTO large VALUES (0, 0, 0)");
 	is_level('large', ['large'], "catch_up_size $size: savepoints and DDL in what has been sent");
+
+	# A new start makes the source spill these.  It then sends them, but not their rollback.
+	$open = open_session($source,
+		"BEGIN; @{[ $fill->(13) ]} SAVEPOINT a; @{[ map { $fill->($_) } 14 .. 19 ]}");
+	while_stopped('large', 'DELETE FROM large WHERE id = 0');
+	catch_up('large');
+	sql($target, q{SELECT haul.stop_feed('large')});
+	close_session($open,
+		"INSERT INTO large VALUES (1); ROLLBACK TO a; @{[ $fill->(20) ]}
+		 SAVEPOINT b; @{[ $fill->(21) ]} COMMIT");
+	sql($target, q{SELECT haul.start_feed('large')});
+	is_level('large', ['large'], "catch_up_size $size: a rollback that the source does not mention");
 	drop_feed('large');
 	sql($source, 'DROP PUBLICATION large');
 }
+
+# One that fills a backlog by itself, between two others.  Its last change fails.
+on_both('CREATE TABLE huge (id int PRIMARY KEY, v text)');
+follow('huge', 'huge');
+catch_up('huge');
+sql($target, 'INSERT INTO huge VALUES (400)');
+while_stopped('huge', q{
+	INSERT INTO huge VALUES (0);
+	INSERT INTO huge SELECT i, repeat('x', 90000) FROM generate_series(1, 400) i;
+	UPDATE huge SET v = 'after' WHERE id < 2});
+like(catch_up('huge'), qr/duplicate key/, 'a transaction of more than a backlog can fail');
+is( sql($target, q{
+		SELECT l.number, l.place > p.place, l.source_time >= p.source_time, p.inserts
+		FROM haul.unimported_log l JOIN haul.feed_progress p USING (feed_id)}),
+	'401|t|t|1', 'at a change that has its number, place and time');
+sql($target, q{SELECT haul.skip_change('huge')});
+is_level('huge', [ [ ('(SELECT * FROM huge WHERE id < 400)') x 2 ] ], 'which alone is skipped');
+drop_feed('huge');
 
 # Values, whatever the settings of either side.  An enum makes the copy go as text.
 
