@@ -346,11 +346,30 @@ take_event(Directory *directory)
 		end_transaction(directory);
 }
 
+/*
+ * The last file may grow, and so may one that gunzip is writing.  That removes the twin
+ * last, so a file with none is whole if it is afterwards as it was when it was opened.
+ */
 static bool
 may_be_unfinished(const Directory *directory)
 {
-	return haul_listing_next(directory->listing, directory->name) == NULL &&
-		   labs(time(NULL) - look_at_file(directory).st_mtime) < UNFINISHED_SECONDS;
+	bool may_grow = haul_listing_next(directory->listing, directory->name) == NULL ||
+					haul_listing_has_twin(directory->listing, directory->name);
+	struct stat status = look_at_file(directory);
+
+	return has_changed(directory, &status) ||
+		   (may_grow && labs(time(NULL) - status.st_mtime) < UNFINISHED_SECONDS);
+}
+
+/* NULL if there is none, or it is not yet its turn. */
+static const char *
+choose_next_file(Directory *directory)
+{
+	const char *next = haul_listing_next(directory->listing, directory->name);
+
+	if (next != NULL && directory->name != NULL && !directory->is_unfinished)
+		directory->is_unfinished = may_be_unfinished(directory);
+	return directory->is_unfinished ? NULL : next;
 }
 
 /*
@@ -494,8 +513,7 @@ read_directory(HaulFeedSource *base)
 		if (next != NULL)
 			move_to_file(directory, next, 0);
 		has_more = directory->name != NULL && read_file(directory);
-	} while (!has_more && !directory->is_unfinished &&
-			 (next = haul_listing_next(directory->listing, directory->name)) != NULL);
+	} while (!has_more && (next = choose_next_file(directory)) != NULL);
 	haul_process_commit();
 
 	if (!has_more && !directory->is_unfinished)

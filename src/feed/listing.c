@@ -242,6 +242,15 @@ haul_listing_locate(const HaulListing *listing, const char *name, struct stat *s
 	return path;
 }
 
+bool
+haul_listing_has_twin(const HaulListing *listing, const char *name)
+{
+	struct stat status;
+
+	return find_file(listing, other_name(name), &status) != NULL &&
+		   find_file(listing, name, &status) != NULL;
+}
+
 static bool
 is_known(const HaulListing *listing, const char *name)
 {

@@ -41,6 +41,9 @@ extern const char *haul_listing_next(const HaulListing *listing, const char *nam
 extern char *haul_listing_locate(const HaulListing *listing, const char *name,
 								 struct stat *status);
 
+/* Is it there both plain and compressed? */
+extern bool haul_listing_has_twin(const HaulListing *listing, const char *name);
+
 /* It is remembered once a transaction that has saved it is confirmed. */
 extern void haul_listing_note_read(HaulListing *listing, const char *name);
 extern void haul_listing_save(HaulListing *listing);

@@ -136,6 +136,21 @@ is(sql($node, q{SELECT count(*) FROM haul.feed_file WHERE name < '5'}), 0, 'thei
 put('6', rows(8));
 like(after(), qr{^1 2 3 6 7 / 22P04 file "6" has fewer lines}, 'a name that is used again is noticed');
 
+# gunzip has written half of the first file.  Its time is kept new, as if it were still at it.
+new_feed();
+put('1.gz', compressed(rows(1, 2)));
+put('2', rows(3));
+append_to_file("$directory/1", rows(1));
+utime time + 4, time + 4, "$directory/1";
+sql($node, q{SELECT haul.start_feed('f')});
+for (my $deadline = time + $timeout; ids() eq '' && time < $deadline;)
+{
+	utime time + 4, time + 4, "$directory/1";
+}
+append_to_file("$directory/1", rows(2));
+unlink "$directory/1.gz";
+is(after(), '1 2 3', 'a file is not left behind while it is being expanded');
+
 new_feed();
 put('1', rows(1), "oops\n");
 put('2', rows(2));
