@@ -517,26 +517,41 @@ is_unavailable(HaulDebezium *debezium, const HaulJson *value, Meaning meaning)
 }
 
 static HaulCell
-translate_value(const HaulJson *value, Meaning meaning)
+translate_single(const HaulJson *value, Meaning meaning)
 {
 	const char *text = spell(value, meaning);
+
+	return text != NULL ? haul_cell_of_string(text) : haul_json_cell(value);
+}
+
+static void
+append_translated(StringInfo out, const HaulJson *array, Meaning meaning)
+{
+	check_stack_depth();
+	appendStringInfoChar(out, '[');
+	for (const HaulJson *item = array->first; item != NULL; item = item->next)
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (item->type == HAUL_JSON_ARRAY)
+			append_translated(out, item, meaning);
+		else
+			haul_json_append_cell(out, translate_single(item, meaning));
+		if (item->next != NULL)
+			appendStringInfoChar(out, ',');
+	}
+	appendStringInfoChar(out, ']');
+}
+
+static HaulCell
+translate_value(const HaulJson *value, Meaning meaning)
+{
 	StringInfoData array;
 
-	if (text != NULL)
-		return haul_cell_of_string(text);
 	if (value->type != HAUL_JSON_ARRAY)
-		return haul_json_cell(value);
+		return translate_single(value, meaning);
 
-	check_stack_depth();
 	initStringInfo(&array);
-	appendStringInfoChar(&array, '[');
-	for (const HaulJson *item = value->first; item != NULL; item = item->next)
-	{
-		haul_json_append_cell(&array, translate_value(item, meaning));
-		if (item->next != NULL)
-			appendStringInfoChar(&array, ',');
-	}
-	appendStringInfoChar(&array, ']');
+	append_translated(&array, value, meaning);
 	return (HaulCell){HAUL_CELL_JSON, array.len, array.data};
 }
 
