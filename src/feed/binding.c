@@ -34,6 +34,16 @@ haul_binding_formula(const HaulJson *member)
 	return haul_formula_parse(pnstrdup(member->text, member->len));
 }
 
+static HaulFormula
+call_editor(const char *name)
+{
+	if (name[0] != '\0' && name[strlen(name) - 1] == ')')
+		haul_argument_refuse(psprintf(
+			"editor \"%s\" must be the name of a function alone, with no arguments",
+			name));
+	return haul_formula_call(name);
+}
+
 HaulExpression *
 haul_binding_compile_editor(const HaulJson *member, Relation target, HaulAuthor author)
 {
@@ -52,7 +62,7 @@ haul_binding_compile_editor(const HaulJson *member, Relation target, HaulAuthor 
 		type = get_element_type(getBaseTypeAndTypmod(type, &typmod));
 
 	argument = getBaseType(type);
-	call = haul_formula_call(pnstrdup(member->text, member->len));
+	call = call_editor(pnstrdup(member->text, member->len));
 	return haul_expression_compile(&call, &argument, author, type, typmod,
 								   psprintf("column \"%s\"", NameStr(column->attname)));
 }
@@ -60,7 +70,7 @@ haul_binding_compile_editor(const HaulJson *member, Relation target, HaulAuthor 
 HaulExpression *
 haul_binding_compile_row_editor(const HaulTableMap *mapping, HaulAuthor author)
 {
-	HaulFormula call = haul_formula_call(mapping->row_editor);
+	HaulFormula call = call_editor(mapping->row_editor);
 
 	return haul_expression_compile(&call, &(Oid){JSONBOID}, author, JSONBOID, -1,
 								   "the result of a row editor");

@@ -33,8 +33,9 @@ typedef enum Fact
 	NO_FACT
 } Fact;
 
-const char *const haul_computed_facts[] = {"kind", "number", "source_time",
-										   "apply_time", NULL};
+/* They follow "change." in an expression. */
+static const char *const fact_names[] = {"kind", "number", "source_time", "apply_time",
+										 NULL};
 static const Oid fact_types[] = {TEXTOID, INT8OID, TIMESTAMPTZOID, TIMESTAMPTZOID};
 
 typedef struct Input
@@ -87,7 +88,7 @@ fact_of(const HaulReference *reference)
 				(errcode(ERRCODE_UNDEFINED_TABLE),
 				 errmsg("an expression cannot refer to \"%s\"", reference->qualifier),
 				 errhint("Write source.%s.", quote_identifier(reference->name))));
-	return haul_names_choose("change.", reference->name, haul_computed_facts);
+	return haul_names_choose("change.", reference->name, fact_names);
 }
 
 void

@@ -21,9 +21,6 @@ typedef struct HaulScope
 
 typedef struct HaulComputed HaulComputed;
 
-/* The names that follow "change.", ending with NULL. */
-extern const char *const haul_computed_facts[];
-
 /* Raises the error unless each reference is to the source or to one of those. */
 extern void haul_computed_check(const HaulFormula *formula);
 
