@@ -22,6 +22,32 @@
 /* A longer value would waste too much of the room. */
 #define MAX_NATIVE_LEN 4096
 
+static HaulSpeller *
+find_date_speller(const HaulFeedOptions *options, Oid type)
+{
+	HaulSpeller speller;
+
+	haul_spelling_init(&speller, type, &options->values);
+	if (speller.kind != HAUL_SPELLS_DATE && speller.kind != HAUL_SPELLS_TIMESTAMP)
+		return NULL;
+	return memcpy(palloc(sizeof(speller)), &speller, sizeof(speller));
+}
+
+/* As in a load, a date that could mean two things is an error. */
+static char *
+respell_dates(const HaulSpeller *speller, const char *text, int len)
+{
+	HaulField field = {text, len};
+	StringInfoData room;
+
+	if (speller != NULL)
+	{
+		initStringInfo(&room);
+		haul_spelling_apply(speller, &field, &room);
+	}
+	return pnstrdup(field.data, field.len);
+}
+
 HaulConverter *
 haul_converter_create(const HaulFeedOptions *options, HaulSpelling spelling, Oid type,
 					  int32 typmod)
@@ -45,6 +71,10 @@ haul_converter_create(const HaulFeedOptions *options, HaulSpelling spelling, Oid
 
 	get_typlenbyvalalign(base, &column.attlen, &column.attbyval, &column.attalign);
 	haul_codec_init(&converter->codec, &column, base, typmod, NIL);
+
+	converter->dates = find_date_speller(options, base);
+	converter->parses_first =
+		converter->dates == NULL || haul_spelling_agrees_with_parser(converter->dates);
 	return converter;
 }
 
@@ -135,7 +165,10 @@ spell(const HaulConverter *converter, const HaulJson *value, Oid type, int32 typ
 		(text = haul_debezium_spell(converter->options, value, type, typmod)) != NULL)
 		return text;
 
-	text = pnstrdup(value->text, value->len);
+	text = respell_dates(value->type <= HAUL_JSON_STRING ?
+							 find_date_speller(converter->options, type) :
+							 NULL,
+						 value->text, value->len);
 	if (is_string && converter->spelling == HAUL_SPELLING_WAL2JSON &&
 		type == BYTEAOID && text[0] != '\\')
 		return psprintf("\\x%s", text);
@@ -187,7 +220,7 @@ parse(HaulConverter *converter, HaulCell cell, HaulRoom *room)
 			codec->input_param, codec->typmod);
 	}
 
-	if (likely(cell.len <= MAX_NATIVE_LEN))
+	if (likely(cell.len <= MAX_NATIVE_LEN && converter->parses_first))
 	{
 		HaulField field = {cell.data, cell.len};
 		char *end = haul_room_reserve(room, haul_codec_room(codec, cell.len));
@@ -202,7 +235,8 @@ parse(HaulConverter *converter, HaulCell cell, HaulRoom *room)
 			return value;
 		}
 	}
-	return InputFunctionCall(&codec->input, pnstrdup(cell.data, cell.len),
+	return InputFunctionCall(&codec->input,
+							 respell_dates(converter->dates, cell.data, cell.len),
 							 codec->input_param, codec->typmod);
 }
 

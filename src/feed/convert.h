@@ -7,7 +7,7 @@
 
 #include "feed/options.h"
 #include "keyed/keyed.h"
-#include "value/codec.h"
+#include "value/spelling.h"
 
 typedef struct HaulConverter
 {
@@ -18,6 +18,8 @@ typedef struct HaulConverter
 	bool respells_strings;
 	bool respells_scalars; /* numbers and booleans */
 	HaulCodec codec;
+	HaulSpeller *dates; /* NULL unless the type has them */
+	bool parses_first;	/* may the native parser try before dates are respelled? */
 	void *domain_cache;
 	MemoryContext memory;
 } HaulConverter;

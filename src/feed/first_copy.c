@@ -21,6 +21,7 @@
 #include "common/arguments.h"
 #include "common/catalog.h"
 #include "common/compat.h"
+#include "common/document.h"
 #include "common/settings.h"
 #include "feed/channel.h"
 #include "feed/first_copy.h"
@@ -199,6 +200,7 @@ plan_load(const HaulPublished *table, const HaulBinding *binding,
 		  HaulLoadRequest *request)
 {
 	TupleDesc desc = RelationGetDescr(binding->scope.target);
+	const HaulValueOptions *values = &binding->scope.options->values;
 	Bitmapset *fields = NULL;
 	bool is_binary = true;
 	StringInfoData names;
@@ -219,12 +221,17 @@ plan_load(const HaulPublished *table, const HaulBinding *binding,
 		fields = bms_add_member(fields, column->field);
 	}
 
-	request->options = DatumGetJsonbP(DirectFunctionCall1(
-		jsonb_in,
-		CStringGetDatum(psprintf(
-			"{\"format\": \"%s\", \"compression\": \"none\", \"encoding\": \"%s\"%s}",
-			is_binary ? "binary" : "text", GetDatabaseEncodingName(),
-			is_binary ? "" : ", \"header\": false, \"empty_rows\": \"keep\""))));
+	request->options = haul_document_parse(psprintf(
+		"{\"format\": \"%s\", \"compression\": \"none\", \"encoding\": \"%s\"%s}",
+		is_binary ? "binary" : "text", GetDatabaseEncodingName(),
+		is_binary ? "" : ", \"header\": false, \"empty_rows\": \"keep\""));
+
+	if (!is_binary && values->date_format != NULL)
+		request->options = haul_document_with_string(request->options, "date_format",
+													 values->date_format);
+	if (!is_binary && values->timestamp_format != NULL)
+		request->options = haul_document_with_string(
+			request->options, "timestamp_format", values->timestamp_format);
 
 	/* The source is a little faster without a query. */
 	if (table->is_whole && bms_num_members(fields) == binding->ncolumns)

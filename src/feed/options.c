@@ -7,13 +7,15 @@
 #include "common/arguments.h"
 #include "common/names.h"
 #include "feed/options.h"
+#include "value/spelling.h"
 
 /* The source starts to decode anew in about the time it takes to stream so much. */
 #define DEFAULT_CATCH_UP_SIZE ((int64) 4 * 1024 * 1024)
 
 static const char *const option_names[] = {
-	"batch",	"catch_up_size",	 "order", "time_unit",
-	"decimals", "unavailable_value", NULL};
+	"batch",	   "catch_up_size",	   "order",
+	"time_unit",   "decimals",		   "unavailable_value",
+	"date_format", "timestamp_format", NULL};
 static const char *const orders[] = {"name", "number", NULL};
 static const char *const time_units[] = {"adaptive", "milliseconds", "microseconds",
 										 "nanoseconds", NULL};
@@ -87,7 +89,12 @@ haul_feed_options_read(Jsonb *object)
 		haul_json_typed_member(options, "catch_up_size", HAUL_JSON_NUMBER);
 	const char *unavailable = haul_json_string_member(options, "unavailable_value");
 
+	HaulValueOptions values = {
+		.date_format = haul_json_string_member(options, "date_format"),
+		.timestamp_format = haul_json_string_member(options, "timestamp_format")};
+
 	haul_options_check_names(options, option_names, "option of a feed");
+	haul_spelling_check(&values);
 	if (unavailable != NULL && unavailable[0] == '\0')
 		haul_argument_refuse("\"unavailable_value\" cannot be empty");
 
@@ -98,5 +105,6 @@ haul_feed_options_read(Jsonb *object)
 		.time_unit = HAUL_TIME_ADAPTIVE + choose(options, "time_unit", time_units),
 		.decimals = HAUL_DECIMALS_TEXT + choose(options, "decimals", decimals),
 		.unavailable_value =
-			unavailable != NULL ? unavailable : "__debezium_unavailable_value"};
+			unavailable != NULL ? unavailable : "__debezium_unavailable_value",
+		.values = values};
 }

@@ -8,6 +8,7 @@
 #include "nodes/pg_list.h"
 #include "utils/jsonb.h"
 
+#include "common/options.h"
 #include "feed/json.h"
 
 typedef enum HaulTimeUnit
@@ -34,6 +35,7 @@ typedef struct HaulFeedOptions
 	HaulTimeUnit time_unit;
 	HaulDecimals decimals;
 	const char *unavailable_value;
+	HaulValueOptions values; /* only the formats of dates */
 } HaulFeedOptions;
 
 /* The object may be NULL. */

@@ -183,6 +183,35 @@ for my $case (
 	like(apply(event('c', 'null', qq({"v":$value}))), qr/$error/s, "$value is not guessed at for $type");
 }
 
+# Dates as people write them, in any of the forms
+
+for my $case (
+	[ 'date', '"03/04/2026"', '2026-04-03' ],
+	[ 'timestamp', '"03/04/2026 05:06"', '2026-04-03 05:06' ],
+	[ 'date[]', '["03/04/2026"]', '{2026-04-03}' ],
+	[ 'daterange', '"[03/04/2026,)"', '[2026-04-03,)' ],
+	[ 'stay', '{"day":"03/04/2026"}', '(2026-04-03)' ])
+{
+	my ($type, $value, $meant) = @$case;
+
+	new_feed("DROP TYPE IF EXISTS stay; CREATE TYPE stay AS (day date); CREATE TABLE t (v $type)");
+	like(
+		apply(
+			qq({"op":"c","table":"t","after":{"v":$value}}),
+			qq({"action":"I","table":"t","columns":[{"name":"v","value":$value}]}),
+			event('c', 'null', qq({"v":$value}))),
+		qr/is ambiguous without the option "date_format".*line 1\b/s, "$value is not guessed at for $type");
+	sql($node, q{SELECT haul.alter_feed('f', options => '{"date_format": "DMY"}')});
+	is(apply() . sql($node, "SELECT count(*) FROM t WHERE v = '$meant'::$type"), 3, 'but an option settles it');
+}
+check_values('dates that can mean one thing', '',
+	[ 'date', '"13/04/2026"', '2026-04-13' ], [ 'date', '"12345-01-02"', '12345-01-02' ],
+	[ 'timestamptz', '"0044-03-15 01:02:03+09:18:59 BC"', '0044-03-15 01:02:03+09:18:59 BC' ],
+	[ 'timestamptz', '"Fri Apr 03 10:00:00 2026 UTC"', '2026-04-03 10:00+00' ]);
+check_values('a mask', '"date_format": "DD.MM.YY", "timestamp_format": "datestyle"',
+	[ 'date', '"03.04.26"', '2026-04-03' ], [ 'date', 17702, '2018-06-20' ],
+	[ 'timestamp', '"03/04/2026"', '2026-03-04' ]);
+
 # Values that the source did not log
 
 my $unavailable = '__debezium_unavailable_value';
