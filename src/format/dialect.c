@@ -136,6 +136,21 @@ haul_dialect_init(HaulDialect *dialect, const HaulOptions *options)
 		init_delimited(dialect, options);
 }
 
+bool
+haul_dialect_is_binary(const HaulDialect *dialect)
+{
+	for (int i = 0; i < dialect->nplaces; i++)
+	{
+		const HaulScalar *scalar = &dialect->places[i].scalar;
+
+		if (scalar->kind != HAUL_KIND_CHARACTERS || scalar->zero_pads ||
+			scalar->blank[0] == '\0' || scalar->encoding.is_wide)
+			return true;
+	}
+	return !haul_dialect_has_lines(dialect) || dialect->file_encoding.is_wide ||
+		   dialect->file_encoding.is_ebcdic;
+}
+
 void
 haul_dialect_archive(HaulArchive *archive, HaulDialect *dialect)
 {

@@ -136,6 +136,9 @@ haul_dialect_unit(const HaulDialect *dialect)
 	return haul_dialect_has_lines(dialect) ? "line" : "record";
 }
 
+/* Could a sound file have a zero byte, or lines that do not end as in ASCII? */
+extern bool haul_dialect_is_binary(const HaulDialect *dialect);
+
 /* This leaves the places to whoever knows the columns. */
 extern void haul_dialect_init(HaulDialect *dialect, const HaulOptions *options);
 

@@ -43,13 +43,13 @@ require_client(const char *action)
 }
 
 StringInfo
-haul_client_begin(void)
+haul_client_begin(bool is_binary)
 {
 	StringInfo message = makeStringInfo();
 
 	require_client("read stdin");
 	pq_beginmessage(message, MESSAGE_COPY_IN_RESPONSE);
-	pq_sendbyte(message, 0);  /* text */
+	pq_sendbyte(message, is_binary);
 	pq_sendint16(message, 0); /* the columns are not known yet */
 	pq_endmessage(message);
 	pq_flush();

@@ -7,8 +7,11 @@
 
 #include "lib/stringinfo.h"
 
-/* Asks the client for data.  The result holds the message being read. */
-extern StringInfo haul_client_begin(void);
+/*
+ * Asks the client for data.  The result holds the message being read.  Unless that is
+ * binary, psql sends it by lines, and drops the rest of one that has a zero byte.
+ */
+extern StringInfo haul_client_begin(bool is_binary);
 
 /* Reads at most size bytes; returns 0 once the client has sent all. */
 extern int haul_client_read(StringInfo message, char *buffer, int size);

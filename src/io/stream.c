@@ -25,6 +25,7 @@ struct HaulStream
 
 	int64 position;
 	bool ended;
+	bool awaits_writer; /* till then a named pipe reads as ended */
 	HaulTally *tally;
 
 	/* The first bytes, read to see whether they are gzip's. */
@@ -36,8 +37,7 @@ struct HaulStream
 static int
 read_descriptor(HaulStream *stream, char *buffer, int size)
 {
-	/* A named pipe reads as ended until it has had a writer, so wait first. */
-	bool wait = stream->source->kind == HAUL_SOURCE_PIPE && stream->position == 0;
+	bool wait = stream->awaits_writer && stream->position == 0;
 
 	for (;; wait = errno == EAGAIN)
 	{
@@ -73,7 +73,8 @@ add_to_tally(HaulStream *stream, const char *bytes, int count)
 		COMP_CRC32C(checksum, bytes + counted, count - counted);
 		*tally = (HaulTally){stream->position + count, ~checksum};
 	}
-	if (count == 0 && counted == 0 && tally->checksum != stream->source->checksum)
+	FIN_CRC32C(checksum);
+	if (count == 0 && counted == 0 && checksum != stream->source->checksum)
 		haul_source_report_damage(
 			stream->source, "It does not have the checksum that its manifest gives.");
 }
@@ -109,18 +110,24 @@ read_source(void *arg, char *buffer, int size)
 }
 
 static void
-open_source(HaulStream *stream)
+open_source(HaulStream *stream, bool is_binary)
 {
 	const HaulSource *source = stream->source;
+	struct stat status;
 
 	if (source->kind == HAUL_SOURCE_STDIN)
-		stream->client_message = haul_client_begin();
+		stream->client_message = haul_client_begin(is_binary);
 	else if (source->kind == HAUL_SOURCE_PROGRAM)
 		haul_descriptor_run(stream->descriptor, source->name, false, source->label);
 	else if (source->kind != HAUL_SOURCE_SUPPLIED &&
 			 !haul_descriptor_open(stream->descriptor, source->rights, source->name,
 								   O_RDONLY, source->label))
 		haul_source_report_open_failure(source->label, source->offers_stdin);
+
+	/* A device such as /dev/null or a tape cannot be waited for. */
+	stream->awaits_writer = source->kind == HAUL_SOURCE_PIPE &&
+							fstat(stream->descriptor->number, &status) == 0 &&
+							S_ISFIFO(status.st_mode);
 }
 
 static bool
@@ -141,20 +148,32 @@ holds_gzip(HaulStream *stream)
 	return is_named_gzip(stream->source);
 }
 
-HaulStream *
-haul_stream_open(const HaulSource *source, HaulCompression compression)
+static HaulStream *
+open_stream(const HaulSource *source, HaulCompression compression, bool is_binary)
 {
 	HaulStream *stream = palloc0(sizeof(HaulStream));
 
 	stream->source = source;
 	stream->descriptor = haul_descriptor_create();
 	stream->tally = source->tally != NULL ? source->tally : palloc0(sizeof(HaulTally));
-	open_source(stream);
+	open_source(stream, is_binary || compression == HAUL_COMPRESSION_GZIP);
 	if (compression == HAUL_COMPRESSION_GZIP ||
 		(compression == HAUL_COMPRESSION_BY_NAME && is_named_gzip(source)) ||
 		(compression == HAUL_COMPRESSION_AUTO && holds_gzip(stream)))
 		stream->gzip = haul_gzip_open(read_source, stream, source->label);
 	return stream;
+}
+
+HaulStream *
+haul_stream_open(const HaulSource *source, HaulCompression compression)
+{
+	return open_stream(source, compression, false);
+}
+
+HaulStream *
+haul_stream_open_binary(const HaulSource *source, HaulCompression compression)
+{
+	return open_stream(source, compression, true);
 }
 
 int

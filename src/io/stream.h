@@ -14,6 +14,10 @@ typedef struct HaulStream HaulStream;
 extern HaulStream *haul_stream_open(const HaulSource *source,
 									HaulCompression compression);
 
+/* The same, but stdin is asked for byte for byte, and not as lines of text. */
+extern HaulStream *haul_stream_open_binary(const HaulSource *source,
+										   HaulCompression compression);
+
 /*
  * Reads size bytes, or fewer at the end.  The end is reported only if it is the
  * true one: a failed program or a truncated gzip member is an error.

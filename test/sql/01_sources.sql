@@ -99,6 +99,9 @@ SELECT workers FROM haul.load('t', program => 'cat haul/other.csv', mode => 'rep
 CALL shell('head -c -9 both > short.gz');
 SELECT failure($$SELECT haul.load('t', 'haul/short.gz', 'replace', 2, max_rejects => -1)$$);
 
+-- A device
+SELECT counts(r) FROM haul.load('t', '/dev/null') r;
+
 -- Arguments
 SELECT failure('SELECT haul.load(' || arguments || ')') FROM unnest(ARRAY[
     $$NULL, 'haul/first'$$,

@@ -6,6 +6,7 @@ use warnings FATAL => 'all';
 
 use HaulTest qw(start_node sql write_file wait_until);
 use IO::Socket::UNIX;
+use JSON::PP;
 use Test::More;
 
 plan skip_all => 'needs Unix sockets' if !$PostgreSQL::Test::Utils::use_unix_sockets;
@@ -35,6 +36,7 @@ sub get_until
 		my $detail =
 			$type eq 'C' ? unpack('Z*', $body)
 		  : $type eq 'D' ? join(',', unpack 'n/(N/a)', $body)
+		  : $type eq 'd' ? $body
 		  : $type eq 'E' ? ($body =~ /\0C(\w{5})\0/)[0]
 		  : undef;
 		push @seen, defined $detail ? "$type($detail)" : $type;
@@ -86,6 +88,13 @@ send_data("5,e\n");
 put('S');
 is(get_until('Z'), 'C(COPY 1) T D(1,bulk) C(SELECT 1) Z', 'and gets the same results');
 
+put('P', "\0SELECT rows FROM haul.extract('SELECT 7', 'stdout')\0\0\0");
+put('B', "\0\0" . pack 'nnn', 0, 0, 0);
+put('D', "P\0");
+put('E', "\0" . pack 'N', 0);
+put('S');
+is(get_until('Z'), "1 2 T H d(7\n) c C(COPY 1) T D(1) C(SELECT 1) Z", 'an extract to stdout has two results likewise');
+
 is(query($select, "x,y\n" x 100_000, "6,f\n"), 'T G E(22P02) Z', 'the rest of bad data is passed over');
 
 put('Q', "$select\0");
@@ -114,5 +123,19 @@ my (undef, undef, $notice) = $node->psql('postgres', qq{
 	\\copy t FROM '$file' (haul, format csv, header, mode replace, max_rejects 1, workers 2)});
 like($notice, qr/200001 read, 200000 loaded, 1 rejected/, 'psql sends a file with \copy');
 is(sql($node, 'SELECT count(DISTINCT id) FROM t'), 200_000, 'whole');
+
+# psql reads by lines unless it is told that the data is binary.
+sql($node, 'CREATE TABLE small (n smallint); CREATE TABLE copied (LIKE small)');
+sql($node, 'INSERT INTO small VALUES (257), (768), (10), (0), (1028)');
+for my $options ({ format => 'binary' }, { format => 'hirdb' }, { format => 'csv', encoding => 'UTF-16LE' },
+	{ format => 'csv', compression => 'gzip' })
+{
+	my $list = join ', ', map { "$_ '$options->{$_}'" } sort keys %$options;
+	my $json = JSON::PP->new->encode($options);
+
+	sql($node, "SELECT haul.extract('small', '$file', if_exists => 'overwrite', options => '$json')");
+	is(sql($node, "SELECT FROM haul.enable_copy();\n\\copy copied FROM '$file' (haul, mode replace, $list)\nTABLE copied"),
+		"257\n768\n10\n0\n1028", "\\copy sends every byte, with $list");
+}
 
 done_testing();
