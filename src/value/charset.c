@@ -7,6 +7,7 @@
 #include "catalog/pg_conversion.h"
 #include "catalog/pg_namespace.h"
 #include "mb/pg_wchar.h"
+#include "miscadmin.h"
 
 #include "value/charset.h"
 
@@ -36,26 +37,36 @@ prepare_foreign(HaulCharset *charset, const HaulEncoding *encoding)
 }
 
 void
-haul_charset_init(HaulCharset *charset, const HaulEncoding *encoding)
+haul_charset_init_between(HaulCharset *charset, int encoding, int target)
 {
-	int file_encoding = encoding->id == HAUL_FOREIGN_ENCODING ? PG_UTF8 : encoding->id;
-	int server = GetDatabaseEncoding();
 	Oid function;
 
-	*charset = (HaulCharset){.encoding = file_encoding};
-	if (encoding->id == HAUL_FOREIGN_ENCODING)
-		prepare_foreign(charset, encoding);
-	charset->converts = charset->encoding != server && server != PG_SQL_ASCII;
+	*charset =
+		(HaulCharset){.encoding = encoding,
+					  .converts = encoding != target && encoding != PG_SQL_ASCII &&
+								  target != PG_SQL_ASCII,
+					  .target = target};
 	if (!charset->converts)
 		return;
 
-	function = FindDefaultConversion(PG_CATALOG_NAMESPACE, file_encoding, server);
+	function = FindDefaultConversion(PG_CATALOG_NAMESPACE, encoding, target);
 	if (!OidIsValid(function))
-		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_FUNCTION),
-						errmsg("the server cannot convert encoding \"%s\" to \"%s\"",
-							   pg_encoding_to_char(file_encoding),
-							   pg_encoding_to_char(server))));
+		ereport(ERROR,
+				(errcode(ERRCODE_UNDEFINED_FUNCTION),
+				 errmsg("the server cannot convert encoding \"%s\" to \"%s\"",
+						pg_encoding_to_char(encoding), pg_encoding_to_char(target))));
 	fmgr_info(function, &charset->conversion);
+}
+
+void
+haul_charset_init(HaulCharset *charset, const HaulEncoding *encoding)
+{
+	bool is_foreign = encoding->id == HAUL_FOREIGN_ENCODING;
+
+	haul_charset_init_between(charset, is_foreign ? PG_UTF8 : encoding->id,
+							  GetDatabaseEncoding());
+	if (is_foreign)
+		prepare_foreign(charset, encoding);
 }
 
 void
@@ -84,7 +95,7 @@ run_conversion(HaulCharset *charset, const char *text, int len, char *out, bool 
 {
 	return DatumGetInt32(
 		FunctionCall6(&charset->conversion, Int32GetDatum(charset->encoding),
-					  Int32GetDatum(GetDatabaseEncoding()), CStringGetDatum(text),
+					  Int32GetDatum(charset->target), CStringGetDatum(text),
 					  CStringGetDatum(out), Int32GetDatum(len), BoolGetDatum(quiet)));
 }
 
@@ -106,6 +117,14 @@ convert_known(HaulCharset *charset, const char *text, int len, StringInfo result
 		int wanted = Min(len - done, piece);
 		int converted;
 		char *out;
+
+		CHECK_FOR_INTERRUPTS();
+
+		/*
+		 * In JIS X 0213, two characters of UTF-8 can make one.  A piece that ends
+		 * within the second has the server leave the first for the next.
+		 */
+		wanted += done + wanted < len && (text[done + wanted] & 0xC0) == 0xC0;
 
 		enlargeStringInfo(result, wanted * MAX_CONVERSION_GROWTH);
 		out = result->data + result->len;

@@ -1,6 +1,7 @@
 /*
  * charset.h
- *		Bring text from a file's encoding into the server's.
+ *		Bring text from a file's encoding into the server's, or between two that it
+ *knows.
  */
 #ifndef HAUL_CHARSET_H
 #define HAUL_CHARSET_H
@@ -13,6 +14,7 @@ typedef struct HaulCharset
 {
 	int encoding;  /* what the bytes must be valid in */
 	bool converts; /* or are they only checked? */
+	int target;
 	FmgrInfo conversion;
 
 	/* For a foreign encoding. */
@@ -22,6 +24,8 @@ typedef struct HaulCharset
 } HaulCharset;
 
 extern void haul_charset_init(HaulCharset *charset, const HaulEncoding *encoding);
+
+extern void haul_charset_init_between(HaulCharset *charset, int encoding, int target);
 
 /* Raises an error that gives the position, unless text is valid in encoding. */
 extern void haul_charset_verify(int encoding, const char *text, int len);

@@ -4,11 +4,7 @@
  */
 #include "postgres.h"
 
-#include "catalog/namespace.h"
-#include "catalog/pg_conversion.h"
-#include "catalog/pg_namespace.h"
 #include "mb/pg_wchar.h"
-#include "miscadmin.h"
 #include "utils/memutils.h"
 
 #include "value/charset.h"
@@ -19,9 +15,7 @@
 
 struct HaulTranscoder
 {
-	int from;
-	int known; /* what the server converts to: the encoding, or UTF-8 for iconv */
-	FmgrInfo conversion;
+	HaulCharset known; /* the server's part: to the encoding, or to UTF-8 for iconv */
 	StringInfoData converted;
 
 	/* For a foreign encoding. */
@@ -62,26 +56,16 @@ HaulTranscoder *
 haul_transcoder_create(int from, const HaulEncoding *to)
 {
 	HaulTranscoder *transcoder;
-	Oid function;
 
 	if (to->id == from)
 		return NULL;
 
 	transcoder = palloc0(sizeof(HaulTranscoder));
-	transcoder->from = from;
-	transcoder->known = to->id == HAUL_FOREIGN_ENCODING ? PG_UTF8 : to->id;
+	haul_charset_init_between(&transcoder->known, from,
+							  to->id == HAUL_FOREIGN_ENCODING ? PG_UTF8 : to->id);
 	initStringInfo(&transcoder->converted);
 	if (to->id == HAUL_FOREIGN_ENCODING)
 		prepare_foreign(transcoder, to);
-	if (from == transcoder->known || from == PG_SQL_ASCII)
-		return transcoder;
-
-	function = FindDefaultConversion(PG_CATALOG_NAMESPACE, from, transcoder->known);
-	if (!OidIsValid(function))
-		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_FUNCTION),
-						errmsg("the server cannot convert encoding \"%s\" to \"%s\"",
-							   pg_encoding_to_char(from), to->name)));
-	fmgr_info(function, &transcoder->conversion);
 	return transcoder;
 }
 
@@ -90,19 +74,13 @@ convert_known(HaulTranscoder *transcoder, HaulField text)
 {
 	StringInfo out = &transcoder->converted;
 
-	if (transcoder->from == PG_SQL_ASCII)
-		pg_verify_mbstr(transcoder->known, text.data, text.len, false);
-	if (!OidIsValid(transcoder->conversion.fn_oid))
+	if (transcoder->known.encoding == PG_SQL_ASCII)
+		pg_verify_mbstr(transcoder->known.target, text.data, text.len, false);
+	if (!transcoder->known.converts)
 		return text;
 
-	resetStringInfo(out);
-	enlargeStringInfo(out,
-					  (int) Min((Size) text.len * MAX_CONVERSION_GROWTH, MaxAllocSize));
-	FunctionCall6(&transcoder->conversion, Int32GetDatum(transcoder->from),
-				  Int32GetDatum(transcoder->known), CStringGetDatum(text.data),
-				  CStringGetDatum(out->data), Int32GetDatum(text.len),
-				  BoolGetDatum(false));
-	return (HaulField){out->data, (int) strlen(out->data)};
+	haul_charset_convert(&transcoder->known, text.data, text.len, out);
+	return (HaulField){out->data, out->len};
 }
 
 /*

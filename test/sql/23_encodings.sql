@@ -124,6 +124,11 @@ FROM (VALUES ('numeric', 'int', '2.5'), ('numeric', 'text', '1e3'), ('numeric(3,
              ('timestamptz', 'timestamp', '2024-02-29 09:00+09'), ('numeric[]', 'int[]', '{1.5,2}'),
              ('no_such_type', 'int', '1'), ('cstring', 'text', 'x')) v(type, column_type, field);
 
+-- A long value is converted in pieces, which must not part two characters that make one.
+SELECT bool_and(pg_read_binary_file(put_extract(format('SELECT %L', long), 'long', '{"encoding": "SHIFT_JIS_2004"}'))
+                = convert_to(long || E'\n', 'SHIFT_JIS_2004'))
+FROM generate_series(0, 5) shift, concat(repeat('x', shift), repeat(U&'\304B\309A', 25000)) long;
+
 DROP FOREIGN TABLE recoded;
 DROP TABLE source, target, whole, columns_of_own;
 DROP FUNCTION round_trip, utf16, stored;
