@@ -173,10 +173,12 @@ option_named(const char *name)
 		ERROR,
 		(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 		 errmsg("unknown option \"%s\"", name),
+		 pg_strcasecmp(name, "freeze") == 0 ?
+			 errhint("COPY's FREEZE has no part in a load.") :
 		 nearest ?
 			 errhint("Perhaps you meant the option \"%s\".", nearest) :
 			 errhint(
-				 "Options describe the file. For what to do with it, there are arguments such as \"mode\" and \"max_rejects\", and COPY's FREEZE has no part in a load.")));
+				 "Options describe the file. For what to do with it, there are arguments such as \"mode\" and \"max_rejects\".")));
 }
 
 static bool

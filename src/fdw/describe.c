@@ -13,7 +13,6 @@
 
 #include "common/arguments.h"
 #include "common/document.h"
-#include "fdw/import.h"
 #include "fdw/survey.h"
 #include "format/conversion.h"
 #include "format/fields.h"
@@ -55,14 +54,14 @@ survey_copybook(const HaulRights *rights, const HaulOptions *options)
 	{
 		const HaulItem *item = lfirst(cell);
 		HaulScalar scalar = haul_fields_item_scalar(item, &options->values);
-		HaulSurveyedColumn *column;
+		HaulDefinedColumn *column;
 
 		if (item->column == NULL || item->children != NIL)
 			continue;
 
-		column = palloc(sizeof(HaulSurveyedColumn));
+		column = palloc(sizeof(HaulDefinedColumn));
 		*column =
-			(HaulSurveyedColumn){.name = item->column, .note = redefinition_note(item)};
+			(HaulDefinedColumn){.name = item->column, .note = redefinition_note(item)};
 		column->type = haul_conversion_natural_type(&scalar, &column->typmod);
 		if (item->place.repetition.ndims > 0)
 			column->type = get_array_type(column->type);
@@ -77,7 +76,7 @@ table_name(const char *path)
 {
 	const char *name = haul_path_name(path);
 
-	return haul_survey_plain_name(pnstrdup(name, strcspn(name, ".*?[")), "loaded");
+	return haul_definition_plain_name(pnstrdup(name, strcspn(name, ".*?[")), "loaded");
 }
 
 static List *
@@ -96,7 +95,7 @@ survey(const char *source, Jsonb *object)
 		sources = haul_sources_from_path(rights, source, false);
 		if (haul_manifest_is_wanted(object) &&
 			(told = haul_told_by_sources(sources)) != NULL)
-			return haul_import_columns(told);
+			return haul_definition_of_told(told);
 	}
 
 	options = haul_options_read(NULL, object);
@@ -121,5 +120,5 @@ haul_describe(PG_FUNCTION_ARGS)
 		haul_argument_refuse("\"source\" cannot be null");
 	PG_RETURN_TEXT_P(cstring_to_text(
 		psprintf("CREATE TABLE %s %s", quote_identifier(table_name(source)),
-				 haul_survey_column_list(survey(source, object)))));
+				 haul_definition_column_list(survey(source, object)))));
 }

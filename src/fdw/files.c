@@ -257,13 +257,20 @@ haul_files_share(HaulFiles *files, void *memory)
 		   sources.len);
 }
 
+HaulSources *
+haul_files_shared_sources(void *memory)
+{
+	HaulSources *sources = palloc0(sizeof(HaulSources));
+	HaulArchive archive;
+
+	haul_archive_begin_read(
+		&archive, (char *) memory + sources_offset(((HaulFileShares *) memory)->count));
+	haul_sources_archive(&archive, sources);
+	return sources;
+}
+
 void
 haul_files_attach(HaulFiles *files, void *memory)
 {
-	HaulArchive archive;
-
 	files->shares = memory;
-	haul_archive_begin_read(&archive,
-							(char *) memory + sources_offset(files->shares->count));
-	haul_sources_archive(&archive, files->sources);
 }

@@ -48,6 +48,7 @@ extern int64 haul_files_count_lines(const HaulFiles *files, int64 position);
 extern Size haul_files_shared_size(HaulFiles *files);
 extern void haul_files_share(HaulFiles *files, void *memory);
 extern void haul_files_reset_shares(HaulFiles *files);
+extern HaulSources *haul_files_shared_sources(void *memory);
 extern void haul_files_attach(HaulFiles *files, void *memory);
 
 #endif /* HAUL_FILES_H */

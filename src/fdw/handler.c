@@ -19,7 +19,8 @@
 typedef struct State
 {
 	HaulForeignTable *table;
-	HaulRowScan *scan; /* NULL if the plan is only explained */
+	HaulRowScan
+		*scan; /* NULL if the plan is only explained, or a worker has yet to attach */
 } State;
 
 static ForeignScan *
@@ -35,19 +36,14 @@ files_of(const ForeignScanState *node)
 }
 
 static void
-begin_scan(ForeignScanState *node, int flags)
+open_scan(ForeignScanState *node)
 {
 	const ForeignScan *plan = plan_of(node);
-	State *state = node->fdw_state = palloc0(sizeof(State));
-	bool follows_leader = IsParallelWorker() && plan->scan.plan.parallel_aware;
+	State *state = node->fdw_state;
 	Bitmapset *columns = NULL;
 	List *filters = NIL;
 	ListCell *clause;
 	ListCell *cell;
-
-	state->table = haul_table_read(node->ss.ss_currentRelation);
-	if (flags & EXEC_FLAG_EXPLAIN_ONLY)
-		return;
 
 	foreach(cell, (List *) linitial(plan->fdw_private))
 		columns = bms_add_member(columns, lfirst_int(cell));
@@ -55,14 +51,25 @@ begin_scan(ForeignScanState *node, int flags)
 		filters = lappend(
 			filters, haul_filter_create(lfirst(clause), lfirst_int(cell), &node->ss));
 
-	state->scan =
-		haul_row_scan_begin(state->table,
-							follows_leader ? palloc0(sizeof(HaulSources)) :
-											 haul_table_sources(state->table, false),
-							columns, filters);
+	state->scan = haul_row_scan_begin(
+		state->table, haul_table_sources(state->table, false), columns, filters);
 	ExecStoreAllNullTuple(node->ss.ss_ScanTupleSlot);
 	if (haul_row_scan_uses_subtransactions(state->scan))
 		haul_compat_allow_subtransactions(node->ss.ps.state->es_plannedstmt);
+}
+
+static void
+begin_scan(ForeignScanState *node, int flags)
+{
+	State *state = node->fdw_state = palloc0(sizeof(State));
+
+	/* It is about to be given the leader's files. */
+	if (IsParallelWorker() && node->ss.ps.plan->parallel_aware)
+		return;
+
+	state->table = haul_table_read(node->ss.ss_currentRelation);
+	if ((flags & EXEC_FLAG_EXPLAIN_ONLY) == 0)
+		open_scan(node);
 }
 
 static TupleTableSlot *
@@ -116,7 +123,13 @@ reset_shares(ForeignScanState *node, ParallelContext *context, void *memory)
 static void
 attach(ForeignScanState *node, shm_toc *contents, void *memory)
 {
+	MemoryContext old_context = MemoryContextSwitchTo(node->ss.ps.state->es_query_cxt);
+
+	((State *) node->fdw_state)->table = haul_table_read_with(
+		node->ss.ss_currentRelation, haul_files_shared_sources(memory));
+	open_scan(node);
 	haul_files_attach(files_of(node), memory);
+	MemoryContextSwitchTo(old_context);
 }
 
 /*

@@ -6,7 +6,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
 #include "commands/defrem.h"
 #include "foreign/fdwapi.h"
 #include "miscadmin.h"
@@ -14,30 +13,10 @@
 
 #include "common/arguments.h"
 #include "common/names.h"
+#include "fdw/definition.h"
 #include "fdw/import.h"
-#include "fdw/survey.h"
 #include "io/disk.h"
 #include "io/paths.h"
-
-List *
-haul_import_columns(const HaulTold *told)
-{
-	List *columns = NIL;
-
-	for (int i = 0; i < told->fields.desc->natts; i++)
-	{
-		Form_pg_attribute field = TupleDescAttr(told->fields.desc, i);
-		HaulSurveyedColumn *column = palloc(sizeof(HaulSurveyedColumn));
-		bool is_known = field->atttypid != UNKNOWNOID;
-
-		*column = (HaulSurveyedColumn){
-			NameStr(field->attname), is_known ? field->atttypid : TEXTOID,
-			field->atttypmod, is_known ? NULL : "of a type that this database lacks",
-			field->attnotnull};
-		columns = lappend(columns, column);
-	}
-	return columns;
-}
 
 /* The name of a schema is cut short at 63 bytes, so an option can stand for it. */
 static const char *
@@ -86,7 +65,7 @@ plain_name(const char *file)
 
 	for (char *period = spaced; (period = strchr(period, '.')) != NULL;)
 		*period = ' ';
-	return haul_survey_plain_name(spaced, "imported");
+	return haul_definition_plain_name(spaced, "imported");
 }
 
 /*
@@ -126,8 +105,8 @@ haul_import_schema(ImportForeignSchemaStmt *statement, Oid server)
 				commands,
 				psprintf("CREATE FOREIGN TABLE %s %s SERVER %s OPTIONS (filename %s)",
 						 quote_identifier(name),
-						 haul_survey_column_list(
-							 haul_import_columns(haul_told_by_manifest(manifest))),
+						 haul_definition_column_list(
+							 haul_definition_of_told(haul_told_by_manifest(manifest))),
 						 quote_identifier(statement->server_name),
 						 quote_literal_cstr(lfirst(cell))));
 	}

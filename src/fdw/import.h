@@ -7,11 +7,8 @@
 
 #include "nodes/parsenodes.h"
 
-#include "format/told.h"
+#include "nodes/parsenodes.h"
 
 extern List *haul_import_schema(ImportForeignSchemaStmt *statement, Oid server);
-
-/* HaulSurveyedColumns, with text for each type that this database lacks. */
-extern List *haul_import_columns(const HaulTold *told);
 
 #endif /* HAUL_IMPORT_H */

@@ -75,23 +75,37 @@ sample_record_size(Estimate *estimate, const HaulSources *sources)
 	return records > 0 ? bytes / records : ASSUMED_RECORD_SIZE;
 }
 
+/* The files are looked for once, by whichever callback comes first. */
+static Estimate *
+open_table(RelOptInfo *baserel, Oid relid)
+{
+	Estimate *estimate = baserel->fdw_private;
+	Relation rel = table_open(relid, NoLock);
+
+	if (estimate == NULL)
+	{
+		estimate = baserel->fdw_private = palloc0(sizeof(Estimate));
+		estimate->table = haul_table_read(rel);
+	}
+	estimate->table->rel = rel;
+	return estimate;
+}
+
 static void
 estimate_size(PlannerInfo *root, RelOptInfo *baserel, Oid relid)
 {
-	Estimate *estimate = baserel->fdw_private = palloc0(sizeof(Estimate));
-	Relation rel = table_open(relid, NoLock);
+	Estimate *estimate = open_table(baserel, relid);
 	const HaulSources *sources;
 	double record_size = ASSUMED_RECORD_SIZE;
 	double bytes;
 
-	estimate->table = haul_table_read(rel);
 	sources = haul_table_sources(estimate->table, true);
 	if (sources->all_files)
 	{
 		estimate->nfiles = sources->count;
 		record_size = sample_record_size(estimate, sources);
 	}
-	table_close(rel, NoLock);
+	table_close(estimate->table->rel, NoLock);
 
 	/* What ANALYZE found counts, in proportion to the size now. */
 	bytes = sources->all_files ? (double) sources->total_size : ASSUMED_PAGES * BLCKSZ;
@@ -147,14 +161,11 @@ make_path(PlannerInfo *root, RelOptInfo *baserel, int ncolumns, int workers)
 static void
 add_paths(PlannerInfo *root, RelOptInfo *baserel, Oid relid)
 {
-	const Estimate *estimate = baserel->fdw_private;
-	HaulForeignTable *table = estimate->table;
+	const Estimate *estimate = open_table(baserel, relid);
+	const HaulForeignTable *table = estimate->table;
 	int workers = compute_parallel_worker(baserel, baserel->pages, -1,
 										  max_parallel_workers_per_gather);
-	Bitmapset *columns;
-
-	table->rel = table_open(relid, NoLock);
-	columns = needed_columns(table, baserel);
+	Bitmapset *columns = needed_columns(table, baserel);
 	add_path(baserel, (Path *) make_path(root, baserel, bms_num_members(columns), 0));
 
 	if (!estimate->can_split || haul_table_numbers_records(table, columns))
@@ -198,7 +209,7 @@ static ForeignScan *
 make_plan(PlannerInfo *root, RelOptInfo *baserel, Oid relid, ForeignPath *path,
 		  List *targets, List *clauses, Plan *outer)
 {
-	HaulForeignTable *table = ((Estimate *) baserel->fdw_private)->table;
+	const HaulForeignTable *table = open_table(baserel, relid)->table;
 	Bitmapset *needed;
 	List *columns = NIL;
 	List *filters = NIL;
@@ -206,7 +217,6 @@ make_plan(PlannerInfo *root, RelOptInfo *baserel, Oid relid, ForeignPath *path,
 	List *others = NIL;
 	ListCell *cell;
 
-	table->rel = table_open(relid, NoLock);
 	needed = bms_union(
 		needed_columns(table, baserel),
 		haul_table_columns_in(table, (Node *) extract_actual_clauses(clauses, false),
@@ -240,8 +250,8 @@ make_plan(PlannerInfo *root, RelOptInfo *baserel, Oid relid, ForeignPath *path,
 static bool
 scan_is_parallel_safe(PlannerInfo *root, RelOptInfo *baserel, RangeTblEntry *entry)
 {
-	Relation rel = table_open(entry->relid, NoLock);
-	const HaulForeignTable *table = haul_table_read(rel);
+	const HaulForeignTable *table = open_table(baserel, entry->relid)->table;
+	Relation rel = table->rel;
 	bool safe =
 		!table->options->ignores_errors && haul_table_sources(table, true)->all_files;
 

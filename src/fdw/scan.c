@@ -237,9 +237,10 @@ read_header(void *argument)
 static void
 report_too_long(void *argument)
 {
-	HaulPosition *position = argument;
+	HaulRowScan *scan = argument;
 
-	haul_position_report_too_long(position, position->source, position->line);
+	haul_position_report_too_long(&scan->position, &scan->span, scan->files.source,
+								  scan->next_line);
 }
 
 /* A rescan would say the same again. */
@@ -287,7 +288,7 @@ next_span(HaulRowScan *scan)
 		position->text = span->text;
 		position->offset = 0;
 		if (span->kind == HAUL_SPAN_TOO_LONG)
-			run_at_position(scan, report_too_long, position);
+			run_at_position(scan, report_too_long, scan);
 		if (span->kind != HAUL_SPAN_FIRST || begin_file(scan))
 		{
 			haul_group_begin(&scan->group, &span->text);

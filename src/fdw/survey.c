@@ -112,7 +112,7 @@ numbered_name(int number)
 static HaulValueOptions
 options_of(const Survey *survey, int number)
 {
-	char *name = haul_survey_plain_name(survey->columns[number].name, "");
+	char *name = haul_definition_plain_name(survey->columns[number].name, "");
 	ListCell *cell;
 
 	foreach(cell, haul_options_columns(survey->options))
@@ -236,7 +236,7 @@ look_at_span(Survey *survey, const HaulSpan *span)
 		position->line == 0)
 		begin_file(survey, span);
 	if (span->kind == HAUL_SPAN_TOO_LONG)
-		haul_position_report_too_long(position, span->source, position->line);
+		haul_position_report_too_long(position, span, span->source, position->line);
 
 	position->text = span->text;
 	for (position->offset = 0; position->offset < span->text.len;
@@ -273,53 +273,22 @@ drop_spare_columns(Survey *survey)
 		survey->ncolumns = survey->layout.nfields;
 }
 
-char *
-haul_survey_plain_name(const char *name, const char *if_empty)
-{
-	char *plain = haul_names_fold(name);
-	int length = 0;
-
-	for (const char *in = plain; *in != '\0'; in++)
-	{
-		bool is_gap = strchr(HAUL_NAME_GAPS, *in) != NULL;
-
-		if (!is_gap || (length > 0 && plain[length - 1] != '_'))
-			plain[length++] = (char) (is_gap ? '_' : *in);
-	}
-	length -= length > 0 && plain[length - 1] == '_';
-	return length > 0 ? pnstrdup(plain, pg_mbcliplen(plain, length, NAMEDATALEN - 1)) :
-						pstrdup(if_empty);
-}
-
-static bool
-is_taken(const char *name, List *columns)
-{
-	ListCell *cell;
-
-	foreach(cell, columns)
-	{
-		if (strcmp(((HaulSurveyedColumn *) lfirst(cell))->name, name) == 0)
-			return true;
-	}
-	return false;
-}
-
-static HaulSurveyedColumn *
+static HaulDefinedColumn *
 conclude(const Survey *survey, int number, bool is_named, List *earlier)
 {
-	HaulSurveyedColumn *column = palloc(sizeof(HaulSurveyedColumn));
+	HaulDefinedColumn *column = palloc(sizeof(HaulDefinedColumn));
 	char *numbered = numbered_name(number);
 	const Column *seen = &survey->columns[number];
-	char *name = is_named ? haul_survey_plain_name(seen->name, numbered) : numbered;
+	char *name = is_named ? haul_definition_plain_name(seen->name, numbered) : numbered;
 	HaulFindings findings =
 		is_named ? seen->in_rest : haul_findings_join(seen->in_first, seen->in_rest);
 
 	name = haul_names_for_column(name);
-	for (int attempt = 2; is_taken(name, earlier); attempt++)
+	for (int attempt = 2; haul_definition_is_taken(name, earlier); attempt++)
 		name = attempt == 2 ? numbered : psprintf("%s_%d", numbered, attempt);
 
-	*column = (HaulSurveyedColumn){name, haul_findings_type(findings), -1,
-								   haul_findings_note(findings)};
+	*column = (HaulDefinedColumn){name, haul_findings_type(findings), -1,
+								  haul_findings_note(findings)};
 	return column;
 }
 
@@ -367,27 +336,4 @@ haul_survey_delimited(const HaulSources *sources, const HaulOptions *options)
 	for (int i = 0; i < survey.ncolumns; i++)
 		columns = lappend(columns, conclude(&survey, i, is_named, columns));
 	return columns;
-}
-
-char *
-haul_survey_column_list(List *columns)
-{
-	StringInfoData list;
-	ListCell *cell;
-
-	initStringInfo(&list);
-	appendStringInfoChar(&list, '(');
-	foreach(cell, columns)
-	{
-		const HaulSurveyedColumn *column = lfirst(cell);
-
-		appendStringInfo(&list, "\n    %s %s%s%s", quote_identifier(column->name),
-						 format_type_with_typemod(column->type, column->typmod),
-						 column->not_null ? " NOT NULL" : "",
-						 lnext(columns, cell) != NULL ? "," : "");
-		if (column->note != NULL)
-			appendStringInfo(&list, " -- %s", column->note);
-	}
-	appendStringInfoString(&list, "\n)");
-	return list.data;
 }

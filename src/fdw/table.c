@@ -63,8 +63,24 @@ find_files(HaulForeignTable *table, Bitmapset *metadata)
 		use_manifest(table, metadata);
 }
 
+static void
+take_files(HaulForeignTable *table, HaulSources *files, Bitmapset *metadata)
+{
+	const HaulManifest *manifest;
+
+	table->files = files;
+	if (files->manifest == NULL)
+		return;
+
+	manifest = haul_manifest_read(owners_rights(table), files->manifest);
+	if (manifest == NULL)
+		haul_source_report_replaced(files->manifest);
+	table->told = haul_told_by_manifest(manifest);
+	use_manifest(table, metadata);
+}
+
 HaulForeignTable *
-haul_table_read(Relation rel)
+haul_table_read_with(Relation rel, HaulSources *files)
 {
 	HaulForeignTable *table = palloc0(sizeof(HaulForeignTable));
 	Bitmapset *computed = NULL;
@@ -91,8 +107,17 @@ haul_table_read(Relation rel)
 		if (metadata != HAUL_METADATA_NONE)
 			computed = bms_add_member(computed, i);
 	}
-	find_files(table, computed);
+	if (files != NULL)
+		take_files(table, files, computed);
+	else
+		find_files(table, computed);
 	return table;
+}
+
+HaulForeignTable *
+haul_table_read(Relation rel)
+{
+	return haul_table_read_with(rel, NULL);
 }
 
 HaulSources *

@@ -19,6 +19,9 @@ typedef struct HaulForeignTable
 
 extern HaulForeignTable *haul_table_read(Relation rel);
 
+/* The same with the files that another process has found. */
+extern HaulForeignTable *haul_table_read_with(Relation rel, HaulSources *files);
+
 /* These check the rights of the table's owner. */
 extern HaulSources *haul_table_sources(const HaulForeignTable *table, bool missing_ok);
 extern HaulDescription *haul_table_describe(const HaulForeignTable *table);

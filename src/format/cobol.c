@@ -10,12 +10,17 @@
 #include "miscadmin.h"
 #include "utils/formatting.h"
 
+#include "common/names.h"
 #include "format/cobol.h"
+#include "value/charset.h"
 
 #define SEQUENCE_COLUMNS 6
 #define CODE_COLUMNS 72
 #define CARD_COLUMNS 80
+#define MAX_ITEMS 10000
 #define MAX_OCCURS (64 * 1024 * 1024)
+#define MAX_LEVEL 49
+
 #define ALPHANUMERICS "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 #define SPACES " \t\f\x1a"
 
@@ -207,7 +212,10 @@ static void
 report_unexpected(const char *word, const char *expected)
 {
 	ereport(ERROR, (errcode(ERRCODE_SYNTAX_ERROR),
-					errmsg("found \"%s\" in place of %s", word, expected),
+					errmsg("found \"%s\" in place of %s",
+						   haul_charset_printable(word, (int) strlen(word),
+												  HAUL_MAX_SHOWN_BYTES),
+						   expected),
 					strcmp(word, "COPY") == 0 ?
 						errhint("Put the text of the other copybook here.") :
 						0));
@@ -246,7 +254,28 @@ take_name(Reader *reader)
 	/* A literal could hold anything, and haul.describe() puts names in comments. */
 	if (begins_clause(peek(reader)) || strpbrk(peek(reader), "'\"") != NULL)
 		report_unexpected(peek(reader), "a name");
+	if (strlen(peek(reader)) > HAUL_MAX_NAME_LEN)
+		ereport(ERROR,
+				(errcode(ERRCODE_NAME_TOO_LONG),
+				 errmsg("a name cannot be longer than %d bytes", HAUL_MAX_NAME_LEN)));
 	return haul_cobol_normal_name(take(reader));
+}
+
+/* "A OF B" becomes "b.a". */
+static char *
+take_qualified_name(Reader *reader)
+{
+	char *name = take_name(reader);
+
+	for (int levels = 1; take_if(reader, "OF") || take_if(reader, "IN"); levels++)
+	{
+		if (levels == MAX_LEVEL)
+			ereport(ERROR, (errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+							errmsg("an item cannot be within more than %d groups",
+								   MAX_LEVEL - 1)));
+		name = psprintf("%s.%s", take_name(reader), name);
+	}
+	return name;
 }
 
 /* A number among them would be the level of an entry whose period is missing. */
@@ -328,9 +357,7 @@ read_clause(Reader *reader, HaulCobolEntry *entry)
 	else if (strcmp(word, "DEPENDING") == 0)
 	{
 		take_if(reader, "ON");
-		entry->depends_on = take_name(reader);
-		while (take_if(reader, "OF") || take_if(reader, "IN"))
-			entry->depends_on = psprintf("%s.%s", take_name(reader), entry->depends_on);
+		entry->depends_on = take_qualified_name(reader);
 	}
 	else if (strcmp(word, "REDEFINES") == 0)
 		entry->redefines = take_name(reader);
@@ -370,7 +397,7 @@ read_entry(Reader *reader)
 		skip_entry(reader);
 		return NULL;
 	}
-	if (entry->level < 1 || entry->level > 49)
+	if (entry->level < 1 || entry->level > MAX_LEVEL)
 		report_unexpected(psprintf("%d", entry->level), "a level from 1 to 49");
 
 	if (!take_if(reader, "FILLER") && !begins_clause(peek(reader)))
@@ -401,6 +428,10 @@ haul_cobol_read(const char *text, int *line)
 	{
 		HaulCobolEntry *entry = take_if(&reader, ".") ? NULL : read_entry(&reader);
 
+		CHECK_FOR_INTERRUPTS();
+		if (entry != NULL && list_length(entries) == MAX_ITEMS)
+			ereport(ERROR, (errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+							errmsg("a copybook can have at most %d items", MAX_ITEMS)));
 		if (entry != NULL)
 			entries = lappend(entries, entry);
 	}

@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/namespace.h"
 #include "parser/parser.h"
 #include "utils/builtins.h"
 
@@ -95,7 +96,6 @@ read_comparison(const Reading *reading, const A_Expr *comparison)
 	const char *symbol = strVal(llast(comparison->name));
 	List *values = comparison->kind == AEXPR_IN ? (List *) comparison->rexpr :
 												  list_make1(comparison->rexpr);
-	char *name = NULL;
 	ListCell *cell;
 	int field;
 
@@ -107,11 +107,10 @@ read_comparison(const Reading *reading, const A_Expr *comparison)
 	{
 		if (!IsA(lfirst(cell), String))
 			refuse();
-		name = name == NULL ? strVal(lfirst(cell)) :
-							  psprintf("%s.%s", name, strVal(lfirst(cell)));
 	}
 
-	field = reading->add_field(reading->argument, name);
+	field = reading->add_field(
+		reading->argument, NameListToString(((ColumnRef *) comparison->lexpr)->fields));
 	if (dialect->places[field].repetition.ndims > 0)
 		refuse();
 	dialect->terms = repalloc(

@@ -18,7 +18,6 @@
 #include "io/file.h"
 
 #define MAX_COPYBOOK_SIZE (4 * 1024 * 1024)
-#define MAX_ITEMS 10000
 
 typedef struct Work
 {
@@ -41,6 +40,13 @@ refuse(const char *message)
 	ereport(ERROR, (errcode(ERRCODE_SYNTAX_ERROR), errmsg_internal("%s", message)));
 }
 
+static void
+refuse_excess(const char *message)
+{
+	ereport(ERROR,
+			(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED), errmsg_internal("%s", message)));
+}
+
 static HaulItem *
 build_tree(Work *work, List *entries)
 {
@@ -48,8 +54,8 @@ build_tree(Work *work, List *entries)
 	HaulItem *last = root;
 	ListCell *cell;
 
-	if (entries == NIL || list_length(entries) > MAX_ITEMS)
-		refuse(psprintf("a copybook must have 1 to %d items", MAX_ITEMS));
+	if (entries == NIL)
+		refuse("the copybook has no item");
 
 	root->entry = palloc0(sizeof(HaulCobolEntry));
 	foreach(cell, entries)
@@ -86,7 +92,7 @@ static int
 checked_size(int64 size)
 {
 	if (size > (int64) haul_max_record_size * 1024)
-		refuse("the record is longer than pg_haul.max_record_size");
+		refuse_excess("the record is longer than pg_haul.max_record_size");
 	return (int) size;
 }
 
@@ -314,8 +320,8 @@ add_table(Work *work, HaulItem *item)
 		number->kind > HAUL_KIND_ZONED || number->scale != 0)
 		refuse("DEPENDING ON must name an earlier item that is a single whole number");
 	if (copybook->ntables == HAUL_MAX_TABLES)
-		refuse(psprintf("a copybook can have DEPENDING ON at most %d times",
-						HAUL_MAX_TABLES));
+		refuse_excess(psprintf("a copybook can have DEPENDING ON at most %d times",
+							   HAUL_MAX_TABLES));
 
 	/* Items that share storage keep their size, whatever the count. */
 	for (HaulItem *group = item;
@@ -348,7 +354,7 @@ place_item(Work *work, HaulItem *item)
 	if (item->entry->max_occurs > 0)
 	{
 		if (repetition->ndims == MAXDIM)
-			refuse(psprintf("OCCURS can be nested at most %d deep", MAXDIM));
+			refuse_excess(psprintf("OCCURS can be nested at most %d deep", MAXDIM));
 		repetition->counts[repetition->ndims] = item->entry->max_occurs;
 		repetition->strides[repetition->ndims++] = place->scalar.size;
 	}

@@ -262,6 +262,19 @@ haul_field_special_lengths(const HaulDialect *dialect, const HaulFieldFormat *fo
 		   marker_length_bit(dialect, format->default_marker);
 }
 
+/* The error's context has the line on which the record starts. */
+static int
+quote_detail(const HaulRecord *record)
+{
+	int lines = record->lines_to_fault;
+
+	return lines == 0 ? 0 :
+						errdetail_plural(
+							"The field opens %d line below the start of its record.",
+							"The field opens %d lines below the start of its record.",
+							lines, lines);
+}
+
 void
 haul_field_report_fault(const HaulRecord *record)
 {
@@ -277,6 +290,7 @@ haul_field_report_fault(const HaulRecord *record)
 				ERROR,
 				(errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
 				 errmsg("the quote that opens field %d is never closed", field),
+				 quote_detail(record),
 				 errhint(
 					 "Check that the file is complete, and the options \"quote\" and \"escape\".")));
 			break;
@@ -285,6 +299,7 @@ haul_field_report_fault(const HaulRecord *record)
 				ERROR,
 				(errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
 				 errmsg("field %d goes on after its closing quote", field),
+				 quote_detail(record),
 				 errhint(
 					 "Look for a quote that is not doubled or never closed, and check the options \"delimiter\" and \"escape\".")));
 			break;

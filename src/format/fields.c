@@ -23,6 +23,8 @@
 #include "format/hirdb.h"
 #include "format/scalar.h"
 
+#define MAX_PLACES (2 * MaxTupleAttributeNumber)
+
 /* A column on its way to a format and a place. */
 typedef struct Work
 {
@@ -47,8 +49,11 @@ describe_column(void *column)
 static int
 add_place(HaulDialect *dialect, const HaulFieldPlace *place)
 {
-	if (dialect->nplaces == MaxTupleAttributeNumber * 2)
-		haul_argument_refuse("the layout has too many fields");
+	if (dialect->nplaces == MAX_PLACES)
+		ereport(ERROR,
+				(errcode(ERRCODE_TOO_MANY_COLUMNS),
+				 errmsg("a layout can have at most %d fields, counts and conditions",
+						MAX_PLACES)));
 	dialect->places =
 		repalloc(dialect->places, sizeof(HaulFieldPlace) * (dialect->nplaces + 1));
 	dialect->places[dialect->nplaces] = *place;

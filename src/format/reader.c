@@ -372,7 +372,10 @@ open_next_source(HaulReader *reader)
 	MemoryContext old_context = MemoryContextSwitchTo(reader->stream_context);
 
 	reader->source = &reader->sources->items[reader->next_source++];
-	reader->stream = haul_stream_open(reader->source, reader->config.compression);
+	reader->stream =
+		haul_dialect_is_binary(dialect) ?
+			haul_stream_open_binary(reader->source, reader->config.compression) :
+			haul_stream_open(reader->source, reader->config.compression);
 	reader->recoder = dialect->is_recoded ?
 						  haul_recoder_create(reader->stream, &dialect->file_encoding,
 											  reader->source->label) :
@@ -423,6 +426,22 @@ measure(HaulReader *reader, bool first)
 											   measure_first_frame(reader);
 }
 
+static void
+find_open_quote(const HaulReader *reader, HaulSpan *span)
+{
+	HaulRecord record = {0};
+
+	if (!reader->config.dialect.csv)
+		return;
+
+	haul_split_record(&reader->config.dialect, &reader->unread, 0, &record);
+	if (record.fault == HAUL_FAULT_UNCLOSED_QUOTE)
+	{
+		span->open_field = record.fault_field + 1;
+		span->lines_to_quote = record.lines_to_fault;
+	}
+}
+
 /* Returns false if the current source has no more records. */
 static bool
 next_in_source(HaulReader *reader, HaulSpan *span)
@@ -437,6 +456,7 @@ next_in_source(HaulReader *reader, HaulSpan *span)
 		if (!read_more(reader))
 		{
 			span->kind = HAUL_SPAN_TOO_LONG;
+			find_open_quote(reader, span);
 			break;
 		}
 	}

@@ -44,6 +44,10 @@ typedef struct HaulSpan
 	 * Set in a first span that an earlier load has stored, with those up to that line.
 	 */
 	int64 goes_on_at_line;
+
+	/* For a record that is too long, if a quote is still open at the limit. */
+	int open_field; /* from 1, or 0 */
+	int lines_to_quote;
 } HaulSpan;
 
 typedef struct HaulReader HaulReader;

@@ -28,13 +28,14 @@ typedef struct Walk
 } Walk;
 
 static void
-note_fault(HaulRecord *record, HaulFault fault)
+note_fault(HaulRecord *record, HaulFault fault, int lines_before)
 {
 	/* An unclosed quote outranks others, as it hides where the record ends. */
 	if (record->fault == HAUL_FAULT_NONE || fault == HAUL_FAULT_UNCLOSED_QUOTE)
 	{
 		record->fault = fault;
 		record->fault_field = record->nfields;
+		record->lines_to_fault = lines_before;
 	}
 }
 
@@ -114,7 +115,7 @@ walk_unquoted(const Walk *walk, const char *at)
 			break;
 
 		if (*at == '\r')
-			note_fault(walk->record, HAUL_FAULT_CARRIAGE_RETURN);
+			note_fault(walk->record, HAUL_FAULT_CARRIAGE_RETURN, 0);
 		else if (*at == '\\' && !dialect->csv)
 		{
 			walk->field->pending |= HAUL_FIELD_ESCAPED;
@@ -163,14 +164,15 @@ walk_field(const Walk *walk, const char *start)
 	field->len = (int) (closing - field->data);
 	if (closing == walk->end)
 	{
+		note_fault(walk->record, HAUL_FAULT_UNCLOSED_QUOTE, lines_before);
+
 		/* Its own last line end swallows nothing. */
 		lines_before += closing[-1] == '\n' || closing[-1] == '\r';
-		note_fault(walk->record, HAUL_FAULT_UNCLOSED_QUOTE);
 		end = closing;
 	}
 	else if ((end = walk_unquoted(walk, closing + 1)) !=
 			 skip_padding(walk, closing + 1))
-		note_fault(walk->record, HAUL_FAULT_TEXT_AFTER_QUOTE);
+		note_fault(walk->record, HAUL_FAULT_TEXT_AFTER_QUOTE, lines_before);
 	else
 		return end;
 
@@ -183,7 +185,7 @@ check_for_end_marker(const HaulDialect *dialect, HaulRecord *record)
 {
 	if (unlikely(record->text_len == 2) && !dialect->csv &&
 		memcmp(record->data, "\\.", 2) == 0)
-		note_fault(record, HAUL_FAULT_END_MARKER);
+		note_fault(record, HAUL_FAULT_END_MARKER, 0);
 }
 
 void

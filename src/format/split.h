@@ -54,7 +54,9 @@ typedef struct HaulRecord
 	uint8 pending; /* that of any field */
 	HaulFault fault;
 	int fault_field;
-	int fault_offset;		/* of that field, or of the end if it lies beyond */
+	int lines_to_fault; /* the line ends before that field, if its quotes are at fault
+						 */
+	int fault_offset;	/* of that field, or of the end if it lies beyond */
 	bool fault_spans_lines; /* may it have swallowed other records? */
 } HaulRecord;
 

@@ -133,7 +133,9 @@ haul_manifest_read(const HaulRights *rights, const char *path)
 	struct stat status;
 	bytea *contents;
 
-	if (haul_disk_stat(rights, path, &status) != 0)
+	/* Any other failure is reported below, or the files would be read unchecked. */
+	if (haul_disk_stat(rights, path, &status) != 0 &&
+		(errno == ENOENT || errno == ENOTDIR || errno == ENAMETOOLONG))
 		return NULL;
 
 	manifest = palloc0(sizeof(HaulManifest));
@@ -368,5 +370,6 @@ haul_manifest_find(HaulSources *sources)
 		else
 			add_with_manifest(&search, sources, source);
 	}
+	sources->manifest = search.first != NULL ? search.first->path : NULL;
 	return search.first;
 }

@@ -182,6 +182,7 @@ haul_sources_archive(HaulArchive *archive, HaulSources *sources)
 {
 	haul_archive_bytes(archive, sources, sizeof(HaulSources));
 	haul_archive_array(archive, &sources->items, sizeof(HaulSource) * sources->count);
+	haul_archive_string(archive, &sources->manifest);
 	for (int i = 0; i < sources->count; i++)
 	{
 		haul_archive_string(archive, &sources->items[i].name);
@@ -197,10 +198,15 @@ haul_source_check_not_replaced(const HaulSource *source)
 
 	if (haul_disk_stat(source->rights, source->name, &status) != 0 ||
 		status.st_dev != source->device || status.st_ino != source->inode)
-		ereport(ERROR,
-				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				 errmsg("\"%s\" was replaced while it was being read", source->label),
-				 errhint("Run the statement again.")));
+		haul_source_report_replaced(source->label);
+}
+
+void
+haul_source_report_replaced(const char *label)
+{
+	ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+					errmsg("\"%s\" was replaced while it was being read", label),
+					errhint("Run the statement again.")));
 }
 
 void

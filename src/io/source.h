@@ -27,7 +27,7 @@ typedef int (*HaulReadFunction)(void *arg, char *buffer, int size);
 typedef struct HaulTally
 {
 	int64 len;
-	uint32 checksum;
+	uint32 checksum; /* unfinished, and inverted so that it starts as 0 */
 } HaulTally;
 
 typedef struct HaulSource
@@ -58,6 +58,7 @@ typedef struct HaulSources
 	bool all_files;
 	bool offers_stdin; /* could the user have named it instead? */
 	int64 total_size;  /* of the files among them */
+	char *manifest;	   /* the path of the one that describes them, or NULL */
 } HaulSources;
 
 /* Each name (a C string) is a path, a glob or "stdin". */
@@ -86,6 +87,8 @@ extern void haul_sources_archive(HaulArchive *archive, HaulSources *sources);
 
 /* For processes that each open a file, and must all have the same one. */
 extern void haul_source_check_not_replaced(const HaulSource *source);
+
+extern void haul_source_report_replaced(const char *label) __attribute__((noreturn));
 
 /* For a file that is not as its manifest says. */
 extern void haul_source_report_damage(const HaulSource *source, const char *detail);

@@ -120,7 +120,7 @@ haul_intake_run(HaulIntake *intake)
 		source = span.source;
 
 		if (span.kind == HAUL_SPAN_TOO_LONG)
-			haul_position_report_too_long(intake->position, source, line);
+			haul_position_report_too_long(intake->position, &span, source, line);
 		if (span.kind == HAUL_SPAN_FIRST)
 			header_lines = begin_source(intake, &span);
 

@@ -110,9 +110,13 @@ remove_file(const HaulLobFiles *files, const char *path, const char *unused)
 	return haul_disk_unlink(files->publication->rights, path) == 0;
 }
 
+/* This can take long, so it fails if there is a cancel to be served. */
 static bool
 sync_file(const HaulLobFiles *files, const char *path, const char *unused)
 {
+	errno = EINTR;
+	if (QueryCancelPending || ProcDiePending)
+		return false;
 	return haul_disk_sync(files->publication->rights, path) == 0;
 }
 
@@ -150,6 +154,8 @@ undo(void *argument)
 static void
 check(const HaulLobFiles *files, bool succeeded)
 {
+	if (!succeeded && errno == EINTR)
+		CHECK_FOR_INTERRUPTS();
 	if (!succeeded)
 		ereport(ERROR,
 				(haul_disk_errcode(),

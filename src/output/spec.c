@@ -5,7 +5,6 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
-#include "miscadmin.h"
 #include "pgtime.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -18,6 +17,20 @@
 #include "io/paths.h"
 #include "output/spec.h"
 
+static Jsonb *
+select_members(Jsonb *options, int sides)
+{
+	ListCell *cell;
+	foreach(cell, haul_document_keys(options))
+	{
+		if (strcmp(lfirst(cell), HAUL_COLUMN_OPTIONS) != 0 &&
+			(haul_options_side(lfirst(cell)) & sides) == 0)
+			options = haul_document_without(options, lfirst(cell));
+	}
+
+	return options;
+}
+
 Jsonb *
 haul_spec_select_options(Jsonb *options, int sides)
 {
@@ -26,18 +39,11 @@ haul_spec_select_options(Jsonb *options, int sides)
 	List *selected = NIL;
 	ListCell *cell;
 
-	check_stack_depth();
-	foreach(cell, haul_document_keys(options))
-	{
-		if (strcmp(lfirst(cell), HAUL_COLUMN_OPTIONS) != 0 &&
-			(haul_options_side(lfirst(cell)) & sides) == 0)
-			options = haul_document_without(options, lfirst(cell));
-	}
-
+	options = select_members(options, sides);
 	foreach(cell, names)
 		selected =
-			lappend(selected, haul_spec_select_options(
-								  haul_document_member(columns, lfirst(cell)), sides));
+			lappend(selected,
+					select_members(haul_document_member(columns, lfirst(cell)), sides));
 	return names != NIL ? haul_document_with(options, HAUL_COLUMN_OPTIONS,
 											 haul_document_object(names, selected)) :
 						  options;

@@ -195,17 +195,25 @@ haul_position_report_empty_rows(HaulPosition *position, bool knows_line)
 }
 
 void
-haul_position_report_too_long(HaulPosition *position, int source, int64 line)
+haul_position_report_too_long(HaulPosition *position, const HaulSpan *span, int source,
+							  int64 line)
 {
-	haul_position_set_line(position, source, line);
+	haul_position_set_line(position, source, line + span->lines_to_quote);
 	ereport(
 		ERROR,
 		(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 		 errmsg("the record is longer than pg_haul.max_record_size (%d kB)",
 				position->dialect->max_record_length / 1024),
-		 position->dialect->framing == HAUL_FRAMING_DELIMITED ?
+		 span->open_field > 0 ?
+			 errdetail(
+				 "The quote that opens field %d on this line is still open by then.",
+				 span->open_field) :
+			 0,
+		 span->open_field > 0 ?
 			 errhint(
-				 "Look for a quote on this line that is never closed, or raise the setting.") :
+				 "Close the quote, or if the value is so long, raise the setting.") :
+		 haul_dialect_has_lines(position->dialect) ?
+			 errhint("Check that the file has line ends, or raise the setting.") :
 			 errhint("Check that the layout fits the file, or raise the setting.")));
 }
 

@@ -6,7 +6,7 @@
 #define HAUL_POSITION_H
 
 #include "format/header.h"
-#include "io/source.h"
+#include "format/reader.h"
 #include "store/objects.h"
 
 /* Where a row came from, once its text is gone. */
@@ -90,8 +90,9 @@ extern bool haul_position_seems_spare(const HaulPosition *position,
 /* Gives the notice, if any have been skipped since the last. */
 extern void haul_position_report_empty_rows(HaulPosition *position, bool knows_line);
 
-extern void haul_position_report_too_long(HaulPosition *position, int source,
-										  int64 line);
+/* The record starts on that line.  If a quote is open, the error names the quote's. */
+extern void haul_position_report_too_long(HaulPosition *position, const HaulSpan *span,
+										  int source, int64 line);
 
 /* As an error's context says it. */
 extern char *haul_position_text(HaulPosition *position);

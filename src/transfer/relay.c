@@ -80,7 +80,7 @@ relay_span(Relay *relay, const HaulSpan *span)
 	HaulPosition *position = &relay->position;
 
 	if (span->kind == HAUL_SPAN_TOO_LONG)
-		haul_position_report_too_long(position, 0, position->line);
+		haul_position_report_too_long(position, span, 0, position->line);
 	if (span->kind == HAUL_SPAN_FIRST)
 	{
 		position->line = 1 + haul_dialect_has_lines(position->dialect);

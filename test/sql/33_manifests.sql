@@ -126,6 +126,12 @@ SELECT count(put_extract('docs', 'alike/' || name))
 FROM unnest(ARRAY['d.2027.bin', 'd.2027.csv', 'd-2027.csv', repeat('n', 70) || '1.csv', repeat('n', 70) || '2.csv']) name;
 IMPORT FOREIGN SCHEMA "haul/alike" FROM SERVER haul_files INTO imported;
 SELECT ftrelid::regclass, right(ftoptions[1], 24) FROM pg_foreign_table WHERE ftoptions[1] LIKE '%/alike/%' ORDER BY ftrelid;
+CALL shell('mkdir system');
+SELECT haul.describe(put_extract('SELECT 1 AS ctid, 2 AS xmin, 3 AS xmin_', 'system/names.csv'));
+IMPORT FOREIGN SCHEMA "haul/system" FROM SERVER haul_files INTO imported;
+TABLE imported.names;
+CALL shell('cd system && rm names.csv.haul-manifest && ln -s names.csv.haul-manifest names.csv.haul-manifest');
+SELECT failure($$SELECT haul.describe('haul/system/names.csv')$$) LIKE '%could not open manifest%' AS is_missed;
 IMPORT FOREIGN SCHEMA "haul/moved/lobs" FROM SERVER haul_files INTO imported;
 IMPORT FOREIGN SCHEMA "haul/none" FROM SERVER haul_files INTO imported;
 CREATE ROLE regress_haul_importer;
