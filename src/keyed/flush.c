@@ -157,8 +157,8 @@ sort_by_key(HaulKeyedTable *table, KeyOrder *order)
 static void
 begin_bulk(const HaulKeyedTable *table, Bulk *bulk)
 {
-	bulk->target =
-		haul_target_open(RelationGetRelid(table->rows->rel), HAUL_INDEX_BATCH, false);
+	bulk->target = haul_target_open(RelationGetRelid(table->rows->rel),
+									HAUL_INDEX_BATCH, false, false);
 	if (bulk->target->sql_reason != NULL)
 		return;
 

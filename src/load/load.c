@@ -216,7 +216,9 @@ prepare(Load *load)
 	List *order_by = NIL;
 
 	load->target =
-		haul_target_open(request->target, request->index_mode, allows_rejects);
+		haul_target_open(request->target, request->index_mode, allows_rejects,
+						 !request->staging && request->order_by == NULL &&
+							 !haul_mode_is_keyed(request->mode));
 	if (request->order_by != NULL)
 		order_by = haul_order_by_parse(load->target, request->order_by);
 	if (request->identity != HAUL_IDENTITY_STORE)

@@ -84,9 +84,15 @@ add_row(HaulWriter *base, TupleTableSlot *row)
 	BulkWriter *writer = (BulkWriter *) base;
 	HaulPartition *partition;
 	HeapTuple tuple = haul_checker_check_row(writer->checker, row, &partition);
-	OpenLeaf *open = writer->leaves[partition->number];
+	OpenLeaf *open;
 
-	if (open == NULL)
+	if (tuple == NULL)
+	{
+		base->rows_filtered++;
+		return;
+	}
+
+	if ((open = writer->leaves[partition->number]) == NULL)
 		open = open_leaf(writer, partition);
 	haul_leaf_add_tuple(&open->leaf, tuple, &writer->checker->keys);
 

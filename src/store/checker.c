@@ -9,13 +9,16 @@
 #include "access/detoast.h"
 #include "access/xact.h"
 #include "catalog/partition.h"
+#include "commands/trigger.h"
 #include "executor/execPartition.h"
 #include "executor/nodeModifyTable.h"
 #include "rewrite/rewriteHandler.h"
 
 #include "common/compat.h"
 #include "store/checker.h"
+#include "store/rules.h"
 #include "store/toast.h"
+#include "store/triggers.h"
 
 static int
 count_enforced_checks(TupleDesc desc)
@@ -156,6 +159,11 @@ open_partition(HaulChecker *checker, int number, TupleTableSlot *row)
 			is_like_target(rel, checker->target->rel, partition->map);
 	}
 	prepare_keys(checker, partition);
+	if (haul_rules_any_trigger_fires(partition->info->ri_RelationDesc,
+									 HAUL_BEFORE_ROW_INSERT))
+		partition->edited = ExecInitExtraTupleSlot(
+			estate, RelationGetDescr(partition->info->ri_RelationDesc),
+			&TTSOpsHeapTuple);
 	checker->partitions[number] = partition;
 
 	CurrentResourceOwner = old_owner;
@@ -249,6 +257,25 @@ copy_generated_back(const HaulPartition *partition, const TupleTableSlot *own_ro
 	}
 }
 
+/* Returns the row as the triggers leave it, or NULL. */
+static TupleTableSlot *
+edit_row(const HaulChecker *checker, const HaulPartition *partition,
+		 TupleTableSlot *row)
+{
+	/* The server keeps each trigger's function in the current context. */
+	MemoryContext old_context = MemoryContextSwitchTo(checker->estate->es_query_cxt);
+	ResultRelInfo *info = partition->info;
+	bool is_kept;
+
+	row = ExecCopySlot(partition->edited, row);
+	is_kept = ExecBRInsertTriggers(checker->estate, info, row);
+	MemoryContextSwitchTo(old_context);
+
+	if (is_kept && info->ri_RelationDesc->rd_rel->relispartition)
+		ExecPartitionCheck(info, row, checker->estate, true);
+	return is_kept ? row : NULL;
+}
+
 HeapTuple
 haul_checker_check_row(HaulChecker *checker, TupleTableSlot *row, HaulPartition **found)
 {
@@ -263,7 +290,11 @@ haul_checker_check_row(HaulChecker *checker, TupleTableSlot *row, HaulPartition 
 
 	ResetExprContext(context);
 	context->ecxt_scantuple = row;
-	number = haul_router_route(checker->target->router, context);
+
+	/* A leaf that is loaded by itself has its bound checked only after its triggers. */
+	number = checker->routing == NULL && checker->target->edits_rows ?
+				 0 :
+				 haul_router_route(checker->target->router, context);
 	if (number == HAUL_NO_LEAF)
 		report_no_partition(checker, row, context);
 
@@ -277,6 +308,9 @@ haul_checker_check_row(HaulChecker *checker, TupleTableSlot *row, HaulPartition 
 	if (partition->map != NULL)
 		own_row = execute_attr_map_slot(partition->map->attrMap, row,
 										info->ri_PartitionTupleSlot);
+	if (partition->edited != NULL &&
+		(own_row = edit_row(checker, partition, own_row)) == NULL)
+		return NULL;
 	own_row->tts_tableOid = RelationGetRelid(info->ri_RelationDesc);
 
 	constraints = RelationGetDescr(info->ri_RelationDesc)->constr;

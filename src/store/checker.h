@@ -25,6 +25,8 @@ typedef struct HaulPartition
 	List *btrees;	 /* for which each row needs a key, in this order */
 	bool takes_keys; /* are those the keys that builders make? */
 
+	TupleTableSlot *edited; /* for its BEFORE ROW triggers; NULL if none fires */
+
 	HaulUniqueCheck *unique;
 	List *foreign_keys;
 } HaulPartition;
@@ -65,7 +67,8 @@ extern void haul_checker_set_layout(HaulChecker *checker, const HaulLayout *layo
 
 /*
  * Takes a row of the target, and fills in its generated columns.  Returns it as a
- * tuple of its partition, with its keys in checker->keys.
+ * tuple of its partition, with its keys in checker->keys; or NULL if a trigger drops
+ * it.
  */
 extern HeapTuple haul_checker_check_row(HaulChecker *checker, TupleTableSlot *row,
 										HaulPartition **partition);

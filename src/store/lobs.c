@@ -122,7 +122,8 @@ is_seen_by_rules(TupleDesc desc, AttrNumber number)
 static bool
 may_compress(const HaulTarget *target, Form_pg_attribute attribute)
 {
-	return target->sql_reason == NULL && haul_target_has_usual_toast(target->rel) &&
+	return target->sql_reason == NULL && !target->edits_rows &&
+		   haul_target_has_usual_toast(target->rel) &&
 		   haul_toast_comes_first(attribute) && !attribute->atthasdef &&
 		   !is_seen_by_rules(RelationGetDescr(target->rel), attribute->attnum);
 }

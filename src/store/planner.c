@@ -184,6 +184,9 @@ add_rules(HaulPlan *plan, const HaulTarget *target, const HaulMapping *mapping)
 	const TupleConstr *constraints = RelationGetDescr(target->rel)->constr;
 	Bitmapset *late = late_columns(mapping);
 
+	if (target->edits_rows)
+		return "a BEFORE ROW trigger";
+
 	plan->filter = mapping->shaping->filter;
 	if (!haul_portable_expression((Node *) plan->filter, late))
 		return "the filter";

@@ -28,6 +28,7 @@
 #include "store/orphans.h"
 #include "store/rules.h"
 #include "store/target.h"
+#include "store/triggers.h"
 #include "store/unique.h"
 
 /*
@@ -205,18 +206,35 @@ can_screen_foreign_keys(const HaulTarget *target, Relation rel)
 }
 
 static const char *
-rules_need_sql(const HaulTarget *target, Relation rel)
+triggers_need_sql(HaulTarget *target, Relation rel, const char *name)
+{
+	const char *trigger;
+
+	if (!haul_rules_any_trigger_fires(rel, HAUL_BEFORE_ROW_INSERT))
+		return NULL;
+
+	/* A stage checks its rows, and the writer after it may check them again. */
+	if (!target->streams || target->keys_to_itself > 0)
+		return psprintf("%s has a BEFORE ROW trigger", name);
+	if ((trigger = haul_triggers_find_querying(rel)) != NULL)
+		return psprintf("BEFORE ROW trigger %s of %s may run a query",
+						quote_identifier(trigger), name);
+	target->edits_rows = true;
+	return NULL;
+}
+
+static const char *
+rules_need_sql(HaulTarget *target, Relation rel)
 {
 	const char *name = haul_catalog_relation_name(RelationGetRelid(rel));
+	const char *reason;
 	const char *index;
 
 	if (rel->rd_rel->relkind == RELKIND_FOREIGN_TABLE)
 		return psprintf("%s is a foreign table", name);
-	if (haul_rules_any_trigger_fires(rel, TRIGGER_TYPE_ROW | TRIGGER_TYPE_BEFORE |
-											  TRIGGER_TYPE_INSERT))
-		return psprintf("%s has a BEFORE ROW trigger", name);
-	if (!target->allows_rejects)
-		return NULL;
+	if ((reason = triggers_need_sql(target, rel, name)) != NULL ||
+		!target->allows_rejects)
+		return reason;
 	if (!can_screen_foreign_keys(target, rel))
 		return psprintf("only an INSERT can tell what a foreign key of %s rejects",
 						name);
@@ -380,12 +398,13 @@ find_shapes(HaulTarget *target)
 }
 
 HaulTarget *
-haul_target_open(Oid relid, HaulIndexMode index_mode, bool allows_rejects)
+haul_target_open(Oid relid, HaulIndexMode index_mode, bool allows_rejects, bool streams)
 {
 	HaulTarget *target = palloc0(sizeof(HaulTarget));
 
 	target->index_mode = index_mode;
 	target->allows_rejects = allows_rejects;
+	target->streams = streams;
 	haul_target_reopen(target, relid);
 	if (RELATION_IS_OTHER_TEMP(target->rel))
 		ereport(ERROR,

@@ -17,6 +17,8 @@ typedef struct HaulTarget
 	Relation rel;
 	HaulIndexMode index_mode;
 	bool allows_rejects;
+	bool streams;	 /* do rows go to the writer as they come, and only once? */
+	bool edits_rows; /* is the bulk writer to fire a BEFORE ROW trigger on any leaf? */
 	bool may_add_parents;	/* has any leaf an AFTER ROW trigger of the user's? */
 	int keys_to_itself;		/* the foreign keys that orphans.c is to see to */
 	char *name;				/* qualified and quoted */
@@ -52,7 +54,7 @@ extern bool haul_target_is_distant(Oid relid);
 extern void haul_target_lock(Oid relid, LOCKMODE lock);
 
 extern HaulTarget *haul_target_open(Oid relid, HaulIndexMode index_mode,
-									bool allows_rejects);
+									bool allows_rejects, bool streams);
 
 /*
  * Why it can be changed only by a statement on itself, wherever its rows are; or NULL.

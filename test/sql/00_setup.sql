@@ -143,7 +143,8 @@ END $$;
 CREATE FUNCTION pick(i int, salt int, choices int) RETURNS int LANGUAGE sql IMMUTABLE
 RETURN (hashint4extended(i, salt) & 2147483647) % choices;
 
-CREATE FUNCTION keep_row() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END';
+-- A trigger that changes nothing, and needs the SQL writer.
+CREATE FUNCTION keep_row() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN (SELECT NEW); END';
 
 -- What a statement returns, or how and where it fails.
 CREATE FUNCTION outcome(statement text) RETURNS text LANGUAGE plpgsql AS $$

@@ -70,13 +70,13 @@ SELECT counts(r) FROM haul.load('t', ARRAY['haul/many.csv', put(E'v,id\nz,6000\n
                                 max_rejects => 1) r;
 SELECT counts(r) FROM haul.load('t', put('')) r;
 
--- A BEFORE ROW trigger, on any partition, needs the SQL writer: still one statement.
+-- A BEFORE ROW trigger with a query, on any partition, needs the SQL writer: still one statement.
 CREATE FUNCTION edit() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     IF NEW.v = 'refuse' THEN
         RAISE EXCEPTION 'row % is refused', NEW.id USING ERRCODE = 'U0001';
     END IF;
-    NEW.v := upper(NEW.v);
+    NEW.v := (SELECT upper(NEW.v));
     RETURN CASE WHEN NEW.id % 10 <> 1 THEN NEW END;
 END $$;
 CREATE TRIGGER d BEFORE INSERT ON t2 FOR EACH ROW EXECUTE FUNCTION edit();

@@ -22,7 +22,7 @@ my $schema = q{
 sql($_, $schema) for $publisher, $subscriber;
 
 sql($publisher, q{
-	CREATE FUNCTION keep() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END';
+	CREATE FUNCTION keep() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN (SELECT NEW); END';
 	CREATE TRIGGER keep BEFORE INSERT ON edited FOR EACH ROW EXECUTE FUNCTION keep();
 	CREATE PUBLICATION everything FOR ALL TABLES WITH (publish_via_partition_root)});
 sql($subscriber,
