@@ -137,8 +137,16 @@ make_call(const CopyStmt *copy)
 	{
 		DefElem *option = lfirst_node(DefElem, cell);
 
-		if (is_argument(option->defname) && option->arg != NULL &&
-			IsA(option->arg, List))
+		if (strcmp(option->defname, "on_error") == 0 ||
+			strcmp(option->defname, "reject_limit") == 0)
+			ereport(
+				ERROR,
+				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				 errmsg("COPY with the option \"haul\" cannot have the option \"%s\"",
+						option->defname),
+				 errhint("Set bad records aside with the option \"max_rejects\".")));
+		else if (is_argument(option->defname) && option->arg != NULL &&
+				 IsA(option->arg, List))
 			append_names(&call, option->defname, (List *) option->arg);
 		else if (is_argument(option->defname))
 			appendStringInfo(&call, ", %s => %s", option->defname,
@@ -164,6 +172,7 @@ static void
 run_as_load(const CopyStmt *copy, QueryCompletion *completion)
 {
 	const char *note;
+	Portal cursor;
 
 	if (copy->whereClause != NULL)
 		ereport(ERROR,
@@ -172,7 +181,13 @@ run_as_load(const CopyStmt *copy, QueryCompletion *completion)
 				 errhint("Give the condition as the option \"filter\".")));
 
 	SPI_connect();
-	if (SPI_execute(make_call(copy), false, 0) != SPI_OK_SELECT || SPI_processed != 1)
+
+	/* Through a cursor, so that errors do not quote a statement that nobody wrote. */
+	cursor =
+		SPI_cursor_open_with_args(NULL, make_call(copy), 0, NULL, NULL, NULL, false, 0);
+	SPI_cursor_fetch(cursor, true, 1);
+	SPI_cursor_close(cursor);
+	if (SPI_processed != 1)
 		elog(ERROR, "haul.load() returned no result");
 
 	/* The command tag has room for only one number. */

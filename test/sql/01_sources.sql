@@ -86,6 +86,8 @@ x	bad
 COPY t FROM 'haul/other.csv' (haul, freeze);
 COPY t FROM 'haul/other.csv' (haul) WHERE id > 0;
 \set VERBOSITY default
+COPY t FROM 'haul/other.csv' (haul, on_error ignore);
+COPY t FROM PROGRAM 'echo x,d' (haul, format csv);
 SELECT count(*) FROM t;
 
 -- With helpers: files, gzip, and a stream that turns out to be long.
