@@ -63,6 +63,16 @@ haul_catalog_relation_name(Oid relid)
 									  get_rel_name(relid));
 }
 
+Oid
+haul_catalog_relation_owner(Oid relid)
+{
+	HeapTuple row = haul_catalog_lookup(RELOID, relid);
+	Oid owner = ((Form_pg_class) GETSTRUCT(row))->relowner;
+
+	ReleaseSysCache(row);
+	return owner;
+}
+
 void
 haul_catalog_require_relation(Oid relid)
 {

@@ -20,6 +20,8 @@ extern HeapTuple haul_catalog_lookup_copy(int cache, Oid object);
 /* Qualified and quoted. */
 extern char *haul_catalog_relation_name(Oid relid);
 
+extern Oid haul_catalog_relation_owner(Oid relid);
+
 extern void haul_catalog_require_relation(Oid relid);
 extern void haul_catalog_require_owner(Oid relid);
 

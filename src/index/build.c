@@ -229,7 +229,7 @@ build_inner_level(Build *build)
 	start_level(build, build->level + 1,
 				BLCKSZ * (100 - BTREE_NONLEAF_FILLFACTOR) / 100);
 	haul_spool_begin_read(&reader, haul_spool_from(children, 0));
-	while ((downlink = haul_run_next(&reader)) != NULL)
+	while ((downlink = haul_merge_read_run(&reader)) != NULL)
 		add_tuple(build, downlink);
 	haul_spool_end_read(&reader);
 	haul_spool_close(children);

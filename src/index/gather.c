@@ -16,6 +16,7 @@
 #include "optimizer/optimizer.h"
 #include "port/pg_bitutils.h"
 
+#include "common/bits.h"
 #include "common/compat.h"
 #include "index/gather.h"
 #include "index/info.h"
@@ -46,12 +47,6 @@ typedef struct Gathering
 	TupleTableSlot *row;
 	StringInfoData key;
 } Gathering;
-
-static inline bool
-has_block(const uint8 *blocks, BlockNumber block)
-{
-	return blocks[block / BITS_PER_BYTE] >> block % BITS_PER_BYTE & 1;
-}
 
 static Size
 bitmap_size(BlockNumber nblocks)
@@ -126,8 +121,7 @@ find_loaded_pages(Gathering *gathering, const HaulInfo *info)
 		CHECK_FOR_INTERRUPTS();
 		if (extent->first == FirstOffsetNumber && extent->block < gathering->nblocks &&
 			is_as_loaded(gathering, extent, info))
-			load->blocks[extent->block / BITS_PER_BYTE] |=
-				1 << extent->block % BITS_PER_BYTE;
+			haul_bit_set(load->blocks, extent->block);
 	}
 	gathering->loads = lappend(gathering->loads, load);
 	return load->blocks;
@@ -214,7 +208,7 @@ add_row(Relation unused, ItemPointer tid, Datum *values, bool *isnull, bool aliv
 	{
 		HaulGathered *index = lfirst(index_cell);
 
-		if (has_block(lfirst(covered), block))
+		if (haul_bit_is_set(lfirst(covered), block))
 			continue;
 		index->blocks_scanned += block != gathering->last_block;
 		gathering->key.len = 0;
@@ -232,7 +226,7 @@ needs_scan(const Gathering *gathering, BlockNumber block)
 
 	foreach(cell, gathering->covered)
 	{
-		if (!has_block(lfirst(cell), block))
+		if (!haul_bit_is_set(lfirst(cell), block))
 			return true;
 	}
 	return false;

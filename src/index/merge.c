@@ -6,6 +6,7 @@
 
 #include "miscadmin.h"
 
+#include "common/bits.h"
 #include "index/merge.h"
 #include "index/posting.h"
 
@@ -50,7 +51,7 @@ keep_wanted_blocks(HaulPosting *posting, const uint8 *blocks)
 	{
 		BlockNumber block = ItemPointerGetBlockNumberNoCheck(&posting->tids[i]);
 
-		if (blocks[block / BITS_PER_BYTE] >> block % BITS_PER_BYTE & 1)
+		if (haul_bit_is_set(blocks, block))
 			posting->tids[kept++] = posting->tids[i];
 	}
 	posting->ntids = kept;
@@ -61,7 +62,7 @@ read_next(Cursor *cursor)
 {
 	do
 	{
-		IndexTuple tuple = haul_run_next(&cursor->reader);
+		IndexTuple tuple = haul_merge_read_run(&cursor->reader);
 
 		if (tuple == NULL)
 			return false;

@@ -20,7 +20,7 @@ typedef struct HaulRunOfKeys
 
 /* Returns NULL at the end. */
 static inline IndexTuple
-haul_run_next(HaulSpoolReader *reader)
+haul_merge_read_run(HaulSpoolReader *reader)
 {
 	IndexTuple header = haul_spool_peek(reader, sizeof(IndexTupleData));
 

@@ -252,7 +252,7 @@ is_in_order(const HaulOrder *order, HaulSpoolRange run)
 	IndexTuple tuple;
 
 	haul_spool_begin_read(&reader, run);
-	while ((tuple = haul_run_next(&reader)) != NULL)
+	while ((tuple = haul_merge_read_run(&reader)) != NULL)
 	{
 		int result = last_address == 0 ?
 						 -1 :
@@ -277,7 +277,7 @@ start_over(HaulSorter *sorter)
 
 	haul_spool_begin_read(&reader, ((HaulRunOfKeys *) linitial(sorter->runs))->range);
 	sorter->runs = NIL;
-	while ((tuple = haul_run_next(&reader)) != NULL)
+	while ((tuple = haul_merge_read_run(&reader)) != NULL)
 	{
 		HaulPosting posting = haul_posting_of(tuple);
 

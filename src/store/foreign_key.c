@@ -315,21 +315,12 @@ prepare_lookup(const HaulForeignKey *key)
 	MemoryContextRegisterResetCallback(constraint->memory, callback);
 }
 
-static Oid
-owner_of(Oid table)
-{
-	HeapTuple row = haul_catalog_lookup(RELOID, table);
-	Oid owner = ((Form_pg_class) GETSTRUCT(row))->relowner;
-
-	ReleaseSysCache(row);
-	return owner;
-}
-
 /* As the parent's owner, like the server, so that no privilege or policy hides it. */
 static bool
 has_parent(const HaulForeignKey *key, Datum *values)
 {
-	HaulSavedRole caller = haul_statement_become(owner_of(key->form.confrelid));
+	HaulSavedRole caller =
+		haul_statement_become(haul_catalog_relation_owner(key->form.confrelid));
 	bool found;
 
 	SPI_connect();

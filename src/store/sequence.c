@@ -27,6 +27,7 @@
 
 #include "common/catalog.h"
 #include "common/compat.h"
+#include "common/statement.h"
 #include "store/sequence.h"
 
 /* Below this, single calls cost less than the lock. */
@@ -71,15 +72,12 @@ haul_sequence_from_default(Expr *expression)
 }
 
 static FormData_pg_sequence
-read_parameters(Oid relid, Oid *owner)
+read_parameters(Oid relid)
 {
 	HeapTuple row = haul_catalog_lookup(SEQRELID, relid);
-	HeapTuple class_row = haul_catalog_lookup(RELOID, relid);
 	FormData_pg_sequence parameters = {0};
 
 	memcpy(&parameters, GETSTRUCT(row), offsetof(FormData_pg_sequence, seqcycle));
-	*owner = ((Form_pg_class) GETSTRUCT(class_row))->relowner;
-	ReleaseSysCache(class_row);
 	ReleaseSysCache(row);
 	return parameters;
 }
@@ -88,11 +86,10 @@ read_parameters(Oid relid, Oid *owner)
 static void
 extend_block(HaulSequence *sequence, int wanted)
 {
-	Oid owner;
-	FormData_pg_sequence parameters = read_parameters(sequence->relid, &owner);
+	Oid owner = haul_catalog_relation_owner(sequence->relid);
+	FormData_pg_sequence parameters = read_parameters(sequence->relid);
+	HaulSavedRole caller;
 	int64 last;
-	Oid user;
-	int security;
 
 	/* With a cache, the value just taken need not be the sequence's latest. */
 	if (parameters.seqcache != 1 ||
@@ -103,11 +100,10 @@ extend_block(HaulSequence *sequence, int wanted)
 		return;
 
 	/* The user may not call setval(), but could call nextval() to the same end. */
-	GetUserIdAndSecContext(&user, &security);
-	SetUserIdAndSecContext(owner, security | SECURITY_LOCAL_USERID_CHANGE);
+	caller = haul_statement_become_if_other(owner);
 	DirectFunctionCall2(setval_oid, ObjectIdGetDatum(sequence->relid),
 						Int64GetDatum(last));
-	SetUserIdAndSecContext(user, security);
+	haul_statement_revert(caller);
 
 	sequence->increment = parameters.seqincrement;
 	sequence->remaining = wanted;
@@ -141,9 +137,8 @@ haul_sequence_peek(Oid relid, int64 *increment)
 	HeapTuple row = heap_getnext(scan, ForwardScanDirection);
 	Form_pg_sequence_data state = (Form_pg_sequence_data) GETSTRUCT(row);
 	int64 next = state->last_value;
-	Oid owner;
 
-	*increment = read_parameters(relid, &owner).seqincrement;
+	*increment = read_parameters(relid).seqincrement;
 	if (state->is_called && pg_add_s64_overflow(state->last_value, *increment, &next))
 		next = state->last_value;
 	table_endscan(scan);
