@@ -44,9 +44,9 @@ parse_delimited(HaulColumn *column, uint64 rows)
 }
 
 static uint64
-parse_sent_numeric(HaulColumn *column, uint64 rows)
+parse_sent(HaulColumn *column, uint64 rows)
 {
-	return haul_parse_sent_numeric(&column->codec, rows, &column->cells);
+	return column->sent_parser(&column->codec, rows, &column->cells);
 }
 
 static pg_attribute_always_inline uint64
@@ -367,6 +367,23 @@ is_stored_as_it_is(HaulColumn *column, const HaulScalar *scalar, Oid type, int32
 	return scalar->kind == HAUL_KIND_SENT;
 }
 
+static HaulParser
+find_sent_parser(const HaulColumn *column, Oid type)
+{
+	switch (type)
+	{
+		case NUMERICOID:
+			return haul_parse_sent_numeric;
+		case INTERVALOID:
+			return haul_parse_sent_interval;
+		case INETOID:
+			return haul_parse_sent_inet;
+		default:
+			return haul_array_is_plainly_sent(&column->codec) ? haul_parse_sent_array :
+																NULL;
+	}
+}
+
 static void
 choose_parser(HaulColumn *column, Oid type, int32 typmod)
 {
@@ -394,8 +411,9 @@ choose_parser(HaulColumn *column, Oid type, int32 typmod)
 		column->parse = parse_by_spell_number;
 	else if (kind == HAUL_KIND_BYTES || (kind == HAUL_KIND_SENT && type == UUIDOID))
 		column->parse = copy_bytes;
-	else if (kind == HAUL_KIND_SENT && type == NUMERICOID)
-		column->parse = parse_sent_numeric;
+	else if (kind == HAUL_KIND_SENT &&
+			 (column->sent_parser = find_sent_parser(column, type)) != NULL)
+		column->parse = parse_sent;
 	else if (kind == HAUL_KIND_SENT && type == JSONBOID)
 		column->parse = parse_by_unwrap_sent_jsonb;
 }

@@ -18,7 +18,8 @@ struct HaulColumn
 	/* As a HaulParser: it raises no error, and returns the rows that it declines. */
 	uint64 (*parse)(HaulColumn *column, uint64 rows);
 	uint64 (*parse_plain)(HaulColumn *column, uint64 rows); /* if that respells */
-	int64 min; /* of numbers that are stored just as they come */
+	HaulParser sent_parser; /* in format binary, for the types that have one */
+	int64 min;				/* of numbers that are stored just as they come */
 	int64 max;
 	int64 unit; /* they must be multiples of this */
 	int size;

@@ -66,15 +66,7 @@ haul_field_trim(const HaulDecoder *decoder, HaulField *field)
 static inline bool
 haul_field_is_ascii(const HaulField *field)
 {
-	for (int i = 0; i < field->len; i += 8)
-	{
-		uint64 word = haul_word_load(field->data + i);
-		uint64 others = (word & HAUL_EACH_BYTE(0x80)) | haul_word_below(word, 1);
-
-		if (others != 0)
-			return i + haul_word_first_marked(others) >= field->len;
-	}
-	return true;
+	return haul_is_ascii(field->data, field->len);
 }
 
 static inline bool

@@ -1,13 +1,14 @@
 /*
  * array.c
- *		Native parser for arrays of one dimension, with no NULLs and no escapes.
+ *		Native parsers for arrays of one dimension, with no NULLs and no escapes.
  *
- * Its state is the codec of the elements, which are laid out as in a tuple that
+ * Their state is the codec of the elements, which are laid out as in a tuple that
  * has no short varlena headers.
  */
 #include "postgres.h"
 
 #include "access/tupmacs.h"
+#include "catalog/pg_type.h"
 #include "utils/array.h"
 
 #include "value/parsers.h"
@@ -62,14 +63,34 @@ scan_element(const char *text, const char *end, HaulField *element)
 	return stop;
 }
 
+/* Where an array is put together: clear of any header that the value may get. */
+static inline ArrayType *
+draft_after(const char *out)
+{
+	return (ArrayType *) (MAXALIGN(out) + MAXIMUM_ALIGNOF);
+}
+
+/* Its elements end at "data". */
+static inline char *
+settle(const HaulCodec *codec, char *out, char *data, int count, Datum *value)
+{
+	const ArrayState *state = codec->state;
+	ArrayType *draft = draft_after(out);
+
+	memset(data, 0, MAXIMUM_ALIGNOF);
+	data = (char *) att_align_nominal(data, state->element.alignment);
+	*draft = (ArrayType){.ndim = 1, .elemtype = state->element_type};
+	ARR_DIMS(draft)[0] = count;
+	ARR_LBOUND(draft)[0] = 1;
+	return haul_settle_varlena(codec, out, VARDATA(draft), data, value);
+}
+
 HAUL_PARSER(haul_parse_array)
 {
 	const ArrayState *state = codec->state;
 	const char *end = text + len - 1;
 
-	/* Clear of any header that the value may get. */
-	ArrayType *draft = (ArrayType *) (MAXALIGN(out) + MAXIMUM_ALIGNOF);
-	char *data = (char *) draft + ARR_OVERHEAD_NONULLS(1);
+	char *data = (char *) draft_after(out) + ARR_OVERHEAD_NONULLS(1);
 	HaulField element;
 	Datum unused;
 	HaulCells cell = {.fields = &element, .values = &unused, .ends = &data};
@@ -85,11 +106,75 @@ HAUL_PARSER(haul_parse_array)
 			state->element.parse(&state->element, 1, &cell) != 0)
 			return NULL;
 	}
-	memset(data, 0, MAXIMUM_ALIGNOF);
-	data = (char *) att_align_nominal(data, state->element.alignment);
+	return settle(codec, out, data, count, value);
+}
 
-	*draft = (ArrayType){.ndim = 1, .elemtype = state->element_type};
-	ARR_DIMS(draft)[0] = count;
-	ARR_LBOUND(draft)[0] = 1;
-	return haul_settle_varlena(codec, out, VARDATA(draft), data, value);
+/* Their receive functions take any bytes of the right length, or any text. */
+bool
+haul_array_is_plainly_sent(const HaulCodec *codec)
+{
+	const ArrayState *state = codec->state;
+
+	if (codec->parse != haul_parse_array || codec->typmod >= 0)
+		return false;
+
+	switch (state->element_type)
+	{
+		case INT2OID:
+		case INT4OID:
+		case INT8OID:
+		case FLOAT4OID:
+		case FLOAT8OID:
+			return state->element.by_value;
+		default:
+			return state->element_type == TEXTOID || state->element_type == VARCHAROID;
+	}
+}
+
+static inline uint32
+take_word(const char **at)
+{
+	*at += sizeof(uint32);
+	return (uint32) haul_sent_number(*at - sizeof(uint32), sizeof(uint32));
+}
+
+/*
+ * Five words (dimensions, flags, the elements' type, their count and the lower bound),
+ * and then each element after its length.  Only ASCII is the same in any encoding.
+ */
+HAUL_PARSER(haul_parse_sent_array)
+{
+	const ArrayState *state = codec->state;
+	const HaulCodec *element = &state->element;
+	const char *end = text + len;
+	char *data = (char *) draft_after(out) + ARR_OVERHEAD_NONULLS(1);
+	uint32 count;
+
+	if (len < 5 * (int) sizeof(uint32) || take_word(&text) != 1 ||
+		take_word(&text) != 0 || take_word(&text) != state->element_type)
+		return NULL;
+	count = take_word(&text);
+	if (count == 0 || take_word(&text) != 1)
+		return NULL;
+
+	for (uint32 i = 0; i < count; i++)
+	{
+		int size = (int32) take_word(&text);
+		Datum unused;
+
+		if (size < 0 || size > end - text ||
+			(element->by_value ? size != element->length : !haul_is_ascii(text, size)))
+			return NULL;
+
+		if (element->by_value)
+		{
+			store_att_byval(data, (Datum) haul_sent_number(text, size), size);
+			data += size;
+		}
+		else
+			data = haul_copy_padded(haul_begin_varlena(element, data, size, &unused),
+									text, size);
+		text += size;
+	}
+	return text == end ? settle(codec, out, data, (int) count, value) : NULL;
 }

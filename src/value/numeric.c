@@ -215,10 +215,7 @@ HAUL_PARSER(haul_parse_numeric)
 static inline int
 sent_word(const char *bytes, int number)
 {
-	uint16 word;
-
-	memcpy(&word, bytes + sizeof(word) * number, sizeof(word));
-	return pg_ntoh16(word);
+	return (int) haul_sent_number(bytes + sizeof(uint16) * number, sizeof(uint16));
 }
 
 /*

@@ -77,8 +77,24 @@ extern HAUL_DECLARE_PARSER(haul_parse_json);
 extern HAUL_DECLARE_PARSER(haul_parse_jsonb);
 extern HAUL_DECLARE_PARSER(haul_parse_array);
 
-/* Not for text, but for what numeric's send function makes. */
+/* Not for text, but for what the types' send functions make. */
 extern HAUL_DECLARE_PARSER(haul_parse_sent_numeric);
+extern HAUL_DECLARE_PARSER(haul_parse_sent_interval);
+extern HAUL_DECLARE_PARSER(haul_parse_sent_inet);
+extern HAUL_DECLARE_PARSER(haul_parse_sent_array);
+
+/* Is it the codec of an array that the last of those can read? */
+extern bool haul_array_is_plainly_sent(const HaulCodec *codec);
+
+/* An unsigned number of one to eight bytes, in network order. */
+static inline uint64
+haul_sent_number(const char *bytes, int size)
+{
+	uint64 word;
+
+	memcpy(&word, bytes, sizeof(word));
+	return pg_ntoh64(word) >> (8 - size) * BITS_PER_BYTE;
+}
 
 /* These make a parser's state. */
 extern void *haul_timestamptz_prepare(pg_tz *rules);

@@ -4,11 +4,14 @@
  */
 #include "postgres.h"
 
+#include <sys/socket.h>
+
 #include "catalog/pg_type.h"
 #include "utils/builtins.h"
 #include "utils/bytea.h"
 #include "utils/float.h"
 #include "utils/fmgroids.h"
+#include "utils/inet.h"
 #include "utils/lsyscache.h"
 #include "utils/uuid.h"
 
@@ -93,6 +96,40 @@ print_enum(HaulPrinter *printer, Datum value)
 	return true;
 }
 
+/* An address of IPv4, with its mask unless that covers all of it. */
+static bool
+print_inet(HaulPrinter *printer, Datum value)
+{
+	inet *address = DatumGetInetPP(value);
+	char *out = printer->text.data;
+
+	if (ip_family(address) != PGSQL_AF_INET)
+		return false;
+
+	for (int i = 0; i < ip_addrsize(address); i++)
+	{
+		out = haul_print_int4(printer, Int32GetDatum(ip_addr(address)[i]), out);
+		*out++ = '.';
+	}
+	out[-1] = '/';
+	out = ip_bits(address) == ip_maxbits(address) ?
+			  out - 1 :
+			  haul_print_int4(printer, Int32GetDatum(ip_bits(address)), out);
+	printer->text.len = (int) (out - printer->text.data);
+	return true;
+}
+
+static const struct
+{
+	Oid type;
+	HaulLongPrinter print;
+} long_printers[] = {
+	{BYTEAOID, print_bytea},
+	{INETOID, print_inet},
+	{INTERVALOID, haul_print_interval},
+	{JSONBOID, haul_print_jsonb},
+};
+
 static const struct
 {
 	Oid type;
@@ -146,10 +183,14 @@ haul_printer_create(Oid type)
 			printer->print_short = short_printers[i].print;
 	}
 
+	for (size_t i = 0; i < lengthof(long_printers); i++)
+	{
+		if (long_printers[i].type == type)
+			printer->print_long = long_printers[i].print;
+	}
+
 	if (type == TIMESTAMPTZOID)
 		printer->state = haul_print_prepare_zone();
-	else if (type == BYTEAOID || type == JSONBOID)
-		printer->print_long = type == BYTEAOID ? print_bytea : haul_print_jsonb;
 	else if (function == F_ENUM_OUT)
 	{
 		printer->print_long = print_enum;

@@ -22,7 +22,8 @@ typedef struct HaulPrinter HaulPrinter;
 /* Returns the end of the text, or NULL to decline. */
 typedef char *(*HaulShortPrinter)(HaulPrinter *printer, Datum value, char *out);
 
-/* Appends to printer->text, or returns false to decline. */
+/* Fills printer->text, which has HAUL_PRINT_ROOM at least, or returns false to decline.
+ */
 typedef bool (*HaulLongPrinter)(HaulPrinter *printer, Datum value);
 
 struct HaulPrinter

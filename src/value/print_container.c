@@ -147,12 +147,35 @@ append_element(StringInfo text, HaulField element)
 	append(text, "\"", 1);
 }
 
+typedef union ShortArray
+{
+	double alignment;
+	char bytes[VARHDRSZ + VARATT_SHORT_MAX];
+} ShortArray;
+
+/* One with a short header is not aligned, and the server would allocate a copy. */
+static inline ArrayType *
+open_array(Datum value, ShortArray *room)
+{
+	const char *bytes = DatumGetPointer(value);
+	Size len;
+
+	if (!VARATT_IS_SHORT(bytes) || VARATT_IS_EXTERNAL(bytes))
+		return DatumGetArrayTypeP(value);
+
+	len = VARSIZE_SHORT(bytes) - VARHDRSZ_SHORT;
+	SET_VARSIZE(room->bytes, VARHDRSZ + len);
+	memcpy(room->bytes + VARHDRSZ, VARDATA_SHORT(bytes), len);
+	return (ArrayType *) room->bytes;
+}
+
 /* Its state is the printer of the elements. */
 bool
 haul_print_array(HaulPrinter *printer, Datum value)
 {
 	HaulPrinter *element = printer->state;
-	ArrayType *array = DatumGetArrayTypeP(value);
+	ShortArray room;
+	ArrayType *array = open_array(value, &room);
 	StringInfo text = &printer->text;
 	const bits8 *present = ARR_NULLBITMAP(array);
 	char *at = ARR_DATA_PTR(array);

@@ -1,9 +1,10 @@
 /*
  * print_datetime.c
- *		Native printers for dates and times, in the years 1 to 9999.
+ *		Native printers for dates and times, in the years 1 to 9999, and for intervals.
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "pgtime.h"
 #include "utils/date.h"
 #include "utils/datetime.h"
@@ -167,4 +168,39 @@ haul_print_timestamptz(HaulPrinter *printer, Datum value, char *out)
 	return out + (seconds % SECS_PER_MINUTE != 0 ? 8 :
 				  seconds % SECS_PER_HOUR != 0	 ? 5 :
 												   2);
+}
+
+/* Such as "2 days ", or nothing for 0. */
+static pg_attribute_always_inline char *
+put_count(char *out, int count, const char *unit)
+{
+	if (count == 0)
+		return out;
+
+	out = haul_print_int4(NULL, Int32GetDatum(count), out);
+	out = (char *) memcpy(out, unit, strlen(unit) + 1) + strlen(unit);
+	*out = 's';
+	out += count != 1;
+	*out = ' ';
+	return out + 1;
+}
+
+/* In the style "postgres", if no part is negative and the hours have two digits. */
+bool
+haul_print_interval(HaulPrinter *printer, Datum value)
+{
+	const Interval *span = DatumGetIntervalP(value);
+	char *start = printer->text.data;
+	char *out;
+
+	if (IntervalStyle != INTSTYLE_POSTGRES || span->month < 0 || span->day < 0 ||
+		span->time < 0 || span->time >= 100 * USECS_PER_HOUR)
+		return false;
+
+	out = put_count(start, span->month / MONTHS_PER_YEAR, " year");
+	out = put_count(out, span->month % MONTHS_PER_YEAR, " mon");
+	out = put_count(out, span->day, " day");
+	out = span->time != 0 || out == start ? put_time(out, span->time) : out - 1;
+	printer->text.len = (int) (out - start);
+	return true;
 }

@@ -22,6 +22,7 @@ extern char *haul_print_timestamp(HaulPrinter *printer, Datum value, char *out);
 extern char *haul_print_timestamptz(HaulPrinter *printer, Datum value, char *out);
 extern void *haul_print_prepare_zone(void);
 
+extern bool haul_print_interval(HaulPrinter *printer, Datum value);
 extern bool haul_print_jsonb(HaulPrinter *printer, Datum value);
 extern bool haul_print_array(HaulPrinter *printer, Datum value);
 

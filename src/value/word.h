@@ -72,6 +72,21 @@ haul_word_first_marked(uint64 marks)
 	return pg_rightmost_one_pos64(marks) / 8;
 }
 
+/* Is it ASCII, with no zero byte? */
+static inline bool
+haul_is_ascii(const char *text, int len)
+{
+	for (int i = 0; i < len; i += 8)
+	{
+		uint64 word = haul_word_load(text + i);
+		uint64 others = (word & HAUL_EACH_BYTE(0x80)) | haul_word_below(word, 1);
+
+		if (others != 0)
+			return i + haul_word_first_marked(others) >= len;
+	}
+	return true;
+}
+
 /* Copying this much at once, whatever the length, saves a call and a branch. */
 #define HAUL_SHORT_STRING 48
 

@@ -181,3 +181,28 @@ DROP FOREIGN TABLE sent;
 DROP TABLE source, target, picky, texts, numbers;
 DROP TYPE binary_mood, binary_pair, binary_code;
 DROP FUNCTION copied;
+
+-- Intervals, addresses and arrays are read and written natively where they are plain, and as COPY does.
+CREATE TABLE source AS
+SELECT make_interval(months => one_of(i, 1, '{0,0,1,12,14,25,-3,2000000000}'::int[]),
+                     days => one_of(i, 2, '{0,0,1,2,400,-1}'::int[]),
+                     secs => one_of(i, 3, '{0,0,0.000001,1.5,61,86400,359999.999999,360000,-1}'::float8[])) AS span,
+       (i * interval '1.2345 s')::interval(1) AS rounded,
+       one_of(i, 4, ARRAY[NULL, '::1', '0.0.0.0/0', '255.255.255.255', set_masklen(inet '1.0.0.0' + i * 99991, i % 33)]) AS address,
+       one_of(i, 5, ARRAY['{}', '{1,NULL}', '[0:1]={1,2}', '{{1},{2}}', '{-32768}', '{1,2,3}'])::int2[] AS smalls,
+       array_fill(hashint4extended(i, 6), ARRAY[i % 20]) AS bigs, ARRAY[i / 7e0, 'NaN']::real[] AS singles,
+       ARRAY[odd_text(i, 7), repeat('x', i % 70), '']::varchar[] AS words, ARRAY['a']::varchar(2)[] AS codes
+FROM generate_series(1, 2000) i;
+CREATE TABLE loaded (LIKE source);
+SELECT counts(r) FROM haul.load('loaded', put_query('TABLE source', 'plain.bin', 'FORMAT binary'), options => '{"format": "binary"}') r;
+SELECT contents_differing('source', 'loaded');
+SELECT pg_read_file(put_extract('source', 'plain.csv')) = pg_read_file(put_query('TABLE source'));
+SELECT type, read_both('v ' || type, $$format 'binary'$$,
+                       hex('5047434F50590AFF0D0A00 00000000 00000000 0001') || int4send(length(hex(field))) || hex(field || 'FFFF'))
+FROM (VALUES ('inet', '02210004 01020304'), ('inet', '02200010 01020304'), ('interval', '00000000 00000000 00000001'),
+             ('int[]', '00000001 00000000 00000017 3FFFFFFF 00000001 00000004 00000007'),
+             ('int[]', '00000001 00000000 00000017 00000001 00000001 00000002 0007'),
+             ('int[]', '00000001 00000000 00000017 00000001 00000001 00000004 00000007 00'),
+             ('int[]', '00000001 00000000 00000019 00000001 00000001 00000004 00000007'),
+             ('text[]', '00000001 00000000 00000019 00000001 00000001 00000002 6100')) v(type, field);
+DROP TABLE source, loaded;
