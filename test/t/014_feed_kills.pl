@@ -33,13 +33,15 @@ sub start_load
 sub signal_worker
 {
 	my ($signal) = @_;
-	my $find = "FROM pg_stat_activity WHERE backend_type = 'pg_haul feed'";
+	my $find = q{FROM pg_stat_activity JOIN haul.feed_state USING (pid) WHERE backend_type = 'pg_haul feed'};
 	my $log_size = -s $target->logfile;
 
 	wait_until($target, "count(*) = 1 $find");
-	kill $signal, sql($target, "SELECT pid $find");
-	return if $signal ne 'KILL';
-	$target->wait_for_log(qr/ready to accept connections/, $log_size);
+
+	my $pid = sql($target, "SELECT pid $find");
+	kill $signal, $pid;
+	$target->wait_for_log(qr/ready to accept connections/, $log_size) if $signal eq 'KILL';
+	wait_until($target, "NOT EXISTS (SELECT FROM pg_stat_activity WHERE pid = $pid)");
 	return;
 }
 
@@ -200,7 +202,9 @@ $load = IPC::Run::start([ qw(pgbench -n -T 600 -R 15 -f), $script, $source->conn
 for my $blow (1 .. 6)
 {
 	sleep rand 0.4;
+	# One that has just left would cause a warning.
 	sql($target, q{
+		SET log_min_messages = error;
 		SELECT pg_terminate_backend(min(pid)) FROM pg_stat_activity
 		WHERE backend_type = 'pg_haul feed helper'});
 	crash($target) if $blow % 3 == 0;

@@ -9,7 +9,7 @@ use HaulPublisher qw(start_pair add_server on_both follow catch_up is_level stat
 use HaulTest qw(sql write_file wait_until);
 use PostgreSQL::Test::Utils;
 use Test::More;
-use Time::HiRes qw(sleep);
+use Time::HiRes qw(time sleep);
 
 my ($source, $target) = start_pair("autovacuum = off\nwal_sender_timeout = 0",
 	"shared_preload_libraries = pg_haul\nautovacuum = off\nwal_level = logical\nmax_wal_senders = 4");
@@ -18,10 +18,18 @@ my $workers = "(SELECT count(*) FROM pg_stat_activity WHERE backend_type LIKE 'p
 my $slots = 'SELECT count(*) FROM pg_replication_slots';
 my $next_xid = 'SELECT pg_snapshot_xmax(pg_current_snapshot())';
 
-sub await_state
+# For what a slow machine can put off, and only a fault can prevent.
+sub in_the_end
 {
-	my ($feed, $state) = @_;
-	return wait_until($target, "state = '$state' FROM haul.feed_status WHERE name = '$feed'");
+	my ($check) = @_;
+	my $deadline = time + $PostgreSQL::Test::Utils::timeout_default;
+
+	while (time < $deadline)
+	{
+		return 1 if $check->();
+		sleep 0.05;
+	}
+	return 0;
 }
 
 on_both('CREATE TABLE t (id int PRIMARY KEY, v text); CREATE TABLE u (LIKE t INCLUDING ALL)');
@@ -35,13 +43,19 @@ is_level('one', ['t'], 'a feed runs');
 like(catch_up('two'), qr/column "v" that table "lacking" lacks/, 'beside one that cannot copy');
 is(sql($source, $slots), 1, 'which has made no slot');
 
-# One more try may be due.
-sleep 1.2;
-my @before = map { sql($_, $next_xid) } $source, $target;
-sleep 2.2;
-is_deeply([ map { sql($_, $next_xid) } $source, $target ], \@before, 'neither commits while it waits');
-is(status_of('one', 'state, lag, pid IS NOT NULL, position::pg_lsn > \'0/0\''),
-	'running|00:00:00|t|t', 'the status of an idle feed');
+sub stays_quiet
+{
+	my $before = join ' ', map { sql($_, $next_xid) } $source, $target;
+
+	sleep 2.2;
+	return $before eq join ' ', map { sql($_, $next_xid) } $source, $target;
+}
+
+ok(in_the_end(\&stays_quiet), 'neither commits while it waits');
+ok( $target->poll_query_until('postgres',
+		q{SELECT state, lag, pid IS NOT NULL, position::pg_lsn > '0/0' FROM haul.feed_status WHERE name = 'one'},
+		'running|00:00:00|t|t'),
+	'the status of an idle feed');
 
 # The copy waits for its first table, while the source tries to rewrite the second.
 sql($target, q{
@@ -91,9 +105,13 @@ wait_until($target, "$workers = 1");
 # An old snapshot keeps each position that has been stored.
 $session = open_session($target, 'BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT');
 sql($target, 'SELECT pg_stat_reset()');
-sql($source, 'SET synchronous_commit = on;' . 'UPDATE t SET v = v; SELECT pg_sleep(0.003);' x 200);
+for (1 .. 30)
+{
+	sql($source, 'UPDATE t SET v = v');
+	catch_up('one');
+}
 my $index = "FROM pg_stat_all_indexes WHERE indexrelname = 'feed_progress_index'";
-wait_until($target, "idx_scan > 20 $index");
+wait_until($target, "idx_scan >= 30 $index");
 cmp_ok(sql($target, "SELECT idx_tup_read / idx_scan $index"), '<', 10, 'but they are not read');
 close_session($session, 'COMMIT');
 
@@ -101,14 +119,15 @@ close_session($session, 'COMMIT');
 
 sql($source, 'CREATE TABLE unpublished AS SELECT 1');
 my $log_size = -s $target->logfile;
+my $stopped = time;
 $source->stop;
-await_state('one', 'retrying');
-is(status_of('one', 'left(last_sqlstate, 2), retained_wal'), '08|', 'the status while the source is down');
-like(error_of($target, q{SELECT haul.wait_feed('one', '1.5 s')}),
+$target->wait_for_log(qr/(?:will try again.*?){5}/s, $log_size);
+cmp_ok(time - $stopped, '>', 0.1 + 0.2 + 0.4 + 0.7, 'the pauses between tries grow');
+is(status_of('one', 'state, left(last_sqlstate, 2), retained_wal'),
+	'retrying|08|', 'the status while the source is down');
+like(error_of($target, q{SELECT haul.wait_feed('one', '0.1 s')}),
 	qr/has not caught up in time.*could not connect/s, 'wait_feed times out, and says why');
 like(error_of($target, q{SELECT haul.drop_feed('one')}), qr/drop_slot => false/, 'drop_feed fails');
-my $tries = () = slurp_file($target->logfile, $log_size) =~ /will try again/g;
-ok($tries >= 3 && $tries <= 9, 'the pauses between tries grow') or diag "$tries tries";
 
 $target->restart;
 $source->start;
@@ -132,8 +151,8 @@ my $dump = write_file('dump.sql', '');
 sql($target, q{SELECT haul.map_table('one', 't', 't', filter => 'id > 0')});
 catch_up('one');
 $target->command_ok([ 'pg_dump', '-f', $dump, 'postgres' ], 'dump');
-sql($source, 'INSERT INTO t VALUES (4)');
-catch_up('one');
+my $since = sql($source, 'INSERT INTO t VALUES (4) RETURNING pg_current_wal_insert_lsn()');
+wait_until($source, "confirmed_flush_lsn > '$since' FROM pg_replication_slots");
 sql($target, q{SELECT haul.stop_feed('one'); CREATE DATABASE restored});
 $target->safe_psql('restored', slurp_file($dump));
 is( $target->safe_psql('restored',
@@ -181,7 +200,8 @@ pass('DROP EXTENSION leaves no worker');
 start_neighbour('again');
 sql($target, 'INSERT INTO t SELECT generate_series(5001, 9000)');
 wait_until($target, "$workers = 2");
-is(error_of($target, 'DROP DATABASE neighbour'), '', 'a worker and its helper make way for DROP DATABASE');
+ok(in_the_end(sub { error_of($target, 'DROP DATABASE neighbour') eq '' }),
+	'a worker and its helper make way for DROP DATABASE');
 $target->wait_for_log(qr/FATAL:  database \S+ does not exist/);
 $log_size = -s $target->logfile;
 sleep 1.5;

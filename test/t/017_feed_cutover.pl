@@ -90,8 +90,9 @@ sql($target, q{
 	DELETE FROM orders WHERE id = 1});
 sql($source, 'DELETE FROM orders WHERE id < 3');
 is_level('shop', ['orders'], 'a running feed takes up new settings');
-is(status_of('shop', 'skipped') . sql($source, 'SELECT application_name FROM pg_stat_replication'),
-	'1moved', 'and the new server');
+is(status_of('shop', 'skipped'), 1, 'by which it skips');
+ok($source->poll_query_until('postgres', 'SELECT application_name FROM pg_stat_replication', 'moved'),
+	'and the new server');
 
 # An owner who is no superuser
 
@@ -146,8 +147,8 @@ is_refused(q{SET ROLE ann; SELECT haul.alter_feed('mine', owner => 'bob')},
 sql($target, q{SELECT haul.alter_feed('mine', owner => current_user::text)});
 sql($source, 'INSERT INTO mine VALUES (3)');
 is_level('mine', [ [ ('(SELECT id FROM mine)') x 2 ] ], 'a superuser can');
-is(sql($target, q{SELECT count(*) FROM pg_stat_activity WHERE usename = 'ann'}),
-	0, 'and the old worker is gone');
+ok($target->poll_query_until('postgres', q{SELECT count(*) FROM pg_stat_activity WHERE usename = 'ann'}, '0'),
+	'and the old worker leaves');
 
 sql($target, 'SELECT haul.drop_feed(name) FROM haul.feeds');
 is(sql($source, 'SELECT count(*) FROM pg_replication_slots'), 0, 'dropping the feeds leaves no slot');

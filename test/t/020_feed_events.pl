@@ -34,7 +34,8 @@ sub apply
 {
 	my (@lines) = @_;
 
-	append_to_file(sprintf('%s/%04d', $directory, ++$files), join "\n", @lines);
+	append_to_file("$directory/.new", join "\n", @lines);
+	rename "$directory/.new", sprintf('%s/%04d', $directory, ++$files) or die "rename: $!";
 	return ($node->psql('postgres', qq{
 		SELECT haul.stop_feed('f'); SELECT haul.start_feed('f'); SELECT haul.wait_feed('f', '$timeout s')}))[2];
 }
