@@ -75,7 +75,9 @@ claim_feed(const Worker *worker)
 	int64 id = worker->assignment.identity.feed;
 	HaulFeedState *state = has_catalog(worker) ? haul_feed_state(id) : NULL;
 
-	if (state == NULL || state->role != worker->assignment.role)
+	/* One that was registered along with us may already have stopped at an error. */
+	if (state == NULL || state->role != worker->assignment.role ||
+		(state->phase == HAUL_FEED_ERROR && state->pid == 0))
 	{
 		haul_process_resign();
 		return false;
