@@ -202,6 +202,7 @@ follow(void *argument)
 	HaulFeedSource *source = open_source(worker);
 	HaulReplay *replay = source != NULL ? haul_replay_create(source) : NULL;
 	TimestampTz mark_time = 0;
+	bool was_idle = false;
 
 	MemoryContextSwitchTo(scratch);
 	while (source != NULL && !source->wants_reopening && attend_to_server(worker))
@@ -241,9 +242,12 @@ follow(void *argument)
 			break;
 		if (!has_work && !has_more && !is_at_mark && !(is_awaited && mark_time == 0))
 		{
-			pgstat_report_stat(false);
+			/* Unless forced, it goes by the last commit's time, which stands still. */
+			if (was_idle)
+				pgstat_report_stat(true);
 			source->wait(source);
 		}
+		was_idle = !has_work;
 	}
 }
 
