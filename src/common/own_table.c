@@ -218,15 +218,32 @@ haul_own_begin_scan(const HaulOwnTable *table, int nkeys)
 	return scan;
 }
 
-void
-haul_own_seek(HaulOwnScan *scan, const int64 *keys)
+static void
+seek(HaulOwnScan *scan, const int64 *keys, bool goes_on)
 {
 	ScanKeyData conditions[INDEX_MAX_KEYS];
 
 	for (int i = 0; i < scan->nkeys; i++)
-		ScanKeyInit(&conditions[i], (AttrNumber) (i + 1), BTEqualStrategyNumber,
-					F_INT8EQ, Int64GetDatum(keys[i]));
+	{
+		bool is_bound = goes_on && i == scan->nkeys - 1;
+
+		ScanKeyInit(&conditions[i], (AttrNumber) (i + 1),
+					is_bound ? BTGreaterEqualStrategyNumber : BTEqualStrategyNumber,
+					is_bound ? F_INT8GE : F_INT8EQ, Int64GetDatum(keys[i]));
+	}
 	index_rescan(scan->scan, conditions, scan->nkeys, NULL, 0);
+}
+
+void
+haul_own_seek(HaulOwnScan *scan, const int64 *keys)
+{
+	seek(scan, keys, false);
+}
+
+void
+haul_own_seek_from(HaulOwnScan *scan, const int64 *keys)
+{
+	seek(scan, keys, true);
 }
 
 bool

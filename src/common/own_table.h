@@ -73,6 +73,9 @@ typedef struct HaulOwnScan HaulOwnScan;
 extern HaulOwnScan *haul_own_begin_scan(const HaulOwnTable *table, int nkeys);
 extern void haul_own_seek(HaulOwnScan *scan, const int64 *keys);
 
+/* The same, but the last key is only the least that is wanted. */
+extern void haul_own_seek_from(HaulOwnScan *scan, const int64 *keys);
+
 /* It fills in the address and so many of the first columns. */
 extern bool haul_own_next(HaulOwnScan *scan, void *row, int ncolumns);
 extern void haul_own_delete_current(HaulOwnScan *scan);

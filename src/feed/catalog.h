@@ -199,6 +199,9 @@ typedef struct HaulQueuedChange
 	char *change;
 } HaulQueuedChange;
 
+/* The feed, the sender and the number. */
+#define HAUL_QUEUE_KEY_COLUMNS 3
+
 typedef enum HaulUnimportedStatus
 {
 	HAUL_UNIMPORTED_STOPPED,

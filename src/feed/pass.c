@@ -18,8 +18,9 @@ haul_pass_begin(HaulPass *pass, const HaulApplierConfig *config)
 	pass->feed = config->setup->feed;
 	pass->applier = haul_applier_begin(config);
 	pass->queue = haul_feed_is_queue(pass->feed) ?
-					  haul_own_begin_scan(&haul_feed_queue, 3) :
+					  haul_own_begin_scan(&haul_feed_queue, HAUL_QUEUE_KEY_COLUMNS) :
 					  NULL;
+	pass->sender = 0;
 }
 
 void
@@ -30,24 +31,37 @@ haul_pass_end(HaulPass *pass)
 	haul_applier_end(pass->applier);
 }
 
+/* A sender's changes come in the order of the index, so that one search finds them all.
+ */
+static void
+delete_queued(HaulPass *pass, const HaulEntry *entry)
+{
+	HaulQueuedChange row = {0};
+
+	if (entry->place != pass->sender)
+		haul_own_seek_from(pass->queue,
+						   (int64[]){pass->feed->id, entry->place, entry->number});
+	pass->sender = entry->place;
+
+	while (row.number < entry->number &&
+		   haul_own_next(pass->queue, &row, HAUL_QUEUE_KEY_COLUMNS))
+		;
+	if (row.number != entry->number)
+		ereport(ERROR, (errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+						errmsg("another process has taken a change from the queue")));
+	haul_own_delete_current(pass->queue);
+}
+
 void
 haul_pass_dismiss(HaulPass *pass, const HaulEntry *entry, HaulFeedCounts *counts)
 {
-	HaulQueuedChange row;
-
 	counts->inserts +=
 		entry->kind == HAUL_ENTRY_INSERT || entry->kind == HAUL_ENTRY_SNAPSHOT;
 	counts->updates += entry->kind == HAUL_ENTRY_UPDATE;
 	counts->deletes += entry->kind == HAUL_ENTRY_DELETE;
 	counts->truncates += entry->kind == HAUL_ENTRY_TRUNCATE;
-	if (pass->queue == NULL)
-		return;
-
-	haul_own_seek(pass->queue, (int64[]){pass->feed->id, entry->place, entry->number});
-	if (!haul_own_next(pass->queue, &row, 0))
-		ereport(ERROR, (errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-						errmsg("another process has taken a change from the queue")));
-	haul_own_delete_current(pass->queue);
+	if (pass->queue != NULL)
+		delete_queued(pass, entry);
 }
 
 static int

@@ -14,6 +14,7 @@ typedef struct HaulPass
 	const HaulFeed *feed;
 	HaulApplier *applier;
 	HaulOwnScan *queue; /* if that is the source */
+	int64 sender;		/* among whose changes that scan is */
 } HaulPass;
 
 extern void haul_pass_begin(HaulPass *pass, const HaulApplierConfig *config);

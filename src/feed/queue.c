@@ -19,9 +19,6 @@
 #include "feed/process.h"
 #include "feed/source.h"
 
-/* The feed, the sender and the number. */
-#define KEY_COLUMNS 3
-
 typedef struct Sender
 {
 	int64 id;
@@ -59,7 +56,7 @@ list_senders(Queue *queue)
 
 	queue->nsenders = queue->next = 0;
 	haul_own_seek(scan, &queue->base.setup->feed->id);
-	while (haul_own_next(scan, &row, KEY_COLUMNS))
+	while (haul_own_next(scan, &row, HAUL_QUEUE_KEY_COLUMNS))
 	{
 		if (queue->nsenders == queue->capacity)
 			queue->senders =
