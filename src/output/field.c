@@ -202,15 +202,21 @@ haul_out_field(HaulFormatter *formatter, StringInfo room, Datum value, bool isnu
 {
 	const HaulOutColumn *column = &formatter->columns[formatter->column];
 	const HaulScalar *scalar = &column->format->scalar;
-	HaulField bytes = {room->data, scalar->size};
-	HaulField field = bytes;
+	HaulField bytes;
+	HaulField field;
 	HaulField read;
 
 	if (isnull)
 		return fit(formatter, column, room, spell_null(column));
 
 	if (scalar->kind >= HAUL_KIND_INTEGER)
-		haul_pack(scalar, column->printer, value, room->data);
+	{
+		char *out =
+			haul_formatter_reserve(room, room->data, scalar->size + HAUL_TEXT_PADDING);
+
+		haul_pack(scalar, column->printer, value, out);
+		field = bytes = (HaulField){out, scalar->size};
+	}
 	else
 		field = fit(formatter, column, room,
 					bytes = spell_string(formatter, column, value));

@@ -174,6 +174,7 @@ haul_printer_create(Oid type)
 	getTypeOutputInfo(type, &function, &is_varlena);
 	fmgr_info(function, &printer->output);
 	initStringInfo(&printer->text);
+	enlargeStringInfo(&printer->text, HAUL_PRINT_ROOM);
 
 	printer->is_string =
 		type == TEXTOID || type == VARCHAROID || type == BPCHAROID || type == JSONOID;
