@@ -5,7 +5,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use HaulPublisher
-  qw(start_pair on_both follow catch_up is_level status_of open_session run_in close_session);
+  qw(start_pair on_both follow catch_up is_level status_of open_session run_in close_session error_of);
 use HaulTest qw(sql wait_until);
 use Test::More;
 
@@ -200,7 +200,13 @@ for my $size (-1, 0)
 	run_in($open,
 		"SAVEPOINT a; SAVEPOINT b; @{[ $fill->(9) ]} RELEASE b; @{[ $fill->(10) ]}
 		 SAVEPOINT c; ALTER TABLE large ADD never int; @{[ $fill->(11) ]}");
-	catch_up('large');
+
+	# A newer source gets only as far as the DDL, and then waits for its lock.
+	for (1 .. $PostgreSQL::Test::Utils::timeout_default)
+	{
+		last if !error_of($target, q{SELECT haul.wait_feed('large', '1 s')});
+		last if sql($source, q{SELECT count(*) FROM pg_locks WHERE relation = 'large'::regclass AND NOT granted});
+	}
 	close_session($open,
 		"ROLLBACK TO a; @{[ $fill->(12) ]} ALTER TABLE large ADD added int;
 		 UPDATE large SET added = id WHERE id % 2 = 0; COMMIT; INSERT INTO large VALUES (0, 0, 0)");
