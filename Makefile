@@ -46,3 +46,20 @@ ifeq ($(with_proton),yes)
 override CPPFLAGS += -DHAUL_WITH_PROTON
 SHLIB_LINK += -lqpid-proton
 endif
+
+# The control file has the version, and the other files must agree with it.
+EXTVERSION = $(shell sed -n "s/^default_version = '\(.*\)'$$/\1/p" pg_haul.control)
+
+.PHONY: check-version dist
+check-version:
+	@for found in $$(sed -n 's/^ *"version": "\(.*\)".*/META.json=\1/p' META.json | head -n 2) \
+		"$$(sed -n '1s/.*(\(.*\)).*/debian\/changelog=\1/p' debian/changelog)" \
+		"$$(sed -n 's/^## /CHANGELOG.md=/p' CHANGELOG.md | head -n 1)"; \
+	do \
+		test "$${found#*=}" = $(EXTVERSION) || \
+			{ echo "$$found, but pg_haul.control has $(EXTVERSION)" >&2; exit 1; }; \
+	done
+
+# The archive for PGXN, of what is committed.
+dist: check-version
+	git archive --prefix=pg_haul-$(EXTVERSION)/ -o pg_haul-$(EXTVERSION).zip HEAD

@@ -1,12 +1,17 @@
 # shellcheck shell=bash
 #
-# Shared by scripts/demo, scripts/test and bench/run.
+# Shared by the scripts that build pg_haul and run it on a throwaway server.
 #
 # The extension is built in a scratch directory and installed into a private
 # copy of the server's installation there.  So nothing outside that directory
 # changes, except for Debian packages that were missing.
 
 source_dir=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+
+# Alignment is not checked, since the server's own headers disregard it.
+# shellcheck disable=SC2034 # It is for the scripts that source this.
+sanitizer_flags="-g -O1 -fno-omit-frame-pointer -fsanitize=address,undefined \
+	-fno-sanitize=alignment -include test/fuzz/red_zones.h"
 
 say() {
 	printf '%s\n' "$*" >&2
@@ -116,8 +121,8 @@ copy_installation() {
 	fi
 }
 
-# Leaves the build in $scratch/build, and the private installation on the PATH.
-build_in_scratch() {
+# Makes the scratch directory, and puts the private installation there on the PATH.
+make_scratch() {
 	scratch=$(realpath "$(mktemp -d "${TMPDIR:-/tmp}/pg_haul.XXXXXX")")
 	trap remove_scratch EXIT
 	trap 'exit 130' INT TERM
@@ -127,6 +132,11 @@ build_in_scratch() {
 	PATH=$bindir:$PATH
 	LD_LIBRARY_PATH=$("$PG_CONFIG" --libdir)${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 	export LD_LIBRARY_PATH
+}
+
+# The same, with pg_haul built in $scratch/build and installed.
+build_in_scratch() {
+	make_scratch
 
 	say "Building for $("$PG_CONFIG" --version)"
 	mkdir "$scratch/build" "$scratch/files"
@@ -136,6 +146,34 @@ build_in_scratch() {
 	make -s -C "$scratch/build" -j "$(nproc)" PG_CONFIG="$PG_CONFIG" \
 		DESTDIR="$destination" install
 	((EUID != 0)) || chown -R nobody:nogroup "$scratch"
+}
+
+# preload_sanitizer COMPILER RUNTIME: sets $preload, which start_server heeds.
+preload_sanitizer() {
+	# The sanitizer must start before any library of the server's does.  Started from
+	# within p11-kit's newlocale(), it leaves a lock of libc's broken, and the server hangs.
+	echo 'void __asan_init(void);
+	      __attribute__((constructor)) static void start(void) { __asan_init(); }' |
+		"$1" -x c -shared -fPIC -Wl,-z,initfirst -o "$scratch/first.so" -
+
+	# The programs that a server starts are not ours to check, and some do not survive it.
+	"$1" -x c -D_GNU_SOURCE -shared -fPIC -o "$scratch/last.so" - <<-'EOF'
+		#include <errno.h>
+		#include <stdlib.h>
+		#include <string.h>
+		__attribute__((constructor)) static void keep_from_children(void)
+		{
+			if (strcmp(program_invocation_short_name, "postgres") == 0)
+				unsetenv("LD_PRELOAD");
+		}
+	EOF
+	preload="$2 $scratch/first.so $scratch/last.so"
+
+	# The server leaks by design, and measures its stack by the addresses of variables.
+	export ASAN_OPTIONS=detect_leaks=0:detect_stack_use_after_return=0:abort_on_error=1
+	ASAN_OPTIONS+=:quarantine_size_mb=16:allocator_release_to_os_interval_ms=-1
+	ASAN_OPTIONS+=:malloc_context_size=8
+	export UBSAN_OPTIONS=print_stacktrace=1:abort_on_error=1
 }
 
 # Starts a server that listens only on a socket in the scratch directory, and
@@ -148,7 +186,8 @@ start_server() {
 		--no-sync >/dev/null
 	printf '%s\n' "listen_addresses = ''" "unix_socket_directories = '$scratch'" "$@" \
 		>>"$scratch/data/postgresql.conf"
-	as_server_user pg_ctl start -s -w -D "$scratch/data" -l "$scratch/server.log"
+	as_server_user env ${preload:+"LD_PRELOAD=$preload"} \
+		pg_ctl start -s -w -D "$scratch/data" -l "$scratch/server.log"
 }
 
 # Runs each argument as a statement, and prints the results bare.
