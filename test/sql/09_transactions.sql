@@ -122,7 +122,8 @@ BEGIN
 END $$;
 SELECT put(E'1,a\nx,b\n');
 SELECT memory_after(20) AS early \gset
-SELECT memory_after(500) - :early < 500000;
+-- Under the sanitizer, a small allocation that lasts as long as the transaction takes 8 kB.
+SELECT memory_after(500) - :early < CASE current_setting('tests.red_zones', true) WHEN 'on' THEN 10000000 ELSE 500000 END;
 
 DROP TABLE t;
 DROP TYPE state, amount;
