@@ -3,7 +3,9 @@
  *		Exchange data with the client, by the protocol of COPY.
  *
  * To the client, the statement has two results, as if it were two statements:
- * that of a COPY, and then its own.
+ * that of a COPY, and then its own.  In the extended protocol libpq can take only one,
+ * so there the first is left out after output.  After input it is kept, since drivers
+ * that always use that protocol wait for it.
  */
 #include "postgres.h"
 
@@ -121,19 +123,22 @@ haul_client_read(StringInfo message, char *buffer, int size)
 	return size;
 }
 
-void
-haul_client_end(uint64 rows)
+static void
+end_copy(uint64 rows, bool is_output)
 {
 	char *tag = psprintf("COPY " UINT64_FORMAT, rows);
 	Portal portal = GetPortalByName("");
+	bool is_simple_query;
 
 	if (portal == NULL || portal->status != PORTAL_ACTIVE)
 		portal = ActivePortal;
+	is_simple_query = portal != NULL && !portal->visible;
 
 	/* A statement that is itself a COPY has just the one result. */
 	if (portal != NULL && portal->commandTag == CMDTAG_COPY)
 		return;
-	pq_putmessage(MESSAGE_COMMAND_COMPLETE, tag, strlen(tag) + 1);
+	if (is_simple_query || !is_output)
+		pq_putmessage(MESSAGE_COMMAND_COMPLETE, tag, strlen(tag) + 1);
 
 	/*
 	 * A plain SELECT described its rows before it ran, and the client dropped
@@ -147,6 +152,12 @@ haul_client_end(uint64 rows)
 		SendRowDescriptionMessage(&message, portal->tupDesc,
 								  FetchPortalTargetList(portal), portal->formats);
 	}
+}
+
+void
+haul_client_end(uint64 rows)
+{
+	end_copy(rows, false);
 }
 
 void
@@ -174,5 +185,5 @@ void
 haul_client_end_output(uint64 rows)
 {
 	pq_putemptymessage(MESSAGE_COPY_DONE);
-	haul_client_end(rows);
+	end_copy(rows, true);
 }

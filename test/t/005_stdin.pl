@@ -93,7 +93,9 @@ put('B', "\0\0" . pack 'nnn', 0, 0, 0);
 put('D', "P\0");
 put('E', "\0" . pack 'N', 0);
 put('S');
-is(get_until('Z'), "1 2 T H d(7\n) c C(COPY 1) T D(1) C(SELECT 1) Z", 'an extract to stdout has two results likewise');
+is(get_until('Z'), "1 2 T H d(7\n) c T D(1) C(SELECT 1) Z", 'an extract to stdout has one result there, as libpq needs');
+put('Q', "SELECT rows FROM haul.extract('SELECT 7', 'stdout')\0");
+is(get_until('Z'), "T H d(7\n) c C(COPY 1) T D(1) C(SELECT 1) Z", 'and two in a simple query');
 
 is(query($select, "x,y\n" x 100_000, "6,f\n"), 'T G E(22P02) Z', 'the rest of bad data is passed over');
 
