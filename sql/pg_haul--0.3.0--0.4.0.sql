@@ -49,7 +49,7 @@ CREATE OR REPLACE VIEW haul.feeds WITH (security_barrier) AS
     FROM haul.feed_definition
     WHERE haul.is_own(owner);
 
--- Loading and transferring
+-- Loading, transferring and extracting
 
 DROP FUNCTION haul.load(regclass, text, text, integer, text[], bigint, text, bigint,
                         text, integer, text, jsonb, text, text, boolean, regclass);
@@ -62,11 +62,21 @@ ALTER TYPE haul.load_result
     ADD ATTRIBUTE rows_deleted bigint,
     ADD ATTRIBUTE rows_unchanged bigint;
 
--- The shared arguments are in the order of src/load/request.h.  The result is SETOF,
+CREATE TYPE haul.extract_result AS (
+    run_id  bigint,
+    path    text,
+    rows    bigint,
+    bytes   bigint,
+    workers integer,
+    note    text,
+    elapsed interval
+);
+
+-- The arguments for loading are in the order of src/load/request.h.  The results are SETOF,
 -- because "SELECT (f()).*" would call a plain function once per column.
 DO $$
 DECLARE
-    shared CONSTANT text := $arguments$
+    loading CONSTANT text := $arguments$
         mode        text DEFAULT 'append',
         workers     integer DEFAULT NULL,
         columns     text[] DEFAULT NULL,
@@ -88,25 +98,48 @@ DECLARE
         load_id     anycompatible DEFAULT NULL::text,
         dry_run     boolean DEFAULT false
     $arguments$;
+    reading CONSTANT text := 'program text DEFAULT NULL, layout regclass DEFAULT NULL';
+    transferring CONSTANT text := $arguments$
+        server      text DEFAULT NULL,
+        output_file text DEFAULT NULL,
+        keep_output boolean DEFAULT false,
+        if_exists   text DEFAULT 'error'
+    $arguments$;
+    extracting CONSTANT text := $arguments$
+        workers       integer DEFAULT NULL,
+        driving_table regclass DEFAULT NULL,
+        parts         integer DEFAULT NULL,
+        by_partition  boolean DEFAULT false,
+        max_file_size anycompatible DEFAULT NULL::text,
+        if_exists     text DEFAULT 'error',
+        program       text DEFAULT NULL,
+        options       jsonb DEFAULT NULL,
+        durable       boolean DEFAULT NULL
+    $arguments$;
     f record;
 BEGIN
     FOR f IN SELECT * FROM (VALUES
-        ('load', 'source text DEFAULT NULL', 'haul_load',
-         'program text DEFAULT NULL, layout regclass DEFAULT NULL',
+        ('load', 'haul_load', 'load_result',
+         ARRAY['target regclass, source text DEFAULT NULL', loading, reading],
          'load a file, a glob, a named pipe, stdin or a program''s output into a table'),
-        ('load', 'source text[]', 'haul_load_array',
-         'program text DEFAULT NULL, layout regclass DEFAULT NULL',
+        ('load', 'haul_load_array', 'load_result',
+         ARRAY['target regclass, source text[]', loading, reading],
          'load several files, globs or named pipes into a table'),
-        ('transfer', 'query text', 'haul_transfer',
-         'server text DEFAULT NULL, output_file text DEFAULT NULL,
-          keep_output boolean DEFAULT false, if_exists text DEFAULT ''error''',
-         'load the rows of a query, run here or on another server, into a table')
-        ) AS v (name, input, symbol, own, purpose)
+        ('transfer', 'haul_transfer', 'load_result',
+         ARRAY['target regclass, query text', loading, transferring],
+         'load the rows of a query, run here or on another server, into a table'),
+        ('extract', 'haul_extract', 'extract_result',
+         ARRAY['source text, destination text DEFAULT NULL', extracting],
+         'write a table or a query to files, a named pipe, stdout or a program'),
+        ('extract', 'haul_extract_array', 'extract_result',
+         ARRAY['source text, destination text[]', extracting],
+         'share out a table or a query among several files or named pipes')
+        ) AS v (name, symbol, result, arguments, purpose)
     LOOP
         EXECUTE pg_catalog.format(
-            'CREATE FUNCTION haul.%s(target regclass, %s, %s, %s)
-             RETURNS SETOF haul.load_result AS ''MODULE_PATHNAME'', %L LANGUAGE C ROWS 1',
-            f.name, f.input, shared, f.own, f.symbol);
+            'CREATE FUNCTION haul.%s(%s) RETURNS SETOF haul.%s
+             AS ''MODULE_PATHNAME'', %L LANGUAGE C ROWS 1',
+            f.name, pg_catalog.array_to_string(f.arguments, ', '), f.result, f.symbol);
         EXECUTE pg_catalog.format(
             'COMMENT ON FUNCTION %s IS %L',
             (SELECT oid::regprocedure FROM pg_catalog.pg_proc
@@ -127,6 +160,13 @@ RETURNS anyelement AS 'MODULE_PATHNAME', 'haul_read_spelled' LANGUAGE C STABLE P
 COMMENT ON FUNCTION haul.read_spelled IS 'internal: a cast from text in the expressions of a load';
 
 -- Rejects and load ids
+
+-- The tables from here on have no key, so that logical decoding sends nothing when we delete a row.
+CREATE FUNCTION haul.delete_row(table_name text, address tid) RETURNS boolean
+AS 'MODULE_PATHNAME', 'haul_delete_row' LANGUAGE C STRICT;
+
+REVOKE ALL ON FUNCTION haul.delete_row FROM PUBLIC;
+COMMENT ON FUNCTION haul.delete_row IS 'internal: deletes from a table that has no replica identity';
 
 -- How each load with rejects was run.  The columns are those of src/load/reject_run.c.
 CREATE TABLE haul.reject_run (
@@ -156,9 +196,9 @@ CREATE TABLE haul.reject_run (
     has_no_header   boolean NOT NULL,
     is_recoded      boolean NOT NULL,
     written         text[],
-    written_stamp   text NOT NULL,
-    CONSTRAINT reject_run_index PRIMARY KEY (run_id)
+    written_stamp   text NOT NULL
 );
+CREATE INDEX reject_run_index ON haul.reject_run (run_id);
 
 CREATE TABLE haul.load_id_log (
     checksum bigint NOT NULL,
@@ -166,8 +206,7 @@ CREATE TABLE haul.load_id_log (
     load_id  text NOT NULL,
     run_id   bigint NOT NULL,
     owner    haul.owner NOT NULL,
-    loaded   timestamptz NOT NULL,
-    PRIMARY KEY (run_id, checksum)
+    loaded   timestamptz NOT NULL
 );
 CREATE INDEX load_id_log_index ON haul.load_id_log (checksum);
 
@@ -202,6 +241,25 @@ GRANT SELECT, DELETE ON haul.load_ids TO PUBLIC;
 
 COMMENT ON VIEW haul.load_ids IS 'the load ids that each table has had, and will refuse';
 
+CREATE INDEX load_id_log_by_run ON haul.load_id_log (run_id);
+
+CREATE FUNCTION haul.forget_load_id() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF TG_RELID = 'haul.load_ids'::regclass AND
+       (SELECT bool_or(haul.delete_row('load_id_log', ctid)) FROM haul.load_id_log
+        WHERE (run_id, target, load_id) = (OLD.run_id, OLD.target, OLD.load_id)) THEN
+        RETURN OLD;
+    END IF;
+    RETURN NULL;
+END $$;
+
+REVOKE ALL ON FUNCTION haul.forget_load_id FROM PUBLIC;
+COMMENT ON FUNCTION haul.forget_load_id IS 'internal: deletes a row of haul.load_ids';
+
+CREATE TRIGGER forget_load_id INSTEAD OF DELETE ON haul.load_ids
+    FOR EACH ROW EXECUTE FUNCTION haul.forget_load_id();
+
 CREATE FUNCTION haul.reload_rejects(
     run_id      bigint,
     source      text DEFAULT NULL,
@@ -210,49 +268,3 @@ CREATE FUNCTION haul.reload_rejects(
 RETURNS SETOF haul.load_result AS 'MODULE_PATHNAME', 'haul_reload_rejects' LANGUAGE C ROWS 1;
 
 COMMENT ON FUNCTION haul.reload_rejects IS 'load the corrected rejects of a run, as that run would have';
-
--- Extracting
-
-CREATE TYPE haul.extract_result AS (
-    run_id  bigint,
-    path    text,
-    rows    bigint,
-    bytes   bigint,
-    workers integer,
-    note    text,
-    elapsed interval
-);
-
-CREATE FUNCTION haul.extract(
-    source        text,
-    destination   text DEFAULT NULL,
-    workers       integer DEFAULT NULL,
-    driving_table regclass DEFAULT NULL,
-    parts         integer DEFAULT NULL,
-    by_partition  boolean DEFAULT false,
-    max_file_size anycompatible DEFAULT NULL::text,
-    if_exists     text DEFAULT 'error',
-    program       text DEFAULT NULL,
-    options       jsonb DEFAULT NULL,
-    durable       boolean DEFAULT NULL)
-RETURNS SETOF haul.extract_result AS 'MODULE_PATHNAME', 'haul_extract' LANGUAGE C ROWS 1;
-COMMENT ON FUNCTION haul.extract(text, text, integer, regclass, integer, boolean,
-                                 anycompatible, text, text, jsonb, boolean)
-IS 'write a table or a query to files, a named pipe, stdout or a program';
-
-CREATE FUNCTION haul.extract(
-    source        text,
-    destination   text[],
-    workers       integer DEFAULT NULL,
-    driving_table regclass DEFAULT NULL,
-    parts         integer DEFAULT NULL,
-    by_partition  boolean DEFAULT false,
-    max_file_size anycompatible DEFAULT NULL::text,
-    if_exists     text DEFAULT 'error',
-    program       text DEFAULT NULL,
-    options       jsonb DEFAULT NULL,
-    durable       boolean DEFAULT NULL)
-RETURNS SETOF haul.extract_result AS 'MODULE_PATHNAME', 'haul_extract_array' LANGUAGE C ROWS 1;
-COMMENT ON FUNCTION haul.extract(text, text[], integer, regclass, integer, boolean,
-                                 anycompatible, text, text, jsonb, boolean)
-IS 'share out a table or a query among several files or named pipes';

@@ -204,7 +204,7 @@ COMMENT ON VIEW haul.granted_directories IS 'who may read or write under which d
 CREATE FUNCTION haul.forget_reject_runs() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    DELETE FROM haul.reject_run r
+    PERFORM haul.delete_row('reject_run', ctid) FROM haul.reject_run r
     WHERE run_id IN (SELECT run_id FROM deleted EXCEPT SELECT run_id FROM haul.progress)
       AND NOT EXISTS (SELECT FROM haul.reject_log WHERE run_id = r.run_id);
     RETURN NULL;

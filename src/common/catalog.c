@@ -7,7 +7,6 @@
  */
 #include "postgres.h"
 
-#include "access/genam.h"
 #include "access/heapam.h"
 #include "access/xact.h"
 #include "catalog/index.h"
@@ -20,21 +19,10 @@
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
-#include "utils/snapmgr.h"
-#include "utils/timestamp.h"
 
 #include "common/catalog.h"
 #include "common/compat.h"
 #include "common/owner.h"
-
-typedef enum IndexLogColumn
-{
-	INDEX_LOG_RUN_ID,
-	INDEX_LOG_SINCE,
-	INDEX_LOG_FILE,
-	INDEX_LOG_REFERENCE,
-	INDEX_LOG_COLUMNS
-} IndexLogColumn;
 
 HeapTuple
 haul_catalog_lookup(int cache, Oid object)
@@ -79,6 +67,13 @@ haul_catalog_require_relation(Oid relid)
 	if (!SearchSysCacheExists1(RELOID, ObjectIdGetDatum(relid)))
 		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_TABLE),
 						errmsg("relation with OID %u does not exist", relid)));
+}
+
+void
+haul_catalog_require_reachable(Oid relid)
+{
+	haul_catalog_require_relation(relid);
+	LookupExplicitNamespace(get_namespace_name(get_rel_namespace(relid)), false);
 }
 
 void
@@ -133,8 +128,8 @@ haul_catalog_next_run_id(void)
 	return nextval_internal(haul_catalog_find("run_id_seq"), false);
 }
 
-static Oid
-find_type(const char *name)
+Oid
+haul_catalog_type(const char *name)
 {
 	return GetSysCacheOid2(TYPENAMENSP, Anum_pg_type_oid, CStringGetDatum(name),
 						   ObjectIdGetDatum(get_namespace_oid("haul", false)));
@@ -150,7 +145,7 @@ haul_catalog_open(const char *name, const Oid *types, int ncolumns, LOCKMODE loc
 
 	for (int i = 0; intact && i < ncolumns; i++)
 		intact = TupleDescAttr(desc, i)->atttypid ==
-				 (types[i] == HAUL_OWNER_TYPE ? find_type("owner") : types[i]);
+				 (types[i] == HAUL_OWNER_TYPE ? haul_catalog_type("owner") : types[i]);
 	if (!intact)
 		haul_catalog_report_altered(name);
 	return rel;
@@ -177,6 +172,30 @@ haul_catalog_insert(Relation rel, Datum *values, bool *isnull)
 	FreeExecutorState(estate);
 }
 
+bool
+haul_catalog_delete(const char *name, ItemPointer address, bool waits)
+{
+	Relation rel = table_open(haul_catalog_find(name), RowExclusiveLock);
+	TM_FailureData failure;
+	TM_Result result = heap_delete(rel, address, GetCurrentCommandId(true),
+								   InvalidSnapshot, waits, &failure, false);
+
+	table_close(rel, NoLock);
+	return result == TM_Ok;
+}
+
+PG_FUNCTION_INFO_V1(haul_delete_row);
+
+/* For triggers.  DELETE is refused if a table that has no key is in a publication. */
+Datum
+haul_delete_row(PG_FUNCTION_ARGS)
+{
+	char *name = text_to_cstring(PG_GETARG_TEXT_PP(0));
+
+	haul_catalog_require_owner(haul_catalog_find(name));
+	PG_RETURN_BOOL(haul_catalog_delete(name, (ItemPointer) PG_GETARG_POINTER(1), true));
+}
+
 Datum
 haul_catalog_text(const char *string)
 {
@@ -191,68 +210,4 @@ haul_catalog_lock_name(const char *table, const char *name)
 
 	LockDatabaseObject(haul_catalog_find(table), (Oid) hash, (uint16) (hash >> 32),
 					   ExclusiveLock);
-}
-
-static Relation
-open_index_log(LOCKMODE lock)
-{
-	Oid types[INDEX_LOG_COLUMNS] = {INT8OID, TIMESTAMPTZOID, TEXTOID,
-									find_type("index_reference")};
-
-	return haul_catalog_open("index_log", types, INDEX_LOG_COLUMNS, lock);
-}
-
-void
-haul_catalog_add_index(const HaulIndexEntry *entry)
-{
-	Relation rel = open_index_log(RowExclusiveLock);
-	Datum values[INDEX_LOG_COLUMNS] = {
-		Int64GetDatum(entry->run_id), TimestampTzGetDatum(GetCurrentTimestamp()),
-		haul_catalog_text(entry->file), entry->reference};
-	bool isnull[INDEX_LOG_COLUMNS] = {[INDEX_LOG_FILE] = entry->file == NULL};
-
-	haul_catalog_insert(rel, values, isnull);
-	table_close(rel, NoLock);
-}
-
-List *
-haul_catalog_list_indexes(void)
-{
-	Relation rel = open_index_log(AccessShareLock);
-
-	/* This snapshot also keeps serializable loads from conflicting over the table. */
-	TableScanDesc scan = table_beginscan(rel, SnapshotSelf, 0, NULL);
-	List *entries = NIL;
-	HeapTuple row;
-
-	while ((row = heap_getnext(scan, ForwardScanDirection)) != NULL)
-	{
-		HaulIndexEntry *entry = palloc0(sizeof(HaulIndexEntry));
-		Datum values[INDEX_LOG_COLUMNS];
-		bool isnull[INDEX_LOG_COLUMNS];
-
-		heap_deform_tuple(row, RelationGetDescr(rel), values, isnull);
-		if (isnull[INDEX_LOG_REFERENCE])
-			haul_catalog_report_altered("index_log");
-		if (!isnull[INDEX_LOG_FILE])
-			entry->file = TextDatumGetCString(values[INDEX_LOG_FILE]);
-		entry->reference =
-			PointerGetDatum(PG_DETOAST_DATUM_COPY(values[INDEX_LOG_REFERENCE]));
-		entry->address = row->t_self;
-		entries = lappend(entries, entry);
-	}
-	table_endscan(scan);
-	table_close(rel, NoLock);
-	return entries;
-}
-
-void
-haul_catalog_remove_index(HaulIndexEntry *entry)
-{
-	Relation rel = open_index_log(RowExclusiveLock);
-	TM_FailureData failure;
-
-	heap_delete(rel, &entry->address, GetCurrentCommandId(true), InvalidSnapshot, false,
-				&failure, false);
-	table_close(rel, NoLock);
 }

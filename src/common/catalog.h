@@ -25,13 +25,17 @@ extern Oid haul_catalog_relation_owner(Oid relid);
 extern void haul_catalog_require_relation(Oid relid);
 extern void haul_catalog_require_owner(Oid relid);
 
+/* A regclass can be given as a number, which takes no right to the schema. */
+extern void haul_catalog_require_reachable(Oid relid);
+
 /* The ordinary tables that hold a relation's rows; not children by inheritance. */
 extern List *haul_catalog_leaves(Oid relid, LOCKMODE lock);
 
 /* For an object of the extension that is not as the library expects. */
 extern void haul_catalog_report_altered(const char *name);
 
-/* These are for the relations in schema haul. */
+/* These are for the objects in schema haul. */
+extern Oid haul_catalog_type(const char *name);
 extern Oid haul_catalog_find(const char *name);
 extern Relation haul_catalog_open(const char *name, const Oid *types, int ncolumns,
 								  LOCKMODE lock);
@@ -42,6 +46,9 @@ extern Relation haul_catalog_open(const char *name, const Oid *types, int ncolum
  */
 extern void haul_catalog_insert(Relation rel, Datum *values, bool *isnull);
 
+/* Returns false if another transaction has deleted the row, or is doing so. */
+extern bool haul_catalog_delete(const char *name, ItemPointer address, bool waits);
+
 extern int64 haul_catalog_next_run_id(void);
 
 /* A text value, or 0 for NULL. */
@@ -49,21 +56,5 @@ extern Datum haul_catalog_text(const char *string);
 
 /* Locks a name, among those for one of our tables, until the transaction ends. */
 extern void haul_catalog_lock_name(const char *table, const char *name);
-
-typedef struct HaulIndexEntry
-{
-	int64 run_id;
-	const char *file; /* or NULL */
-	Datum reference;
-	ItemPointerData address; /* once it is listed */
-} HaulIndexEntry;
-
-extern void haul_catalog_add_index(const HaulIndexEntry *entry);
-
-/* All that have been committed by now, whatever the snapshot, and our own. */
-extern List *haul_catalog_list_indexes(void);
-
-/* Does nothing if another session is doing the same. */
-extern void haul_catalog_remove_index(HaulIndexEntry *entry);
 
 #endif /* HAUL_CATALOG_H */

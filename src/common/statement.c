@@ -19,6 +19,21 @@ haul_statement_run(const char *statement)
 	SPI_finish();
 }
 
+bool
+haul_statement_number(const char *query, int64 *number)
+{
+	bool isnull = true;
+
+	SPI_connect();
+	if (SPI_execute(query, false, 1) != SPI_OK_SELECT)
+		elog(ERROR, "could not run \"%s\"", query);
+	if (SPI_processed > 0)
+		*number = DatumGetInt64(
+			SPI_getbinval(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1, &isnull));
+	SPI_finish();
+	return !isnull;
+}
+
 HaulSavedRole
 haul_statement_become(Oid role)
 {

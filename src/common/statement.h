@@ -7,6 +7,9 @@
 
 extern void haul_statement_run(const char *statement);
 
+/* For a query of one bigint.  Returns false for no row, or a NULL. */
+extern bool haul_statement_number(const char *query, int64 *number);
+
 typedef struct HaulSavedRole
 {
 	Oid user;

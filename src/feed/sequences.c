@@ -14,7 +14,6 @@
 #include "catalog/partition.h"
 #include "catalog/pg_sequence.h"
 #include "catalog/pg_type.h"
-#include "executor/spi.h"
 #include "funcapi.h"
 #include "parser/parse_coerce.h"
 #include "utils/builtins.h"
@@ -26,6 +25,7 @@
 #include "common/statement.h"
 #include "feed/publisher.h"
 #include "feed/setup.h"
+#include "load/identity.h"
 
 typedef struct Advance
 {
@@ -57,22 +57,6 @@ want(List **advances, Oid sequence, int64 value)
 		}
 	}
 	*advances = lappend(*advances, advance);
-}
-
-/* Returns false for no row, or a NULL. */
-static bool
-query_number(const char *query, int64 *number)
-{
-	bool isnull = true;
-
-	SPI_connect();
-	if (SPI_execute(query, false, 1) != SPI_OK_SELECT)
-		elog(ERROR, "could not run \"%s\"", query);
-	if (SPI_processed > 0)
-		*number = DatumGetInt64(
-			SPI_getbinval(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1, &isnull));
-	SPI_finish();
-	return !isnull;
 }
 
 /* Those with the same name here, and those of the same columns. */
@@ -125,12 +109,7 @@ want_columns(Oid target, List **advances)
 			 sequenceIsOwned(lfirst_oid(cell), DEPENDENCY_INTERNAL, &table, &column)) &&
 			TypeCategory(get_atttype(table, (AttrNumber) column)) ==
 				TYPCATEGORY_NUMERIC &&
-			query_number(psprintf("SELECT pg_catalog.%s(%s)::bigint FROM %s",
-								  is_rising ? "max" : "min",
-								  quote_identifier(
-									  get_attname(table, (AttrNumber) column, false)),
-								  haul_catalog_relation_name(table)),
-						 &value))
+			haul_identity_last_value(table, (AttrNumber) column, is_rising, &value))
 			want(advances, lfirst_oid(cell), value);
 		haul_statement_revert(caller);
 	}
@@ -171,7 +150,7 @@ advance_sequence(const Advance *advance)
 {
 	int64 value = advance->value;
 
-	query_number(
+	haul_statement_number(
 		psprintf("SELECT CASE WHEN last_value OPERATOR(pg_catalog.%s) '" INT64_FORMAT
 				 "'::bigint THEN last_value "
 				 "ELSE pg_catalog.setval(%u::pg_catalog.regclass, '" INT64_FORMAT

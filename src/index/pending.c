@@ -21,6 +21,7 @@
 #include "common/catalog.h"
 #include "common/compat.h"
 #include "index/info.h"
+#include "index/log.h"
 #include "index/mode.h"
 #include "index/pending.h"
 
@@ -54,7 +55,7 @@ set_in_use(Relation index, bool in_use, bool check_xmin)
 void
 haul_pending_begin(Relation index, int64 run_id, const char *file)
 {
-	haul_catalog_add_index(
+	haul_index_log_add(
 		&(HaulIndexEntry){.run_id = run_id,
 						  .file = file,
 						  .reference = haul_reference_create(RelationGetRelid(index))});
@@ -129,7 +130,7 @@ haul_pending_list(void)
 	/* In this order, so that what has committed for one step has for the next. */
 	CommandCounterIncrement();
 	files = haul_info_list_finished();
-	entries = haul_catalog_list_indexes();
+	entries = haul_index_log_list();
 	snapshot = RegisterSnapshot(GetLatestSnapshot());
 	AcceptInvalidationMessages();
 
@@ -143,7 +144,7 @@ haul_pending_list(void)
 		{
 			/* A restore creates indexes last. */
 			if (!referent.awaits_parent)
-				haul_catalog_remove_index(entry);
+				haul_index_log_remove(entry);
 			continue;
 		}
 

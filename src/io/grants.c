@@ -19,7 +19,6 @@
 #include "catalog/pg_foreign_server.h"
 #include "commands/defrem.h"
 #include "common/hashfn.h"
-#include "executor/spi.h"
 #include "foreign/foreign.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
@@ -31,6 +30,7 @@
 #include "common/catalog.h"
 #include "common/compat.h"
 #include "common/names.h"
+#include "common/statement.h"
 #include "io/grants.h"
 
 #define WRAPPER "haul_directory"
@@ -178,14 +178,6 @@ read_request(FunctionCallInfo fcinfo)
 	return request;
 }
 
-static void
-run(const char *statement)
-{
-	SPI_connect();
-	SPI_execute(statement, false, 0);
-	SPI_finish();
-}
-
 static char *
 find_real_path(const char *path)
 {
@@ -235,8 +227,8 @@ provide_server(const Request *request, HaulAccess access, const char *real_path)
 		if (grant->access != access || strcmp(grant->path, request->path) != 0)
 			continue;
 		if (strcmp(grant->real_path, real_path) != 0)
-			run(psprintf("ALTER SERVER %s OPTIONS (SET real_path %s)", name_of(grant),
-						 quote_literal_cstr(real_path)));
+			haul_statement_run(psprintf("ALTER SERVER %s OPTIONS (SET real_path %s)",
+										name_of(grant), quote_literal_cstr(real_path)));
 		return name_of(grant);
 	}
 
@@ -244,14 +236,15 @@ provide_server(const Request *request, HaulAccess access, const char *real_path)
 		psprintf("haul_%s_%016llx", access_name,
 				 (unsigned long long) hash_bytes_extended(
 					 (unsigned char *) request->path, (int) strlen(request->path), 0));
-	run(psprintf("CREATE SERVER %s FOREIGN DATA WRAPPER " WRAPPER
-				 " OPTIONS (path %s, real_path %s, access '%s')",
-				 name, quote_literal_cstr(request->path), quote_literal_cstr(real_path),
-				 access_name));
+	haul_statement_run(psprintf("CREATE SERVER %s FOREIGN DATA WRAPPER " WRAPPER
+								" OPTIONS (path %s, real_path %s, access '%s')",
+								name, quote_literal_cstr(request->path),
+								quote_literal_cstr(real_path), access_name));
 
 	/* It must outlast the superuser who is granting, and give its owner nothing. */
-	run(psprintf("ALTER SERVER %s OWNER TO %s", name, owner));
-	run(psprintf("REVOKE USAGE ON FOREIGN SERVER %s FROM %s", name, owner));
+	haul_statement_run(psprintf("ALTER SERVER %s OWNER TO %s", name, owner));
+	haul_statement_run(
+		psprintf("REVOKE USAGE ON FOREIGN SERVER %s FROM %s", name, owner));
 	return name;
 }
 
@@ -266,9 +259,9 @@ haul_grant_directory(PG_FUNCTION_ARGS)
 	for (HaulAccess access = HAUL_READ; access <= HAUL_WRITE; access++)
 	{
 		if (request.access & access)
-			run(psprintf("GRANT USAGE ON FOREIGN SERVER %s TO %s",
-						 provide_server(&request, access, real_path),
-						 quote_identifier(request.role_name)));
+			haul_statement_run(psprintf("GRANT USAGE ON FOREIGN SERVER %s TO %s",
+										provide_server(&request, access, real_path),
+										quote_identifier(request.role_name)));
 	}
 	PG_RETURN_VOID();
 }
@@ -306,10 +299,11 @@ haul_revoke_directory(PG_FUNCTION_ARGS)
 			continue;
 
 		found = true;
-		run(psprintf("REVOKE USAGE ON FOREIGN SERVER %s FROM %s CASCADE",
-					 name_of(grant), quote_identifier(request.role_name)));
+		haul_statement_run(psprintf("REVOKE USAGE ON FOREIGN SERVER %s FROM %s CASCADE",
+									name_of(grant),
+									quote_identifier(request.role_name)));
 		if (ACL_NUM(privileges_of(grant)) == 0)
-			run(psprintf("DROP SERVER %s", name_of(grant)));
+			haul_statement_run(psprintf("DROP SERVER %s", name_of(grant)));
 	}
 
 	/* A slip of the pen must not pass for a right taken away. */

@@ -5,12 +5,13 @@
 #include "postgres.h"
 
 #include "catalog/objectaddress.h"
-#include "executor/spi.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/rls.h"
 
 #include "common/catalog.h"
 #include "common/compat.h"
+#include "common/statement.h"
 #include "load/identity.h"
 #include "store/rules.h"
 #include "store/sequence.h"
@@ -49,35 +50,49 @@ haul_identity_check(Relation rel, bool will_advance)
 						errhint("Leave out the argument \"identity\".")));
 }
 
+bool
+haul_identity_last_value(Oid table, AttrNumber column, bool is_rising, int64 *value)
+{
+	return haul_statement_number(
+		psprintf("SELECT pg_catalog.%s(%s)::pg_catalog.int8 FROM %s",
+				 is_rising ? "max" : "min",
+				 quote_identifier(get_attname(table, column, false)),
+				 haul_catalog_relation_name(table)),
+		value);
+}
+
 static void
 advance(Relation rel, AttrNumber column, Oid sequence)
 {
+	Oid relid = RelationGetRelid(rel);
 	int64 increment;
 	int64 next;
-	bool isnull;
-	Datum last;
+	int64 last;
+	bool has_rows;
 
 	haul_sequence_peek(sequence, &increment);
-	if (SPI_execute(psprintf("SELECT pg_catalog.%s(%s)::pg_catalog.int8 FROM %s",
-							 increment > 0 ? "max" : "min",
-							 quote_identifier(
-								 get_attname(RelationGetRelid(rel), column, false)),
-							 haul_catalog_relation_name(RelationGetRelid(rel))),
-					false, 0) != SPI_OK_SELECT)
-		elog(ERROR, "could not find a column's last value");
-	last = SPI_getbinval(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1, &isnull);
+	has_rows = haul_identity_last_value(relid, column, increment > 0, &last);
+
+	/* That has checked the user's privileges.  But the rows that it hid have keys too.
+	 */
+	if (check_enable_rls(relid, InvalidOid, false) == RLS_ENABLED)
+	{
+		HaulSavedRole caller = haul_statement_become(rel->rd_rel->relowner);
+
+		has_rows = haul_identity_last_value(relid, column, increment > 0, &last);
+		haul_statement_revert(caller);
+	}
 
 	/* Again, since others may have taken values while the table was read. */
 	next = haul_sequence_peek(sequence, &increment);
-	if (!isnull &&
-		(increment > 0 ? DatumGetInt64(last) >= next : DatumGetInt64(last) <= next))
-		DirectFunctionCall2(setval_oid, ObjectIdGetDatum(sequence), last);
+	if (has_rows && (increment > 0 ? last >= next : last <= next))
+		DirectFunctionCall2(setval_oid, ObjectIdGetDatum(sequence),
+							Int64GetDatum(last));
 }
 
 void
 haul_identity_advance(Relation rel)
 {
-	SPI_connect();
 	for (AttrNumber column = 1; column <= RelationGetNumberOfAttributes(rel); column++)
 	{
 		Oid sequence = haul_identity_sequence(rel, column);
@@ -85,5 +100,4 @@ haul_identity_advance(Relation rel)
 		if (OidIsValid(sequence))
 			advance(rel, column, sequence);
 	}
-	SPI_finish();
 }

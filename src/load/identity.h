@@ -17,4 +17,8 @@ extern void haul_identity_check(Relation rel, bool will_advance);
 /* Moves each sequence past its column's values, but never back. */
 extern void haul_identity_advance(Relation rel);
 
+/* The column's greatest value, or its least.  Returns false if it has none. */
+extern bool haul_identity_last_value(Oid table, AttrNumber column, bool is_rising,
+									 int64 *value);
+
 #endif /* HAUL_IDENTITY_H */

@@ -6,14 +6,22 @@
  */
 #include "postgres.h"
 
+#include "access/table.h"
 #include "catalog/pg_type.h"
+#include "common/pg_prng.h"
 #include "miscadmin.h"
 #include "port/pg_crc32c.h"
+#include "storage/bufmgr.h"
+#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 #include "common/catalog.h"
 #include "common/own_table.h"
 #include "load/load_id.h"
+
+/* How much of the table each load looks through for ids of dropped tables, on average.
+ */
+#define TIDIED_PAGES 4
 
 typedef struct LoadId
 {
@@ -72,9 +80,40 @@ haul_load_id_check(Oid target, const char *id)
 	}
 }
 
+static bool
+is_time_to_tidy(void)
+{
+	Relation rel = table_open(haul_catalog_find(load_ids.name), AccessShareLock);
+	BlockNumber pages = RelationGetNumberOfBlocks(rel);
+
+	table_close(rel, AccessShareLock);
+	return pg_prng_uint64_range(&pg_global_prng_state, 1, pages) <= TIDIED_PAGES;
+}
+
+/* They would add up, and a later table can get the same OID. */
+static void
+forget_dropped_tables(void)
+{
+	List *rows = haul_own_list(&load_ids, HAUL_OWN_ALL);
+	ListCell *cell;
+
+	/* So that every table whose row we have seen is in sight too. */
+	InvalidateCatalogSnapshot();
+	foreach(cell, rows)
+	{
+		LoadId *row = lfirst(cell);
+
+		CHECK_FOR_INTERRUPTS();
+		if (!SearchSysCacheExists1(RELOID, ObjectIdGetDatum(row->target)))
+			haul_catalog_delete(load_ids.name, &row->address, false);
+	}
+}
+
 void
 haul_load_id_record(Oid target, const char *id, int64 run_id)
 {
+	if (is_time_to_tidy())
+		forget_dropped_tables();
 	haul_own_insert(&load_ids, &(LoadId){.checksum = checksum_of(id),
 										 .target = target,
 										 .id = id,
