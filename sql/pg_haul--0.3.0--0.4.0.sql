@@ -1,5 +1,16 @@
 \echo Use "ALTER EXTENSION pg_haul UPDATE" to load this file. \quit
 
+-- Whoever owns the schema could put other tables and functions in the place of ours.
+DO $$
+BEGIN
+    IF NOT (SELECT rolsuper FROM pg_catalog.pg_namespace n JOIN pg_catalog.pg_roles r ON r.oid = nspowner
+            WHERE nspname = 'haul') THEN
+        RAISE insufficient_privilege USING
+            MESSAGE = 'schema "haul" must belong to a superuser',
+            HINT = 'Check what is in it, and run ALTER SCHEMA haul OWNER TO CURRENT_USER.';
+    END IF;
+END $$;
+
 -- Owners.  src/common/owner.c says why they need a type of their own.
 
 CREATE TYPE haul.owner;

@@ -242,3 +242,32 @@ AS 'MODULE_PATHNAME', 'haul_held_rows' LANGUAGE C;
 
 COMMENT ON FUNCTION haul.held_rows
     IS 'internal: the rows that a load''s INSERT statement hands to Citus';
+
+-- Our rows say what runs as whom.  So pg_write_all_data, or a default privilege, must not
+-- be enough to write them.  Rejects are only data, and users change them through their view.
+
+CREATE FUNCTION haul.refuse_writing() RETURNS trigger
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF NOT (SELECT pg_has_role(relowner, 'USAGE') FROM pg_class WHERE oid = TG_RELID) THEN
+        RAISE insufficient_privilege USING MESSAGE = format('must be owner of table %s', TG_TABLE_NAME);
+    END IF;
+    RETURN NULL;
+END $$;
+
+COMMENT ON FUNCTION haul.refuse_writing IS 'internal: keeps all but their owner from writing pg_haul''s tables';
+
+DO $$
+DECLARE
+    own regclass;
+BEGIN
+    FOR own IN SELECT c.oid FROM pg_catalog.pg_class c
+               JOIN pg_catalog.pg_depend ON classid = c.tableoid AND objid = c.oid AND deptype = 'e'
+               JOIN pg_catalog.pg_extension e ON e.oid = refobjid AND extname = 'pg_haul'
+               WHERE relkind = 'r' AND relname <> 'reject_log'
+    LOOP
+        EXECUTE pg_catalog.format(
+            'CREATE TRIGGER refuse_writing BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON %s
+             EXECUTE FUNCTION haul.refuse_writing()', own);
+    END LOOP;
+END $$;

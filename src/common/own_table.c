@@ -7,6 +7,7 @@
 #include "access/heapam.h"
 #include "access/xact.h"
 #include "catalog/pg_type.h"
+#include "commands/sequence.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
@@ -39,6 +40,7 @@ open_table(const HaulOwnTable *table, LOCKMODE lock)
 {
 	Oid types[MAX_COLUMNS];
 
+	Assert(table->ncolumns <= MAX_COLUMNS);
 	for (int i = 0; i < table->ncolumns; i++)
 		types[i] = table->columns[i].type;
 	return haul_catalog_open(table->name, types, table->ncolumns, lock);
@@ -147,6 +149,17 @@ haul_own_return(const HaulOwnTable *table, const void *row, ReturnSetInfo *set)
 	table_close(open_table(table, AccessShareLock), AccessShareLock);
 	get_values(table, row, values, isnull);
 	tuplestore_putvalues(set->setResult, set->setDesc, values, isnull);
+}
+
+int64
+haul_own_next_id(const HaulOwnTable *table, const char *sequence)
+{
+	int64 id;
+
+	do
+		id = nextval_internal(haul_catalog_find(sequence), false);
+	while (haul_own_find(table, id) != NULL);
+	return id;
 }
 
 void

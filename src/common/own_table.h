@@ -44,6 +44,9 @@ typedef struct HaulOwnTable
 		CppAsString(name), sizeof(type), lengthof(name##_columns), name##_columns      \
 	}
 
+/* The sequence's next value that no row has as its first key, were it set back. */
+extern int64 haul_own_next_id(const HaulOwnTable *table, const char *sequence);
+
 extern void haul_own_insert(const HaulOwnTable *table, const void *row);
 
 /* Adds it to the result of a function that returns the table's type. */

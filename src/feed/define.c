@@ -8,7 +8,6 @@
 
 #include "access/xact.h"
 #include "access/xlog.h"
-#include "commands/sequence.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 
@@ -273,7 +272,7 @@ haul_create_feed(PG_FUNCTION_ARGS)
 				defer(haul_publisher_keep_slot, &feed, true), &feed, false, true);
 	}
 
-	progress.feed = feed.id = nextval_internal(haul_catalog_find("feed_id_seq"), false);
+	progress.feed = feed.id = haul_own_next_id(&haul_feed_definitions, "feed_id_seq");
 	haul_own_insert(&haul_feed_definitions, &feed);
 	haul_own_insert(&haul_feed_progresses, &progress);
 	PG_RETURN_VOID();

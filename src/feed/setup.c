@@ -181,6 +181,7 @@ haul_setup_check_target(const HaulSetup *setup, Oid target)
 						errhint("Map the source again, or use haul.unmap_table.")));
 
 	haul_catalog_require_owner(target);
+	haul_catalog_require_reachable(target);
 	rel = relation_open(target, RowExclusiveLock);
 	haul_keyed_check_rights(rel);
 	relation_close(rel, NoLock);

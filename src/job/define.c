@@ -5,7 +5,6 @@
 #include "postgres.h"
 
 #include "catalog/namespace.h"
-#include "commands/sequence.h"
 
 #include "common/arguments.h"
 #include "common/catalog.h"
@@ -98,7 +97,7 @@ haul_create_job(PG_FUNCTION_ARGS)
 	else
 	{
 		job = &new_job;
-		job->id = nextval_internal(haul_catalog_find("job_id_seq"), false);
+		job->id = haul_own_next_id(&haul_job_definitions, "job_id_seq");
 	}
 	job->definition = PG_GETARG_JSONB_P(1);
 	job->search_path = namespace_search_path;

@@ -46,7 +46,7 @@ haul_build_indexes(PG_FUNCTION_ARGS)
 	PreventCommandIfReadOnly("haul.build_indexes()");
 	PreventCommandIfParallelMode("haul.build_indexes()");
 	InitMaterializedSRF(fcinfo, 0);
-	haul_catalog_require_relation(target);
+	haul_catalog_require_reachable(target);
 	haul_run_do(
 		&(HaulRunHeading){HAUL_RUN_BUILD_INDEXES, haul_catalog_relation_name(target)},
 		build, fcinfo);

@@ -211,7 +211,7 @@ haul_request_run(FunctionCallInfo fcinfo, const char *kind, HaulLoadRequest requ
 {
 	Call call = {fcinfo, driver, request};
 
-	haul_catalog_require_relation(request.target);
+	haul_catalog_require_reachable(request.target);
 	haul_run_do(&(HaulRunHeading){haul_names_choose("kind", kind, haul_run_kind_names),
 								  haul_catalog_relation_name(request.target)},
 				drive, &call);

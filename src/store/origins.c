@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
+#include "utils/acl.h"
 #include "utils/rel.h"
 
 #include "store/origins.h"
@@ -49,6 +51,11 @@ haul_origins_describe(Relation table, const HaulPosition *position, HaulPlace ea
 {
 	if (position->sources == NULL)
 		return "in the table already";
+	if (earlier.origin.line == 0 &&
+		pg_class_aclcheck(RelationGetRelid(table), GetUserId(), ACL_SELECT) !=
+			ACLCHECK_OK)
+		return psprintf("in the table already, and again on %s",
+						name_line(position, later.origin));
 	return psprintf("%s, and again on %s",
 					earlier.origin.line > 0 ?
 						psprintf("on %s", name_line(position, earlier.origin)) :
