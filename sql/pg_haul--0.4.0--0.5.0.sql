@@ -271,3 +271,19 @@ BEGIN
              EXECUTE FUNCTION haul.refuse_writing()', own);
     END LOOP;
 END $$;
+
+-- Dropping.  src/drop/drop.c does the work, for which the library must be loaded.
+
+CREATE FUNCTION haul.watch_drop() RETURNS event_trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    LOAD 'MODULE_PATHNAME';
+EXCEPTION WHEN OTHERS THEN
+    -- A library that has been removed must not keep anything from being dropped.
+END $$;
+
+COMMENT ON FUNCTION haul.watch_drop IS 'internal: loads the library, in case the extension is being dropped';
+
+CREATE EVENT TRIGGER pg_haul_watch_drop ON ddl_command_start
+    WHEN TAG IN ('DROP EXTENSION', 'DROP SCHEMA', 'DROP OWNED') EXECUTE FUNCTION haul.watch_drop();
+ALTER EVENT TRIGGER pg_haul_watch_drop ENABLE ALWAYS;

@@ -7,6 +7,7 @@
 #include "fmgr.h"
 
 #include "common/settings.h"
+#include "drop/drop.h"
 #include "feed/launch.h"
 #include "load/copy.h"
 
@@ -19,5 +20,6 @@ _PG_init(void)
 {
 	haul_settings_define();
 	haul_copy_install_hook();
+	haul_drop_install_hook();
 	haul_launch_register();
 }

@@ -8,10 +8,12 @@
  */
 #include "postgres.h"
 
+#include <signal.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 
 #include "port/pg_crc32c.h"
+#include "storage/procarray.h"
 
 #include "common/archive.h"
 #include "common/compat.h"
@@ -42,6 +44,14 @@ typedef struct Seal
 } Seal;
 
 #define STRINGS_OFFSET (sizeof(Seal) + sizeof(Numbers))
+
+/* The directory serves all databases. */
+typedef struct Entry
+{
+	char *path;
+	Oid database;
+	HaulRunFile file;
+} Entry;
 
 static void
 name_file(HaulRunFile file, char *path)
@@ -239,43 +249,87 @@ haul_run_file_amend(HaulRunFile file, void (*amend)(HaulRunRecord *record))
 	close(descriptor);
 }
 
+bool
+haul_run_file_cancel(HaulRunFile file)
+{
+	bool is_in_use = false;
+	const HaulRunRecord *record = haul_run_file_read(file, &is_in_use);
+
+	/* The whole process group, so that a program that it reads from ends too. */
+	return record != NULL && is_in_use && BackendPidGetProc(record->pid) != NULL &&
+		   kill(-record->pid, SIGINT) == 0;
+}
+
+/* Trouble is reported at that level. */
+static List *
+list_entries(int level)
+{
+	DIR *directory = AllocateDir(DIRECTORY);
+	const struct dirent *found;
+	List *entries = NIL;
+
+	if (directory == NULL && errno == ENOENT)
+		return NIL;
+	while ((found = ReadDirExtended(directory, DIRECTORY, level)) != NULL)
+	{
+		Entry *entry = palloc(sizeof(Entry));
+
+		entry->path = psprintf(DIRECTORY "/%s", found->d_name);
+		if (sscanf(found->d_name, NAME_FORMAT, &entry->database, &entry->file.log,
+				   &entry->file.id) == 3)
+			entries = lappend(entries, entry);
+	}
+	FreeDir(directory);
+	return entries;
+}
+
+void
+haul_run_file_abandon(Oid database, Oid surviving_log)
+{
+	ListCell *cell;
+
+	foreach(cell, list_entries(LOG))
+	{
+		const Entry *entry = lfirst(cell);
+
+		if (entry->database != database || entry->file.log == surviving_log)
+			continue;
+		if (database == MyDatabaseId)
+			haul_run_file_cancel(entry->file);
+		unlink(entry->path);
+	}
+}
+
 static bool
-is_useless(const char *path, Oid database, HaulRunFile file, Oid log)
+is_useless(const Entry *entry, Oid log)
 {
 	struct stat status;
 	bool is_in_use;
 
-	if (stat(path, &status) != 0 ||
+	if (entry->database != MyDatabaseId)
+		return !SearchSysCacheExists1(DATABASEOID, ObjectIdGetDatum(entry->database));
+	if (stat(entry->path, &status) != 0 ||
 		time(NULL) < status.st_mtime + DAMAGED_AFTER_SECONDS)
 		return false;
-	if (database != MyDatabaseId)
-		return !SearchSysCacheExists1(DATABASEOID, ObjectIdGetDatum(database));
-	return file.log != log || haul_run_file_read(file, &is_in_use) == NULL;
+	return entry->file.log != log ||
+		   haul_run_file_read(entry->file, &is_in_use) == NULL;
 }
 
 List *
 haul_run_file_list(Oid log, bool tidies)
 {
-	DIR *directory = AllocateDir(DIRECTORY);
-	const struct dirent *entry;
 	List *files = NIL;
+	ListCell *cell;
 
-	if (directory == NULL && errno == ENOENT)
-		return NIL;
-	while ((entry = ReadDir(directory, DIRECTORY)) != NULL)
+	foreach(cell, list_entries(ERROR))
 	{
-		char *path = psprintf(DIRECTORY "/%s", entry->d_name);
-		HaulRunFile *file = palloc(sizeof(HaulRunFile));
-		Oid database;
+		Entry *entry = lfirst(cell);
 
 		CHECK_FOR_INTERRUPTS();
-		if (sscanf(entry->d_name, NAME_FORMAT, &database, &file->log, &file->id) != 3)
-			continue;
-		if (tidies && is_useless(path, database, *file, log))
-			unlink(path);
-		else if (database == MyDatabaseId && file->log == log)
-			files = lappend(files, file);
+		if (tidies && is_useless(entry, log))
+			unlink(entry->path);
+		else if (entry->database == MyDatabaseId && entry->file.log == log)
+			files = lappend(files, &entry->file);
 	}
-	FreeDir(directory);
 	return files;
 }

@@ -65,7 +65,7 @@ const HaulOwnTable haul_run_log = HAUL_OWN_TABLE(run_log, HaulRunRecord);
 Oid
 haul_run_log_oid(void)
 {
-	return get_relname_relid(haul_run_log.name, get_namespace_oid("haul", false));
+	return get_relname_relid(haul_run_log.name, get_namespace_oid("haul", true));
 }
 
 static void

@@ -105,7 +105,7 @@ typedef struct HaulRunRecord
 
 extern const HaulOwnTable haul_run_log;
 
-/* InvalidOid if the extension has yet to be updated. */
+/* InvalidOid if the extension has yet to be updated, or has been dropped. */
 extern Oid haul_run_log_oid(void);
 extern void haul_run_log_insert(HaulRunRecord *record);
 
@@ -134,6 +134,12 @@ extern void haul_run_file_write(int descriptor, HaulRunRecord *record,
 								bool with_strings);
 extern void haul_run_file_amend(HaulRunFile file, void (*amend)(HaulRunRecord *record));
 extern void haul_run_file_remove(HaulRunFile file);
+
+/* Cancels the statement of the run.  Returns false if that is no longer at work. */
+extern bool haul_run_file_cancel(HaulRunFile file);
+
+/* Cancels a database's runs and removes their files, but for those of one table. */
+extern void haul_run_file_abandon(Oid database, Oid surviving_log);
 
 /* NULL if it is gone, or holds no record. */
 extern HaulRunRecord *haul_run_file_read(HaulRunFile file, bool *is_in_use);

@@ -210,8 +210,9 @@ is_finished_with(TransactionId xid)
 		   !TransactionIdIsInProgress(xid);
 }
 
-List *
-haul_info_list_finished(void)
+/* With InvalidOid, those that are finished with. */
+static List *
+list_files(Oid of_database)
 {
 	DIR *directory = AllocateDir(DIRECTORY);
 	const struct dirent *entry;
@@ -226,13 +227,26 @@ haul_info_list_finished(void)
 		Oid database;
 
 		if (parse_name(entry->d_name, &database, &xid) &&
-			(database == MyDatabaseId ?
-				 is_finished_with(xid) :
-				 !SearchSysCacheExists1(DATABASEOID, ObjectIdGetDatum(database))))
+			(OidIsValid(of_database)  ? database == of_database :
+			 database == MyDatabaseId ? is_finished_with(xid) :
+										!SearchSysCacheExists1(
+											DATABASEOID, ObjectIdGetDatum(database))))
 			names = lappend(names, pstrdup(entry->d_name));
 	}
 	FreeDir(directory);
 	return names;
+}
+
+List *
+haul_info_list_finished(void)
+{
+	return list_files(InvalidOid);
+}
+
+void
+haul_info_remove_all(Oid database)
+{
+	haul_info_remove_unless(list_files(database), NIL);
 }
 
 void

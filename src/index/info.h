@@ -41,4 +41,7 @@ extern List *haul_info_list_finished(void);
 /* Removes each of the files that is not in use, when the transaction commits. */
 extern void haul_info_remove_unless(List *files, List *in_use);
 
+/* Removes those of a database, when the transaction commits. */
+extern void haul_info_remove_all(Oid database);
+
 #endif /* HAUL_INFO_H */

@@ -4,10 +4,7 @@
  */
 #include "postgres.h"
 
-#include <signal.h>
-
 #include "funcapi.h"
-#include "storage/procarray.h"
 
 #include "common/catalog.h"
 #include "common/compat.h"
@@ -49,7 +46,5 @@ haul_stop(PG_FUNCTION_ARGS)
 		ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 						errmsg("must be owner of run " INT64_FORMAT, file.id)));
 
-	/* The whole process group, so that a program that it reads from ends too. */
-	PG_RETURN_BOOL(is_in_use && BackendPidGetProc(record->pid) != NULL &&
-				   kill(-record->pid, SIGINT) == 0);
+	PG_RETURN_BOOL(haul_run_file_cancel(file));
 }

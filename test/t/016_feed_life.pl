@@ -193,9 +193,8 @@ is($target->safe_psql('neighbour', q{SELECT haul.wait_feed('near', '1 min'); SEL
 $target->restart;
 wait_until($target, "$workers = 1");
 
-$target->safe_psql('neighbour', 'DROP EXTENSION pg_haul; CREATE EXTENSION pg_haul');
+$target->safe_psql('neighbour', q{SELECT haul.drop_feed('near')});
 wait_until($target, "$workers = 0");
-pass('DROP EXTENSION leaves no worker');
 
 start_neighbour('again');
 sql($target, 'INSERT INTO t SELECT generate_series(5001, 9000)');
