@@ -213,7 +213,7 @@ for my $entry (array_in('common', 'option_table') =~ /[{]([^{}]+)[}]/g)
 		$uses =~ /WRAPPER_ONLY/ ? 'wrapper' :
 		$uses =~ /WRITING_ONLY/ ? 'write' :
 		$uses =~ /READING_ONLY|SPELLED/ ? 'read' : '',
-		$name eq 'format' ? strings_in('common', 'format_names') : $rest =~ /"([^"]+)"/g
+		$name eq 'format' ? strings_in('common', 'haul_format_names') : $rest =~ /"([^"]+)"/g
 	];
 }
 
