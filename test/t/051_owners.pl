@@ -32,7 +32,11 @@ sub seen_by
 		$database);
 }
 
-sub everywhere { return join '|', (@_) x @views; }
+sub everywhere
+{
+	my ($owner) = @_;
+	return join '|', ($owner) x @views;
+}
 
 sub restore
 {
