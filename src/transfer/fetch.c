@@ -130,6 +130,7 @@ haul_fetch_prepare(const char *server, const char *query, HaulFetchedRow *row)
 	remote = fetch->lanes->remote = connect_as_user(fetch);
 	fetch->encoding = haul_remote_value(remote, "SHOW server_encoding");
 	fetch->extracts = haul_remote_value(remote, CAN_EXTRACT) != NULL;
+	query = haul_ranges_bare_query(query);
 	fetch->ranges = fetch->extracts ? (HaulRanges){query, .count = 1} :
 									  haul_ranges_consider(remote, query);
 

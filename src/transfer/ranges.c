@@ -12,6 +12,7 @@
 
 #include "nodes/nodeFuncs.h"
 #include "parser/parser.h"
+#include "parser/scanner.h"
 #include "storage/block.h"
 #include "utils/builtins.h"
 #include "utils/formatting.h"
@@ -62,6 +63,44 @@ try_parsing(const char *text)
 	Parse work = {text};
 
 	return haul_guard_run_pure(parse, &work) == NULL ? work.statement : NULL;
+}
+
+/* Only by its words, since it need not be a statement that this server can parse. */
+static void
+trim_semicolons(void *argument)
+{
+	const char **text = argument;
+	core_yy_extra_type extra;
+	core_yyscan_t scanner =
+		scanner_init(*text, &extra, &ScanKeywords, ScanKeywordTokens);
+	core_YYSTYPE value;
+	YYLTYPE place;
+	bool has_begun = false;
+	int start = 0;
+	int end = -1;
+
+	for (int token; (token = core_yylex(&value, &place, scanner)) != 0;)
+	{
+		if (token != ';')
+		{
+			has_begun = true;
+			end = -1;
+		}
+		else if (!has_begun)
+			start = place + 1;
+		else if (end < 0)
+			end = place;
+	}
+	scanner_finish(scanner);
+	*text = end < 0 ? *text + start : pnstrdup(*text + start, end - start);
+}
+
+/* Where it cannot be read here, the other server is to say what is wrong. */
+const char *
+haul_ranges_bare_query(const char *query)
+{
+	haul_guard_run_pure(trim_semicolons, &query);
+	return query;
 }
 
 static bool
@@ -178,9 +217,7 @@ haul_ranges_consider(HaulRemote *remote, const char *query)
 
 	if (statement == NULL)
 		return ranges;
-	if (statement->stmt_len > 0)
-		ranges.query = pnstrdup(query + statement->stmt_location, statement->stmt_len);
-	select = castNode(SelectStmt, try_parsing(ranges.query)->stmt);
+	select = castNode(SelectStmt, statement->stmt);
 	if (!is_plain_select(select))
 		return ranges;
 

@@ -18,6 +18,9 @@ typedef struct HaulRanges
 	int64 step;
 } HaulRanges;
 
+/* Without the semicolons around it, as the rest of these want it. */
+extern const char *haul_ranges_bare_query(const char *query);
+
 /* This goes by the text and the catalog, and is for before the transaction. */
 extern HaulRanges haul_ranges_consider(HaulRemote *remote, const char *query);
 

@@ -86,6 +86,9 @@ for my $case (
 }
 like(sql($target, transfer('t', 'SELECT max(id) AS id FROM t WHERE memo > \'\'')), qr/^1\|.*not a scan/, 'an aggregate is not divided');
 
+is(sql($target, transfer('t', "; SELECT max(id) AS id FROM t WHERE memo <> ';'; -- all\n;")) =~ s/\|.*//r, 1, 'semicolons may surround a query');
+like(error_of(transfer('t', 'DELETE FROM t RETURNING id;')), qr/read-only transaction/, 'also one that is no SELECT, and so is refused');
+
 my $order = q{SELECT md5(string_agg(id::text, ',' ORDER BY ctid)) FROM t};
 for my $query ('t', 'spread')
 {
