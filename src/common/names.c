@@ -91,6 +91,19 @@ haul_names_for_column(char *name)
 	return SystemAttributeByName(name) != NULL ? psprintf("%s_", name) : name;
 }
 
+bool
+haul_names_contain(const List *names, const char *name)
+{
+	ListCell *cell;
+
+	foreach(cell, names)
+	{
+		if (lfirst(cell) != NULL && strcmp(lfirst(cell), name) == 0)
+			return true;
+	}
+	return false;
+}
+
 int
 haul_names_compare(const ListCell *a, const ListCell *b)
 {

@@ -35,4 +35,7 @@ extern char *haul_names_for_column(char *name);
 /* Orders a list of C strings by their bytes. */
 extern int haul_names_compare(const ListCell *a, const ListCell *b);
 
+/* The list may have NULLs. */
+extern bool haul_names_contain(const List *names, const char *name);
+
 #endif /* HAUL_NAMES_H */

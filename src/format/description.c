@@ -33,19 +33,6 @@ find_attribute(const HaulRowType *row, const char *name)
 	return TupleDescAttr(row->desc, haul_header_column_number(row, name) - 1);
 }
 
-static bool
-is_listed(List *names, const char *name)
-{
-	ListCell *cell;
-
-	foreach(cell, names)
-	{
-		if (lfirst(cell) != NULL && strcmp(lfirst(cell), name) == 0)
-			return true;
-	}
-	return false;
-}
-
 static List *
 columns_of_layout(const HaulRowType *row, const HaulRowType *layout,
 				  const HaulOptions *options, List *chosen)
@@ -66,11 +53,11 @@ columns_of_layout(const HaulRowType *row, const HaulRowType *layout,
 
 		if (!attribute->attisdropped && !attribute->attgenerated &&
 			haul_options_for_column(options, name).metadata == HAUL_METADATA_NONE)
-			columns =
-				lappend(columns, make_column(options, attribute,
-											 chosen == NIL || is_listed(chosen, name) ?
-												 find_attribute(row, name) :
-												 NULL));
+			columns = lappend(
+				columns, make_column(options, attribute,
+									 chosen == NIL || haul_names_contain(chosen, name) ?
+										 find_attribute(row, name) :
+										 NULL));
 	}
 	return columns;
 }

@@ -18,6 +18,7 @@
 #include "common/catalog.h"
 #include "common/compat.h"
 #include "common/document.h"
+#include "common/names.h"
 #include "feed/options.h"
 #include "job/definition.h"
 
@@ -96,19 +97,6 @@ list_names(HaulRunKind kind, const HaulSignature *signature)
 	return names;
 }
 
-static bool
-has_name(const List *names, const char *name)
-{
-	const ListCell *cell;
-
-	foreach(cell, names)
-	{
-		if (strcmp(lfirst(cell), name) == 0)
-			return true;
-	}
-	return false;
-}
-
 static void
 check_names(const HaulJson *object, const List *names, const char *what)
 {
@@ -127,7 +115,7 @@ haul_step_value(const HaulStep *step, const char *name)
 
 	/* So a step's null sets a default aside. */
 	if (value == NULL && find_member(step->defaults, name) != NULL &&
-		has_name(list_names(step->kind, &step->signature), name))
+		haul_names_contain(list_names(step->kind, &step->signature), name))
 		value = find_member(step->defaults, name);
 	return value != NULL && value->type != HAUL_JSON_NULL ? value : NULL;
 }
@@ -412,7 +400,7 @@ add_used_names(List *names, const HaulJson *value, const HaulStep *step)
 
 	foreach(cell, haul_template_names(pnstrdup(value->text, value->len)))
 	{
-		if (!has_name(names, lfirst(cell)) &&
+		if (!haul_names_contain(names, lfirst(cell)) &&
 			!(step->is_per_partition &&
 			  strcmp(lfirst(cell), HAUL_PARTITION_PARAM) == 0))
 			names = lappend(names, lfirst(cell));
@@ -435,8 +423,8 @@ list_used_names(const HaulDefinition *definition)
 															  NULL;
 			 usual != NULL; usual = usual->next)
 		{
-			if (has_name(list_names(step->kind, &step->signature),
-						 haul_json_name(usual)) &&
+			if (haul_names_contain(list_names(step->kind, &step->signature),
+								   haul_json_name(usual)) &&
 				(usual->type == HAUL_JSON_OBJECT ||
 				 haul_step_value(step, haul_json_name(usual)) == usual))
 				names = add_used_names(names, usual, step);
@@ -459,7 +447,7 @@ haul_definition_params(const HaulDefinition *definition, Jsonb *given, char **te
 			 definition->params != NULL ? definition->params->first : NULL;
 		 usual != NULL; usual = usual->next)
 	{
-		if (!has_name(known, haul_json_name(usual)))
+		if (!haul_names_contain(known, haul_json_name(usual)))
 			known = lappend(known, haul_json_name(usual));
 	}
 	check_names(object, known, "parameter");

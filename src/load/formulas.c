@@ -124,19 +124,6 @@ haul_formulas_list_fields(const HaulLoadRequest *request)
 }
 
 bool
-haul_formulas_read_field(const HaulLoadRequest *request, const char *name)
-{
-	ListCell *cell;
-
-	foreach(cell, haul_formulas_list_fields(request))
-	{
-		if (strcmp(lfirst(cell), name) == 0)
-			return true;
-	}
-	return false;
-}
-
-bool
 haul_formulas_fill_column(const HaulLoadRequest *request, const char *name)
 {
 	return request->map != NULL && JB_ROOT_IS_OBJECT(request->map) &&

@@ -10,7 +10,6 @@
 
 /* The names of the input's fields that the request's map, filter and op read. */
 extern List *haul_formulas_list_fields(const HaulLoadRequest *request);
-extern bool haul_formulas_read_field(const HaulLoadRequest *request, const char *name);
 
 /* Does its map give this column a value? */
 extern bool haul_formulas_fill_column(const HaulLoadRequest *request, const char *name);

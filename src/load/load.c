@@ -13,6 +13,7 @@
 #include "common/catalog.h"
 #include "common/compat.h"
 #include "common/guard.h"
+#include "common/names.h"
 #include "common/notes.h"
 #include "common/progress.h"
 #include "format/description.h"
@@ -418,7 +419,7 @@ bool
 haul_load_keeps_records(const HaulLoadRequest *request)
 {
 	return request->max_rejects != 0 || request->dry_run ||
-		   haul_formulas_read_field(request, "_record");
+		   haul_names_contain(haul_formulas_list_fields(request), HAUL_RECORD_NAME);
 }
 
 HaulLoadResult

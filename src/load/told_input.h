@@ -8,7 +8,7 @@
 #include "format/told.h"
 #include "load/load.h"
 
-/* Fits the fields to the target, which it locks. */
+/* Fits the fields to the target, which haul_load_claim_target() has locked. */
 extern void haul_told_input_fit(const HaulLoadRequest *request, HaulTold *told);
 
 /* They must have been fitted.  The request's own options prevail. */
