@@ -79,6 +79,7 @@ typedef struct HaulAttempt
 typedef struct HaulApplier
 {
 	const char *name;
+	const char *note; /* why it has not been as fast as it might be, or NULL */
 	bool can_hold;
 	const char *constraint; /* that keeps the key unique, if it is known */
 

@@ -2,13 +2,17 @@
  * direct.c
  *		Apply a load's records through a keyed table, as the user who loads.
  *
- * That checks no right or policy, and finds one row for a key.  So it serves only a
- * user who may read and change all of a table, and a key that an index keeps unique.
+ * That checks no right, and finds one row for a key.  So it serves only a user who may
+ * read and change all columns, and a key that an index keeps unique.
+ *
+ * Under row security it gives up at the first row about which a policy may have a say.
+ * The writer then narrows that down, and statements decide on those records.
  */
 #include "postgres.h"
 
 #include "access/genam.h"
 #include "access/table.h"
+#include "access/tableam.h"
 #include "access/xact.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_trigger.h"
@@ -22,6 +26,7 @@
 #include "common/compat.h"
 #include "keyed/applier.h"
 #include "keyed/expression.h"
+#include "keyed/policy.h"
 #include "shard/citus.h"
 #include "shard/shard.h"
 #include "store/portable.h"
@@ -50,6 +55,10 @@ typedef struct Direct
 	bool may_query;
 	bool is_distant;
 
+	/* Both are NULL unless row security applies. */
+	HaulPolicy *policy;
+	HaulApplier *statements;
+
 	HaulAttempt *attempt;
 	bool *inserted;
 	bool *updated;
@@ -63,10 +72,10 @@ direct_of(HaulKeyedClient *client)
 }
 
 static void
-point_slot(TupleTableSlot *slot, HaulRow row)
+inspect(HaulKeyedClient *client, HaulRow row)
 {
-	slot->tts_values = row.values;
-	slot->tts_isnull = row.isnull;
+	if (!haul_policy_admits(direct_of(client)->policy, row))
+		elog(ERROR, "row security needs a statement for this record");
 }
 
 static void
@@ -79,9 +88,9 @@ complete(HaulKeyedClient *client, HaulRowChange *change, const HaulRow *row)
 	if (client->error_memory != NULL)
 		haul_record_visit(change->data, direct->position);
 	change->given = row != NULL ? direct->updated : direct->inserted;
-	point_slot(direct->context->ecxt_scantuple, new);
+	haul_rows_point_slot(direct->context->ecxt_scantuple, new);
 	if (row != NULL)
-		point_slot(direct->context->ecxt_innertuple, *row);
+		haul_rows_point_slot(direct->context->ecxt_innertuple, *row);
 
 	foreach(cell, direct->computed)
 	{
@@ -174,12 +183,23 @@ apply(HaulApplier *base, HaulAttempt *attempt)
 	HaulKeyedTable *table;
 	HaulKey *key;
 
+	if (direct->policy != NULL && !attempt->holds)
+	{
+		base->note = "row security left some records to statements";
+		direct->statements->apply(direct->statements, attempt);
+		return;
+	}
+	if (direct->policy != NULL)
+		haul_policy_prepare(direct->policy);
+
 	direct->attempt = attempt;
 	direct->nrefusals = 0;
 	direct->inserted = flags_of(attempt->inserted, natts);
 	direct->updated = flags_of(attempt->updated, natts);
 	direct->client.updated = attempt->updated;
-	direct->client.error_memory = attempt->error_memory;
+
+	/* A partition's errors would show values that the parent's policies keep out. */
+	direct->client.error_memory = direct->policy == NULL ? attempt->error_memory : NULL;
 
 	keyed = haul_keyed_begin(&(HaulKeyedConfig){&direct->client, attempt->holds});
 	table = haul_keyed_open(keyed, RelationGetRelid(direct->rel));
@@ -254,10 +274,9 @@ static const char *
 target_needs_statements(const Direct *direct, const HaulTarget *target)
 {
 	Relation rel = target->rel;
-	const char *reason = haul_target_needs_statement(target);
 
-	if (reason != NULL)
-		return reason;
+	if (rel->rd_rel->relkind == RELKIND_VIEW)
+		return haul_target_needs_statement(target);
 	if (haul_target_diverting_extension(RelationGetRelid(rel)) != NULL &&
 		!haul_citus_has(RelationGetRelid(rel)))
 		return target->sql_reason;
@@ -268,8 +287,10 @@ target_needs_statements(const Direct *direct, const HaulTarget *target)
 		return psprintf("%s has children by inheritance", target->name);
 	if (!has_all_rights(direct, rel))
 		return psprintf("the user's rights to %s are limited", target->name);
-	if (IsolationUsesXactSnapshot() && !direct->is_distant)
-		return "the transaction's isolation level is above READ COMMITTED";
+
+	/* A search takes no predicate lock. */
+	if (IsolationIsSerializable() && !direct->is_distant)
+		return "the transaction is SERIALIZABLE";
 	return NULL;
 }
 
@@ -290,6 +311,11 @@ table_needs_statements(Direct *direct, Relation rel)
 		(!has_all_rights(direct, rel) || rel->rd_rel->relrowsecurity ||
 		 rel->rd_rules != NULL))
 		return psprintf("%s has rights or rules of its own", name);
+
+	if (IsolationUsesXactSnapshot() && rel->rd_rel->relkind == RELKIND_RELATION &&
+		!direct->is_distant && rel->rd_tableam != GetHeapamTableAmRoutine())
+		return psprintf("%s is not a heap, and the transaction is REPEATABLE READ",
+						name);
 
 	for (int i = 0; rel->trigdesc != NULL && i < rel->trigdesc->numtriggers; i++)
 	{
@@ -393,6 +419,27 @@ add_computed(Direct *direct, int column)
 		direct->base.can_hold = false;
 }
 
+/* Returns false if only statements will do.  Those fire a statement's triggers too. */
+static bool
+take_on_policies(Direct *direct, const HaulWriterConfig *config)
+{
+	const TriggerDesc *triggers = direct->rel->trigdesc;
+
+	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
+	{
+		if (!TRIGGER_FOR_ROW(triggers->triggers[i].tgtype))
+			return false;
+	}
+	if (!direct->base.can_hold || direct->is_distant)
+		return false;
+
+	direct->policy =
+		haul_policy_create(direct->rel, haul_mode_rights(direct->shaping->mode));
+	direct->statements = haul_statements_create(config, direct->shaping);
+	direct->client.inspect = inspect;
+	return direct->policy != NULL;
+}
+
 HaulApplier *
 haul_direct_create(const HaulWriterConfig *config, const HaulShaping *shaping,
 				   const char **reason)
@@ -431,5 +478,10 @@ haul_direct_create(const HaulWriterConfig *config, const HaulShaping *shaping,
 		if (shaping->columns[i].on_update != NULL)
 			add_computed(direct, i);
 	}
-	return &direct->base;
+
+	if (check_enable_rls(RelationGetRelid(target->rel), InvalidOid, false) ==
+			RLS_ENABLED &&
+		!take_on_policies(direct, config))
+		*reason = haul_target_needs_statement(target);
+	return *reason == NULL ? &direct->base : NULL;
 }

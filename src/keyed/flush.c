@@ -1,9 +1,10 @@
 /*
  * flush.c
- *		Hold a table's changes, and apply them in the order of their keys.
+ *		Hold a table's changes, and apply them in the order of their rows or keys.
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "access/xlog.h"
 #include "catalog/pg_type.h"
 #include "common/int.h"
@@ -12,6 +13,7 @@
 #include "common/compat.h"
 #include "common/statement.h"
 #include "keyed/state.h"
+#include "keyed/sweep.h"
 
 #define FIRST_CAPACITY 64
 
@@ -19,13 +21,6 @@
 #define MIN_BULK_ROWS 200
 
 #define RUNS_PER_WAKING 512
-
-typedef struct KeyOrder
-{
-	int ncolumns;
-	int columns[INDEX_MAX_KEYS];
-	SortSupportData support[INDEX_MAX_KEYS];
-} KeyOrder;
 
 typedef struct Bulk
 {
@@ -35,27 +30,27 @@ typedef struct Bulk
 	HaulWriter *writer;
 } Bulk;
 
+/* Over all that a table holds. */
+typedef struct Pass
+{
+	HaulKeyedTable *table;
+	Bulk bulk;
+	HaulBulkMeans means;
+	int nruns;
+	HaulHeldChange *put_off; /* NULL if all changes commute */
+	int nput_off;
+} Pass;
+
 static inline int
-compare_keys(const HaulHeldChange *a, const HaulHeldChange *b, KeyOrder *order)
+compare_keys(const HaulHeldChange *a, const HaulHeldChange *b, HaulKeyOrder *order)
 {
 	if (a->prefix != b->prefix)
 		return a->prefix < b->prefix ? -1 : 1;
-
-	for (int i = 0; i < order->ncolumns; i++)
-	{
-		int column = order->columns[i];
-		int result = ApplySortComparator(a->change->old.values[column], false,
-										 b->change->old.values[column], false,
-										 &order->support[i]);
-
-		if (result != 0)
-			return result;
-	}
-	return 0;
+	return haul_rows_compare(order, a->change->old, b->change->old);
 }
 
 static inline int
-compare_changes(const HaulHeldChange *a, const HaulHeldChange *b, KeyOrder *order)
+compare_changes(const HaulHeldChange *a, const HaulHeldChange *b, HaulKeyOrder *order)
 {
 	int result = compare_keys(a, b, order);
 
@@ -65,7 +60,7 @@ compare_changes(const HaulHeldChange *a, const HaulHeldChange *b, KeyOrder *orde
 #define ST_SORT sort_changes
 #define ST_ELEMENT_TYPE HaulHeldChange
 #define ST_COMPARE(a, b, order) compare_changes(a, b, order)
-#define ST_COMPARE_ARG_TYPE KeyOrder
+#define ST_COMPARE_ARG_TYPE HaulKeyOrder
 #define ST_CHECK_FOR_INTERRUPTS
 #define ST_SCOPE static
 #define ST_DEFINE
@@ -105,11 +100,11 @@ integer_of(const HaulHeldChange *held, Form_pg_attribute attribute)
  * another's.
  */
 static bool
-extend_prefixes(HaulKeyedTable *table, int column, int64 *limit)
+extend_prefixes(HaulKeyedTable *table, int count, int column, int64 *limit)
 {
 	Form_pg_attribute attribute = TupleDescAttr(table->rows->desc, column);
 	Oid type = attribute->atttypid;
-	HaulHeldChange *end = table->held + table->nheld;
+	HaulHeldChange *end = table->held + count;
 	int64 least = PG_INT64_MAX;
 	int64 most = PG_INT64_MIN;
 	int64 before = *limit;
@@ -138,20 +133,41 @@ extend_prefixes(HaulKeyedTable *table, int column, int64 *limit)
 	return true;
 }
 
+/* Makes the server's abbreviated values the prefixes, where those are mere numbers. */
 static void
-sort_by_key(HaulKeyedTable *table, KeyOrder *order)
+abbreviate(HaulKeyedTable *table, int count, int column)
 {
-	int64 limit = 1;
+	SortSupportData support;
 
-	for (int column = -1;
-		 (column = bms_next_member(table->free_key->columns, column)) >= 0;)
-	{
-		if (order->ncolumns == 0 && extend_prefixes(table, column, &limit))
-			continue;
-		haul_rows_prepare_order(table->rows, column, &order->support[order->ncolumns]);
-		order->columns[order->ncolumns++] = column;
-	}
-	sort_changes(table->held, table->nheld, order);
+	haul_rows_prepare_order(table->rows, column, true, &support);
+	if (support.abbrev_converter == NULL ||
+		support.comparator != ssup_datum_unsigned_cmp)
+		return;
+	for (HaulHeldChange *held = table->held; held < table->held + count; held++)
+		held->prefix = (int64) ((uint64) support.abbrev_converter(
+									held->change->old.values[column], &support) >>
+								1);
+}
+
+/* Sorts so many of the first changes, and sets what tells apart those with one prefix.
+ */
+static void
+sort_by_key(HaulKeyedTable *table, int count, HaulKeyOrder *order)
+{
+	Bitmapset *columns = bms_copy(table->free_key->columns);
+	int64 limit = 1;
+	int column;
+
+	for (int i = 0; i < count; i++)
+		table->held[i].prefix = 0;
+	while ((column = bms_next_member(columns, -1)) >= 0 &&
+		   extend_prefixes(table, count, column, &limit))
+		columns = bms_del_member(columns, column);
+	if (column >= 0 && limit == 1)
+		abbreviate(table, count, column);
+
+	haul_rows_prepare_key(table->rows, columns, order);
+	sort_changes(table->held, count, order);
 }
 
 static void
@@ -183,11 +199,11 @@ end_bulk(Bulk *bulk)
 }
 
 static void
-apply_run(HaulKeyedTable *table, const HaulHeldChange *run, int count,
-		  const HaulBulkMeans *means, Bulk *bulk)
+apply_run(HaulKeyedTable *table, const HaulChangeRun *run, const HaulBulkMeans *means,
+		  Bulk *bulk)
 {
 	bulk->position.line++;
-	haul_fold_apply(table, run, count, means);
+	haul_fold_apply(table, run, means);
 	if (bulk->writer != NULL && bulk->writer->flush_due)
 		bulk->writer->flush(bulk->writer, false);
 }
@@ -205,86 +221,119 @@ apply_in_order(HaulKeyedTable *table, const HaulHeldChange *changes, int count)
 		if (end - first >= MIN_BULK_ROWS)
 			begin_bulk(table, &bulk);
 		for (int i = first; i < end; i++)
-			apply_run(table, &changes[i], 1, &(HaulBulkMeans){.writer = bulk.writer},
-					  &bulk);
+			apply_run(table, &(HaulChangeRun){&changes[i], 1},
+					  &(HaulBulkMeans){.writer = bulk.writer}, &bulk);
 		end_bulk(&bulk);
 	}
 }
 
-/*
- * They go back among the changes that the sort has done with, to be sorted by number.
- */
 static void
-put_off(HaulKeyedTable *table, const HaulHeldChange *run, int count, int *nput_off)
+put_off(Pass *pass, const HaulChangeRun *run)
 {
 	/* The caller would have ended the transaction before so many versions piled up. */
-	if (count > HAUL_MAX_REWRITES)
+	if (run->count > HAUL_MAX_REWRITES)
 		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 						errmsg("too many changes to one row cannot be folded")));
-	for (int i = 0; i < count; i++)
-		table->held[(*nput_off)++] = (HaulHeldChange){0, run[i].number, run[i].change};
+	for (int i = 0; i < run->count; i++)
+		pass->put_off[pass->nput_off++] =
+			(HaulHeldChange){0, run->changes[i].number, run->changes[i].change};
+}
+
+static void
+take_run(Pass *pass, const HaulChangeRun *run)
+{
+	/* Wakes the WAL writer, so that another process waits for the disk. */
+	if (++pass->nruns % RUNS_PER_WAKING == 0)
+		XLogSetAsyncXactLSN(XactLastRecEnd);
+
+	if (pass->put_off == NULL)
+		apply_run(pass->table, run, &pass->means, &pass->bulk);
+	else if (!haul_fold_apply_untied(pass->table, run, &pass->means))
+		put_off(pass, run);
+}
+
+/* Returns how many changes are left, which are now the first that are held. */
+static int
+take_swept_runs(Pass *pass)
+{
+	HaulSweep *sweep = haul_sweep_begin(pass->table);
+	HaulChangeRun run;
+
+	if (sweep == NULL)
+		return pass->table->nheld;
+	while (haul_sweep_next(sweep, &run))
+		take_run(pass, &run);
+	return haul_sweep_end(sweep);
+}
+
+static void
+take_sorted_runs(Pass *pass, int count)
+{
+	HaulKeyedTable *table = pass->table;
+	HaulKeyOrder order;
+	HaulChangeRun run = {0};
+
+	/* A walk does not ask whether the transaction's snapshot has the row. */
+	if (pass->means.versions != NULL && !IsolationUsesXactSnapshot())
+		pass->means.walk = haul_walk_begin(table->rows, table->free_key->columns);
+
+	sort_by_key(table, count, &order);
+	for (int first = 0; first < count; first += run.count)
+	{
+		run = (HaulChangeRun){&table->held[first], 1};
+		while (first + run.count < count &&
+			   compare_keys(run.changes, run.changes + run.count, &order) == 0)
+			run.count++;
+		take_run(pass, &run);
+	}
+
+	if (pass->means.walk != NULL)
+		haul_walk_end(pass->means.walk);
 }
 
 /* Returns how many must keep their order, and are now the first that are held. */
 static int
 apply_by_key(HaulKeyedTable *table)
 {
-	bool all_commute = table->tied == NULL && !table->inserts_in_order;
-	KeyOrder order = {0};
-	Bulk bulk = {0};
-	HaulBulkMeans means = {0};
-	int nput_off = 0;
-	int runs = 0;
-	int count;
+	Pass pass = {table};
+	int left = table->nheld;
 
-	sort_by_key(table, &order);
+	if (table->tied != NULL || table->inserts_in_order)
+		pass.put_off = palloc(sizeof(HaulHeldChange) * table->nheld);
+	else if (table->held_inserts + table->held_merges >= MIN_BULK_ROWS)
+		begin_bulk(table, &pass.bulk);
+	pass.means.writer = pass.bulk.writer;
+
 	if (table->nheld - table->held_inserts >= MIN_BULK_ROWS)
 	{
 		haul_rows_advance();
-		means.walk = haul_walk_begin(table->rows, table->free_key->columns);
-		means.versions = haul_versions_begin(table->rows, table->client != NULL);
+		pass.means.versions = haul_versions_begin(table->rows, table->client != NULL);
+		left = take_swept_runs(&pass);
 	}
-	if (all_commute && table->held_inserts + table->held_merges >= MIN_BULK_ROWS)
-		begin_bulk(table, &bulk);
-	means.writer = bulk.writer;
+	if (left > 0)
+		take_sorted_runs(&pass, left);
 
-	for (int first = 0; first < table->nheld; first += count)
+	if (pass.means.versions != NULL)
+		haul_versions_end(pass.means.versions);
+	end_bulk(&pass.bulk);
+
+	if (pass.nput_off > 0)
 	{
-		const HaulHeldChange *run = &table->held[first];
-
-		for (count = 1; first + count < table->nheld &&
-						compare_keys(run, run + count, &order) == 0;)
-			count++;
-
-		/* Wakes the WAL writer, so that another process waits for the disk. */
-		if (++runs % RUNS_PER_WAKING == 0)
-			XLogSetAsyncXactLSN(XactLastRecEnd);
-
-		if (all_commute)
-			apply_run(table, run, count, &means, &bulk);
-		else if (!haul_fold_apply_untied(table, run, count, &means))
-			put_off(table, run, count, &nput_off);
+		memcpy(table->held, pass.put_off, sizeof(HaulHeldChange) * pass.nput_off);
+		sort_changes(table->held, pass.nput_off, &(HaulKeyOrder){0});
 	}
-
-	if (means.walk != NULL)
-	{
-		haul_walk_end(means.walk);
-		haul_versions_end(means.versions);
-	}
-	end_bulk(&bulk);
-	sort_changes(table->held, nput_off, &(KeyOrder){0});
-	return nput_off;
+	return pass.nput_off;
 }
 
 static void
 apply_at_distance(HaulKeyedTable *table)
 {
 	bool *repeats_key = palloc0(sizeof(bool) * (table->nheld + 1));
-	KeyOrder order = {0};
+	HaulKeyOrder order = {0};
 
 	if (table->held_inserts < table->nheld)
 	{
-		sort_by_key(table, &order);
+		sort_by_key(table, table->nheld, &order);
 		for (int i = 1; i < table->nheld; i++)
 			repeats_key[i] =
 				compare_keys(&table->held[i - 1], &table->held[i], &order) == 0;

@@ -19,8 +19,6 @@
 #include "store/rules.h"
 
 #define PREFETCH_GROUP 16
-#define PREFETCH_LINE 64
-#define PREFETCH_SIZE 256
 
 const HaulDefault *
 haul_fold_default(HaulKeyedTable *table, int column)
@@ -266,6 +264,8 @@ make_client_change(HaulKeyedTable *table, HaulRowChange *change, bool exists,
 	bool catches = table->client->error_memory != NULL;
 	Step step = {table, change, exists};
 
+	if (exists && table->client->inspect != NULL)
+		table->client->inspect(table->client, table->version);
 	if (!change->merges && exists == (change->action == HAUL_ROW_INSERT))
 		return exists ? HAUL_CHANGE_KEY_TAKEN : HAUL_CHANGE_NO_ROW;
 	if (change->action == HAUL_ROW_DELETE)
@@ -278,6 +278,8 @@ make_client_change(HaulKeyedTable *table, HaulRowChange *change, bool exists,
 		return HAUL_CHANGE_UNCHANGED;
 	if (*error == NULL && !exists)
 		haul_fold_fill_defaults(table, change, table->version);
+	if (*error == NULL && table->client->inspect != NULL)
+		table->client->inspect(table->client, table->version);
 	if (*error == NULL && (!is_last || (catches && table->checks_purely)))
 		*error = attempt(table, table->checks_purely, check_version, table);
 
@@ -329,7 +331,7 @@ search_for(const HaulKeyedTable *table, const HaulKey *key, HaulRow row,
 	bool locks = !table->keyed->config.holds;
 	bool would_insert = last->action == HAUL_ROW_INSERT ||
 						(last->action == HAUL_ROW_UPDATE && last->merges);
-	bool is_guarded = table->nheld > 0 && would_insert;
+	bool is_guarded = table->nheld > 0 && would_insert && !IsolationUsesXactSnapshot();
 	HaulRowLeaf *leaf;
 
 	do
@@ -340,12 +342,12 @@ search_for(const HaulKeyedTable *table, const HaulKey *key, HaulRow row,
 
 /* A lone insert leaves it to the unique index whether the key is there. */
 static HaulRowLeaf *
-find_row(HaulKeyedTable *table, const HaulHeldChange *run, int count, HaulWalk *walk)
+look_for_row(HaulKeyedTable *table, const HaulChangeRun *run, HaulWalk *walk)
 {
-	const HaulRowChange *first = run[0].change;
-	const HaulRowChange *last = run[count - 1].change;
+	const HaulRowChange *first = run->changes[0].change;
+	const HaulRowChange *last = run->changes[run->count - 1].change;
 	const HaulKey *key =
-		first->key != NULL || count == 1 ? first->key : table->free_key;
+		first->key != NULL || run->count == 1 ? first->key : table->free_key;
 	HaulRowLeaf *leaf =
 		key != NULL && walk != NULL ? haul_walk_find(walk, first->old) : NULL;
 
@@ -356,10 +358,18 @@ find_row(HaulKeyedTable *table, const HaulHeldChange *run, int count, HaulWalk *
 	if (leaf == NULL && key != NULL && key->is_single && first->merges &&
 		first->old.values != first->new.values)
 		leaf = search_for(table, key, first->new, last);
+	return leaf;
+}
+
+static HaulRowLeaf *
+find_row(HaulKeyedTable *table, const HaulChangeRun *run, HaulWalk *walk)
+{
+	HaulRowLeaf *leaf = run->is_located ? run->leaf : look_for_row(table, run, walk);
 
 	if (leaf != NULL)
 	{
-		if (count > 1 || first->action != HAUL_ROW_DELETE)
+		if (run->count > 1 || run->changes->change->action != HAUL_ROW_DELETE ||
+			(table->client != NULL && table->client->inspect != NULL))
 			haul_rows_read_found(table->rows, leaf, table->version);
 		if (table->nheld == 0 && is_own_rewrite(leaf->found))
 			table->keyed->rewrites++;
@@ -384,37 +394,25 @@ insert_version(HaulKeyedTable *table, HaulWriter *writer)
 
 /*
  * Sorting has scattered them.  Each is on another page, and the processor waits to find
- * that even for a prefetch, so it is asked for many at once.  Unless this is inlined
- * first, GCC takes it to do nothing, and drops the calls.
+ * that even for a prefetch, so it is asked for many at once.
  */
 static pg_attribute_always_inline void
-prefetch_ahead(const HaulKeyedTable *table, const HaulHeldChange *held)
+prefetch_ahead(const HaulKeyedTable *table, const HaulChangeRun *run, int number)
 {
+	const HaulHeldChange *held = run->changes + number;
 	const HaulHeldChange *next = held + PREFETCH_GROUP;
 
-	if (table->nheld == 0 || (held - table->held) % PREFETCH_GROUP != 0 ||
+	if (table->nheld == 0 || (run->is_located && number == 0) ||
+		(held - table->held) % PREFETCH_GROUP != 0 ||
 		table->held + table->nheld - next < (ptrdiff_t) 2 * PREFETCH_GROUP)
 		return;
 
-	for (Size offset = 0; offset < PREFETCH_SIZE; offset += PREFETCH_LINE)
-	{
-		for (int i = 0; i < PREFETCH_GROUP; i++)
-			__builtin_prefetch((const char *) next[PREFETCH_GROUP + i].change + offset);
-	}
+	for (int i = 0; i < PREFETCH_GROUP; i++)
+		haul_fold_prefetch(next[PREFETCH_GROUP + i].change);
 
-	/*
-	 * Those changes were asked for the last time.  A delete's record is not read again.
-	 */
-	for (Size offset = 0;
-		 offset < PREFETCH_SIZE && held->change->action != HAUL_ROW_DELETE;
-		 offset += PREFETCH_LINE)
-	{
-		for (int i = 0; i < PREFETCH_GROUP; i++)
-		{
-			if (next[i].change->data != NULL)
-				__builtin_prefetch((const char *) next[i].change->data + offset);
-		}
-	}
+	/* Those were asked for the last time. */
+	for (int i = 0; i < PREFETCH_GROUP; i++)
+		haul_fold_prefetch_data(next[i].change);
 }
 
 /* Returns false if a trigger dropped it. */
@@ -435,22 +433,22 @@ write_version(HaulKeyedTable *table, HaulRowLeaf *leaf, bool exists,
 }
 
 static void
-apply_for_client(HaulKeyedTable *table, HaulRowLeaf *leaf, const HaulHeldChange *run,
-				 int count, const HaulBulkMeans *means)
+apply_for_client(HaulKeyedTable *table, HaulRowLeaf *leaf, const HaulChangeRun *run,
+				 const HaulBulkMeans *means)
 {
 	bool exists = leaf != NULL;
 	bool has_changed = false;
 
-	for (int i = 0; i < count; i++)
+	for (int i = 0; i < run->count; i++)
 	{
 		ErrorData *error = NULL;
 		HaulChangeOutcome outcome;
 
 		CHECK_FOR_INTERRUPTS();
-		prefetch_ahead(table, &run[i]);
-		outcome =
-			make_client_change(table, run[i].change, exists, i == count - 1, &error);
-		table->client->report(table->client, run[i].change, outcome, error);
+		prefetch_ahead(table, run, i);
+		outcome = make_client_change(table, run->changes[i].change, exists,
+									 i == run->count - 1, &error);
+		table->client->report(table->client, run->changes[i].change, outcome, error);
 		if (outcome == HAUL_CHANGE_UNCHANGED || outcome >= HAUL_CHANGE_NO_ROW)
 			continue;
 		exists = outcome != HAUL_CHANGE_DELETED;
@@ -459,28 +457,29 @@ apply_for_client(HaulKeyedTable *table, HaulRowLeaf *leaf, const HaulHeldChange 
 
 	/* With such triggers, each change is a run. */
 	if (has_changed && !write_version(table, leaf, exists, means))
-		table->client->report(table->client, run->change, HAUL_CHANGE_DROPPED, NULL);
+		table->client->report(table->client, run->changes->change, HAUL_CHANGE_DROPPED,
+							  NULL);
 }
 
 static void
-apply_to_found(HaulKeyedTable *table, HaulRowLeaf *leaf, const HaulHeldChange *run,
-			   int count, const HaulBulkMeans *means)
+apply_to_found(HaulKeyedTable *table, HaulRowLeaf *leaf, const HaulChangeRun *run,
+			   const HaulBulkMeans *means)
 {
 	bool exists = leaf != NULL;
 
 	if (table->client != NULL)
 	{
-		apply_for_client(table, leaf, run, count, means);
+		apply_for_client(table, leaf, run, means);
 		return;
 	}
 
-	for (int i = 0; i < count; i++)
+	for (int i = 0; i < run->count; i++)
 	{
 		CHECK_FOR_INTERRUPTS();
-		prefetch_ahead(table, &run[i]);
-		exists = make_change(table, run[i].change, exists);
-		make_arrays(table, i == count - 1);
-		if (exists && i < count - 1)
+		prefetch_ahead(table, run, i);
+		exists = make_change(table, run->changes[i].change, exists);
+		make_arrays(table, i == run->count - 1);
+		if (exists && i < run->count - 1)
 			haul_rows_check(table->rows, table->version);
 	}
 	forget_arrays(table);
@@ -497,13 +496,13 @@ end_run(const HaulKeyedTable *table, HaulRowLeaf *leaf, MemoryContext old_contex
 }
 
 void
-haul_fold_apply(HaulKeyedTable *table, const HaulHeldChange *run, int count,
+haul_fold_apply(HaulKeyedTable *table, const HaulChangeRun *run,
 				const HaulBulkMeans *means)
 {
 	MemoryContext old_context = MemoryContextSwitchTo(table->keyed->run_memory);
-	HaulRowLeaf *leaf = find_row(table, run, count, means->walk);
+	HaulRowLeaf *leaf = find_row(table, run, means->walk);
 
-	apply_to_found(table, leaf, run, count, means);
+	apply_to_found(table, leaf, run, means);
 	end_run(table, leaf, old_context);
 }
 
@@ -522,30 +521,31 @@ keeps_tied_columns(const HaulKeyedTable *table, const HaulRowChange *change)
 }
 
 bool
-haul_fold_apply_untied(HaulKeyedTable *table, const HaulHeldChange *run, int count,
+haul_fold_apply_untied(HaulKeyedTable *table, const HaulChangeRun *run,
 					   const HaulBulkMeans *means)
 {
 	MemoryContext old_context = MemoryContextSwitchTo(table->keyed->run_memory);
 	HaulRowLeaf *leaf = NULL;
 	bool is_untied = true;
-	bool may_go_plain =
-		table->client != NULL && count == 1 && run->change->action == HAUL_ROW_INSERT;
+	bool may_go_plain = table->client != NULL && run->count == 1 &&
+						run->changes->change->action == HAUL_ROW_INSERT;
 
-	for (int i = 0; is_untied && i < count; i++)
-		is_untied = run[i].change->action == HAUL_ROW_UPDATE || run[i].change->merges;
+	for (int i = 0; is_untied && i < run->count; i++)
+		is_untied = run->changes[i].change->action == HAUL_ROW_UPDATE ||
+					run->changes[i].change->merges;
 	if (is_untied || may_go_plain)
-		leaf = find_row(table, run, count, means->walk);
+		leaf = find_row(table, run, means->walk);
 
 	/* It need not be looked for again, and can go to the bulk writer. */
 	if (leaf == NULL && may_go_plain)
-		run->change->key = NULL;
+		run->changes->change->key = NULL;
 
 	is_untied = is_untied && leaf != NULL;
-	for (int i = 0; is_untied && i < count; i++)
-		is_untied = keeps_tied_columns(table, run[i].change);
+	for (int i = 0; is_untied && i < run->count; i++)
+		is_untied = keeps_tied_columns(table, run->changes[i].change);
 
 	if (is_untied)
-		apply_to_found(table, leaf, run, count, means);
+		apply_to_found(table, leaf, run, means);
 	end_run(table, leaf, old_context);
 	return is_untied;
 }

@@ -429,7 +429,7 @@ haul_keyed_apply(HaulKeyedTable *table, HaulRowChange *change)
 	if (table->rows->is_distant)
 		haul_distant_apply(table, change);
 	else
-		haul_fold_apply(table, &(HaulHeldChange){.change = change}, 1,
+		haul_fold_apply(table, &(HaulChangeRun){&(HaulHeldChange){.change = change}, 1},
 						&(HaulBulkMeans){0});
 }
 

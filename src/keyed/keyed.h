@@ -79,6 +79,10 @@ typedef struct HaulKeyedClient
 	MemoryContext error_memory;
 	bool computes_purely; /* can "complete" run under haul_guard_run_pure()? */
 
+	/* If not NULL, it is shown each row that is found or made, and may raise an error.
+	 */
+	void (*inspect)(struct HaulKeyedClient *client, HaulRow row);
+
 	/* Finishes the change's values, and "given".  The row is NULL for an insert. */
 	void (*complete)(struct HaulKeyedClient *client, HaulRowChange *change,
 					 const HaulRow *row);

@@ -165,21 +165,34 @@ haul_rows_route(HaulRowTable *table, HaulRow row)
 	ExprContext *context = table->context;
 	int number;
 
-	context->ecxt_scantuple->tts_values = row.values;
-	context->ecxt_scantuple->tts_isnull = row.isnull;
+	haul_rows_point_slot(context->ecxt_scantuple, row);
 	number = haul_router_route(table->router, context);
 	return number == HAUL_NO_LEAF ? NULL : haul_rows_leaf(table, number);
 }
 
 void
-haul_rows_prepare_order(const HaulRowTable *table, int column, SortSupport support)
+haul_rows_prepare_order(const HaulRowTable *table, int column, bool abbreviates,
+						SortSupport support)
 {
 	Form_pg_attribute attribute = TupleDescAttr(table->desc, column);
 
 	*support = (SortSupportData){.ssup_cxt = CurrentMemoryContext,
-								 .ssup_collation = attribute->attcollation};
+								 .ssup_collation = attribute->attcollation,
+								 .abbreviate = abbreviates};
 	PrepareSortSupportFromOrderingOp(
 		lookup_type_cache(attribute->atttypid, TYPECACHE_LT_OPR)->lt_opr, support);
+}
+
+void
+haul_rows_prepare_key(const HaulRowTable *table, const Bitmapset *columns,
+					  HaulKeyOrder *order)
+{
+	order->ncolumns = 0;
+	for (int column = -1; (column = bms_next_member(columns, column)) >= 0;)
+	{
+		haul_rows_prepare_order(table, column, false, &order->support[order->ncolumns]);
+		order->columns[order->ncolumns++] = column;
+	}
 }
 
 static inline bool

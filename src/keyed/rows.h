@@ -58,9 +58,32 @@ extern HaulRowLeaf *haul_rows_leaf(HaulRowTable *table, int number);
 /* Returns NULL if the row belongs in no partition. */
 extern HaulRowLeaf *haul_rows_route(HaulRowTable *table, HaulRow row);
 
-/* Sets up the usual order of a column's type, in the current memory context. */
+/* Some columns, each in the usual order of its type. */
+typedef struct HaulKeyOrder
+{
+	int ncolumns;
+	int columns[INDEX_MAX_KEYS];
+	SortSupportData support[INDEX_MAX_KEYS];
+} HaulKeyOrder;
+
+/* These use the current memory context. */
 extern void haul_rows_prepare_order(const HaulRowTable *table, int column,
-									SortSupport support);
+									bool abbreviates, SortSupport support);
+extern void haul_rows_prepare_key(const HaulRowTable *table, const Bitmapset *columns,
+								  HaulKeyOrder *order);
+
+/* Neither may have a NULL there. */
+static inline int
+haul_rows_compare(HaulKeyOrder *order, HaulRow a, HaulRow b)
+{
+	int result = 0;
+
+	for (int i = 0; result == 0 && i < order->ncolumns; i++)
+		result =
+			ApplySortComparator(a.values[order->columns[i]], false,
+								b.values[order->columns[i]], false, &order->support[i]);
+	return result;
+}
 
 /* The usual equality of a key column's type, which must have one. */
 extern Oid haul_rows_equality(TupleDesc desc, int column);
@@ -72,6 +95,14 @@ static inline HaulRow
 haul_rows_of_slot(const TupleTableSlot *slot)
 {
 	return (HaulRow){slot->tts_values, slot->tts_isnull};
+}
+
+/* For a virtual slot that is only read. */
+static inline void
+haul_rows_point_slot(TupleTableSlot *slot, HaulRow row)
+{
+	slot->tts_values = row.values;
+	slot->tts_isnull = row.isnull;
 }
 
 /* Have both rows the same bytes in that column? */

@@ -375,9 +375,18 @@ look_every_way(HaulSearch *search, LeafSearch *own, TransactionId *undecided)
 	return true;
 }
 
-/* A row cannot be locked or written by the command that made it. */
+/* A transaction that has one snapshot must not go by what has happened since. */
 static void
-make_visible(const HaulRowLeaf *leaf)
+report_conflict(const HaulSearch *search)
+{
+	ereport(ERROR, (errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+					errmsg("could not serialize access due to concurrent update"),
+					errdetail("The key is %s.", describe(search)),
+					errtable(search->table->rel)));
+}
+
+static bool
+is_found_visible(const HaulRowLeaf *leaf)
 {
 	Buffer buffer = TTS_IS_BUFFERTUPLE(leaf->found) ?
 						((BufferHeapTupleTableSlot *) leaf->found)->buffer :
@@ -391,8 +400,18 @@ make_visible(const HaulRowLeaf *leaf)
 			table_tuple_satisfies_snapshot(leaf->rel, leaf->found, GetActiveSnapshot());
 		LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
 	}
-	if (!visible)
-		haul_rows_advance();
+	return visible;
+}
+
+/* A row cannot be locked or written by the command that made it. */
+static void
+make_visible(const HaulSearch *search, const HaulRowLeaf *leaf)
+{
+	if (is_found_visible(leaf))
+		return;
+	haul_rows_advance();
+	if (IsolationUsesXactSnapshot() && !is_found_visible(leaf))
+		report_conflict(search);
 }
 
 /* Returns false if the row has changed meanwhile. */
@@ -434,7 +453,7 @@ find_in_leaf(HaulSearch *search, HaulRowLeaf *leaf, bool locks)
 		}
 
 		/* BEFORE triggers could not cope with a row that changes under them. */
-		make_visible(leaf);
+		make_visible(search, leaf);
 		if (!(locks || leaf->has_before_triggers) || lock_found(leaf))
 			return true;
 	}
@@ -514,7 +533,7 @@ haul_search_is_visible(HaulSearch *search, HaulRow key)
 
 	/* Else it would have the rows that this command has deleted. */
 	CommandCounterIncrement();
-	snapshot = RegisterSnapshot(GetLatestSnapshot());
+	snapshot = RegisterSnapshot(GetTransactionSnapshot());
 
 	take_key(search, key);
 	if (search->routes)
@@ -529,6 +548,8 @@ haul_search_is_visible(HaulSearch *search, HaulRow key)
 			found = is_visible_in_leaf(search, haul_rows_leaf(table, i), snapshot);
 	}
 	UnregisterSnapshot(snapshot);
+	if (found && IsolationUsesXactSnapshot())
+		report_conflict(search);
 	return found;
 }
 

@@ -17,7 +17,8 @@ extern void haul_search_end(HaulSearch *search);
 /*
  * Returns the leaf that has the row in its slot "found", or NULL.  A NULL finds a NULL.
  * It waits for a transaction that is changing the row.  Unless the row is locked too,
- * writing it fails if another gets there first.
+ * writing it fails if another gets there first.  Under REPEATABLE READ, both this and
+ * the next raise a serialization failure where the snapshot would answer otherwise.
  */
 extern HaulRowLeaf *haul_search_find(HaulSearch *search, HaulRow key, bool locks);
 

@@ -49,6 +49,15 @@ typedef struct HaulHeldChange
 	HaulRowChange *change;
 } HaulHeldChange;
 
+/* Changes to one row, in their order. */
+typedef struct HaulChangeRun
+{
+	const HaulHeldChange *changes;
+	int count;
+	bool is_located;   /* has the row been looked for? */
+	HaulRowLeaf *leaf; /* that then has it in its slot "found", or NULL */
+} HaulChangeRun;
+
 struct HaulKeyedTable
 {
 	HaulKeyed *keyed;
@@ -89,7 +98,7 @@ extern const HaulDefault *haul_fold_default(HaulKeyedTable *table, int column);
 extern void haul_fold_fill_defaults(HaulKeyedTable *table, const HaulRowChange *change,
 									HaulRow row);
 
-/* For runs that come in the order of their keys.  Any may be NULL. */
+/* For many runs.  Any may be NULL. */
 typedef struct HaulBulkMeans
 {
 	HaulWalk *walk;
@@ -97,13 +106,31 @@ typedef struct HaulBulkMeans
 	HaulWriter *writer;
 } HaulBulkMeans;
 
-/* Applies changes to one row. */
-extern void haul_fold_apply(HaulKeyedTable *table, const HaulHeldChange *run, int count,
+#define HAUL_PREFETCH_LINE 64
+#define HAUL_PREFETCH_SIZE 256
+
+/* Unless these are inlined first, GCC takes them to do nothing, and drops the calls. */
+static pg_attribute_always_inline void
+haul_fold_prefetch(const void *start)
+{
+	for (Size offset = 0; offset < HAUL_PREFETCH_SIZE; offset += HAUL_PREFETCH_LINE)
+		__builtin_prefetch((const char *) start + offset);
+}
+
+static pg_attribute_always_inline void
+haul_fold_prefetch_data(const HaulRowChange *change)
+{
+	/* A delete's record is not read again. */
+	if (change->data != NULL && change->action != HAUL_ROW_DELETE)
+		haul_fold_prefetch(change->data);
+}
+
+extern void haul_fold_apply(HaulKeyedTable *table, const HaulChangeRun *run,
 							const HaulBulkMeans *means);
 
 /* The same, but only if they are updates that leave the tied columns as they are. */
-extern bool haul_fold_apply_untied(HaulKeyedTable *table, const HaulHeldChange *run,
-								   int count, const HaulBulkMeans *means);
+extern bool haul_fold_apply_untied(HaulKeyedTable *table, const HaulChangeRun *run,
+								   const HaulBulkMeans *means);
 
 /*
  * Makes one change to table->version, and checks it.  Returns whether the row exists.

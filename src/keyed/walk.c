@@ -27,9 +27,7 @@ struct HaulWalk
 {
 	HaulRowTable *table;
 	MemoryContext memory;
-	int ncolumns;
-	int columns[INDEX_MAX_KEYS];
-	SortSupportData support[INDEX_MAX_KEYS];
+	HaulKeyOrder key;
 	SnapshotData snapshot;
 
 	HaulRowLeaf *leaf;
@@ -47,12 +45,7 @@ haul_walk_begin(HaulRowTable *table, const Bitmapset *key)
 	walk->table = table;
 	walk->memory = CurrentMemoryContext;
 	InitDirtySnapshot(walk->snapshot);
-	for (int column = -1; (column = bms_next_member(key, column)) >= 0;
-		 walk->ncolumns++)
-	{
-		haul_rows_prepare_order(table, column, &walk->support[walk->ncolumns]);
-		walk->columns[walk->ncolumns] = column;
-	}
+	haul_rows_prepare_key(table, key, &walk->key);
 	return walk;
 }
 
@@ -79,16 +72,17 @@ find_index(const HaulWalk *walk, const HaulRowLeaf *leaf)
 	{
 		Relation index = leaf->info->ri_IndexRelationDescs[i];
 		bool fits = index->rd_index->indisunique &&
-					index->rd_index->indnkeyatts == walk->ncolumns &&
+					index->rd_index->indnkeyatts == walk->key.ncolumns &&
 					index->rd_rel->relam == BTREE_AM_OID;
 
 		/* The index of a name holds a C string. */
-		for (int place = 0; fits && place < walk->ncolumns; place++)
+		for (int place = 0; fits && place < walk->key.ncolumns; place++)
 			fits = index->rd_index->indkey.values[place] ==
-					   leaf->columns[walk->columns[place]] + 1 &&
+					   leaf->columns[walk->key.columns[place]] + 1 &&
 				   !(index->rd_indoption[place] & INDOPTION_DESC) &&
 				   TupleDescAttr(RelationGetDescr(index), place)->atttypid ==
-					   TupleDescAttr(walk->table->desc, walk->columns[place])->atttypid;
+					   TupleDescAttr(walk->table->desc, walk->key.columns[place])
+						   ->atttypid;
 		if (fits)
 			return index;
 	}
@@ -112,7 +106,7 @@ begin_stretch(HaulWalk *walk, HaulRowLeaf *leaf, HaulRow key)
 						   get_opcode(get_opfamily_member(
 							   index->rd_opfamily[0], index->rd_opcintype[0],
 							   index->rd_opcintype[0], BTGreaterEqualStrategyNumber)),
-						   key.values[walk->columns[0]]);
+						   key.values[walk->key.columns[0]]);
 	walk->scan = haul_compat_begin_index_scan(leaf->rel, index, &walk->snapshot, 1);
 	walk->scan->xs_want_itup = true;
 	index_rescan(walk->scan, &start, 1, NULL, 0);
@@ -124,14 +118,14 @@ compare_entry(HaulWalk *walk, HaulRow key)
 {
 	int result = 0;
 
-	for (int i = 0; result == 0 && i < walk->ncolumns; i++)
+	for (int i = 0; result == 0 && i < walk->key.ncolumns; i++)
 	{
 		bool isnull;
 		Datum value =
 			index_getattr(walk->scan->xs_itup, i + 1, walk->scan->xs_itupdesc, &isnull);
 
-		result = ApplySortComparator(value, isnull, key.values[walk->columns[i]], false,
-									 &walk->support[i]);
+		result = ApplySortComparator(value, isnull, key.values[walk->key.columns[i]],
+									 false, &walk->key.support[i]);
 	}
 	return result;
 }

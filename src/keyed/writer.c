@@ -422,6 +422,8 @@ finish(HaulWriter *base)
 	flush(base, true);
 	if (writer->stage != NULL)
 		replay_stage(writer);
+	if (writer->applier->note != NULL)
+		base->note = writer->applier->note;
 	if (writer->applier->fire != NULL)
 		writer->applier->fire(
 			writer->applier, updated_columns(writer, linitial(writer->layouts)), false);

@@ -40,6 +40,9 @@ session b
 step b_update     { SELECT * FROM add_one('t', 1000, 'update'); }
 step b_upsert     { SELECT * FROM add_one('t', 1500, 'upsert'); }
 step b_upsert_sql { SELECT * FROM add_one('through_sql', 1500, 'upsert'); }
+step b_repeatable { BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT count(*) FROM t; }
+step b_few        { SELECT rows_updated, writer FROM haul.load('t', program => 'echo 500,7', mode => 'update'); }
+step b_commit     { COMMIT; }
 step b_once       { SELECT try_once(); }
 step b_values     { SELECT n, count(*) FROM t GROUP BY n ORDER BY n; }
 
@@ -52,6 +55,14 @@ permutation a_insert b_upsert a_commit b_values
 permutation a_insert b_upsert_sql a_commit b_values
 permutation a_delete b_update a_commit b_values
 permutation a_delete b_upsert_sql a_commit b_values
+
+# With one snapshot, a row that has changed since is a conflict, whether the load waits for it or not.
+permutation b_repeatable a_update a_commit b_update b_commit b_values
+permutation b_repeatable a_update b_upsert a_commit b_commit b_values
+permutation b_repeatable a_delete a_commit b_upsert b_commit b_values
+permutation b_repeatable a_update a_commit b_few b_commit
+permutation b_repeatable a_delete b_few a_commit b_commit
+permutation b_repeatable a_update b_update a_rollback b_few b_commit b_values
 
 # The second load waits to see whether the first commits.
 permutation a_once b_once a_commit b_values
