@@ -72,6 +72,10 @@ haul_spool_open_named(const char *path)
 	spool = haul_spool_create();
 	spool->file = file;
 	spool->written = FileSize(file);
+	if (spool->written < 0)
+		ereport(ERROR,
+				(errcode_for_file_access(),
+				 errmsg("could not determine the size of file \"%s\": %m", path)));
 	return spool;
 }
 

@@ -47,6 +47,10 @@ open_descriptor(const HaulEncoding *encoding, bool to_utf8)
 	iconv_t descriptor = to_utf8 ? iconv_open("UTF-8", encoding->name) :
 								   iconv_open(encoding->name, "UTF-8");
 
+	if ((intptr_t) descriptor == -1 && errno != EINVAL)
+		ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_RESOURCES),
+						errmsg("could not open the conversion for encoding \"%s\": %m",
+							   encoding->name)));
 	if ((intptr_t) descriptor == -1)
 		report_unknown(encoding->name);
 	return descriptor;
