@@ -196,7 +196,7 @@ FROM generate_series(1, 2000) i;
 CREATE TABLE loaded (LIKE source);
 SELECT counts(r) FROM haul.load('loaded', put_query('TABLE source', 'plain.bin', 'FORMAT binary'), options => '{"format": "binary"}') r;
 SELECT contents_differing('source', 'loaded');
-SELECT pg_read_file(put_extract('source', 'plain.csv')) = pg_read_file(put_query('TABLE source'));
+SELECT pg_read_file(put_extract('source', 'native.csv')) = pg_read_file(put_query('TABLE source'));
 SELECT type, read_both('v ' || type, $$format 'binary'$$,
                        hex('5047434F50590AFF0D0A00 00000000 00000000 0001') || int4send(length(hex(field))) || hex(field || 'FFFF'))
 FROM (VALUES ('inet', '02210004 01020304'), ('inet', '02200010 01020304'), ('interval', '00000000 00000000 00000001'),
