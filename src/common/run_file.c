@@ -12,10 +12,10 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
+#include "lib/stringinfo.h"
 #include "port/pg_crc32c.h"
 #include "storage/procarray.h"
 
-#include "common/archive.h"
 #include "common/compat.h"
 #include "common/run_record.h"
 
@@ -44,6 +44,12 @@ typedef struct Seal
 } Seal;
 
 #define STRINGS_OFFSET (sizeof(Seal) + sizeof(Numbers))
+
+static const size_t string_members[] = {
+	offsetof(HaulRunRecord, job),	 offsetof(HaulRunRecord, step),
+	offsetof(HaulRunRecord, params), offsetof(HaulRunRecord, target),
+	offsetof(HaulRunRecord, note),	 offsetof(HaulRunRecord, sqlstate),
+	offsetof(HaulRunRecord, error)};
 
 /* The directory serves all databases. */
 typedef struct Entry
@@ -107,25 +113,48 @@ haul_run_file_remove(HaulRunFile file)
 	unlink(path);
 }
 
+/* Each is a byte that says if it is there, and a C string.  The files come last. */
 static void
-archive_strings(HaulArchive *archive, HaulRunRecord *record)
+write_strings(StringInfo out, const HaulRunRecord *record)
 {
-	char **strings[] = {&record->job,	 &record->step, &record->params,
-						&record->target, &record->note, &record->sqlstate,
-						&record->error};
-	int nfiles = list_length(record->files);
+	ListCell *cell;
 
-	for (size_t i = 0; i < lengthof(strings); i++)
-		haul_archive_string(archive, strings[i]);
-
-	haul_archive_bytes(archive, &nfiles, sizeof(nfiles));
-	for (int i = 0; i < nfiles; i++)
+	for (size_t i = 0; i < lengthof(string_members); i++)
 	{
-		if (archive->cursor != NULL)
-			record->files = lappend(record->files, NULL);
-		haul_archive_string(archive,
-							(char **) &list_nth_cell(record->files, i)->ptr_value);
+		const char *string =
+			*(char *const *) ((const char *) record + string_members[i]);
+
+		appendStringInfo(out, "%d%s%c", string != NULL, string != NULL ? string : "",
+						 '\0');
 	}
+	foreach(cell, record->files)
+		appendStringInfo(out, "1%s%c", (const char *) lfirst(cell), '\0');
+}
+
+static bool
+read_strings(char *at, const char *end, HaulRunRecord *record)
+{
+	size_t count = 0;
+
+	record->files = NIL;
+	for (; at < end && *at != '\0' && end[-1] == '\0'; at += strlen(at) + 1, count++)
+	{
+		if (count < lengthof(string_members))
+			*(char **) ((char *) record + string_members[count]) =
+				*at == '1' ? at + 1 : NULL;
+		else
+			record->files = lappend(record->files, at + 1);
+	}
+	return count >= lengthof(string_members);
+}
+
+/* These index arrays. */
+static bool
+has_known_choices(const HaulRunRecord *record)
+{
+	return (unsigned) record->kind <= HAUL_RUN_JOB &&
+		   (unsigned) record->status <= HAUL_RUN_INTERRUPTED &&
+		   (unsigned) record->phase < HAUL_NUMBER_OF_PHASES;
 }
 
 static pg_crc32c
@@ -162,13 +191,12 @@ haul_run_file_write(int descriptor, HaulRunRecord *record, bool with_strings)
 
 	if (with_strings)
 	{
-		HaulArchive archive;
+		StringInfoData strings;
 
-		haul_archive_begin_write(&archive);
-		archive_strings(&archive, record);
-		write_sealed(descriptor, STRINGS_OFFSET, archive.written.data,
-					 archive.written.len);
-		pfree(archive.written.data);
+		initStringInfo(&strings);
+		write_strings(&strings, record);
+		write_sealed(descriptor, STRINGS_OFFSET, strings.data, strings.len);
+		pfree(strings.data);
 	}
 	write_sealed(descriptor, 0, &numbers, sizeof(numbers));
 }
@@ -202,17 +230,15 @@ read_record(int descriptor)
 	uint32 size;
 	Numbers *numbers = (Numbers *) read_sealed(descriptor, 0, &size);
 	char *strings;
-	HaulArchive archive;
 
 	if (numbers == NULL || size != sizeof(Numbers) ||
-		numbers->version != FORMAT_VERSION ||
-		(strings = read_sealed(descriptor, STRINGS_OFFSET, &size)) == NULL)
+		numbers->version != FORMAT_VERSION || !has_known_choices(&numbers->record) ||
+		(strings = read_sealed(descriptor, STRINGS_OFFSET, &size)) == NULL ||
+		!read_strings(strings, strings + size, &numbers->record))
 		return NULL;
 
-	numbers->record.files = NIL;
+	NameStr(numbers->record.owner.name)[NAMEDATALEN - 1] = '\0';
 	numbers->record.phases = NULL;
-	haul_archive_begin_read(&archive, strings);
-	archive_strings(&archive, &numbers->record);
 	return &numbers->record;
 }
 

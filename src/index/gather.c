@@ -87,7 +87,6 @@ find_loaded_pages(Gathering *gathering, const HaulInfo *info)
 	LoadedPages *load = palloc(sizeof(LoadedPages));
 	const HaulExtent *extents;
 	int64 count;
-	BlockNumber nblocks = gathering->nblocks;
 	ListCell *cell;
 
 	load->xid = info->xid;
@@ -109,12 +108,9 @@ find_loaded_pages(Gathering *gathering, const HaulInfo *info)
 		}
 	}
 
-	/* VACUUM may have cut off blocks that the keys still name. */
 	extents = (HaulExtent *) load->extents;
 	count = load->extents_size / (int64) sizeof(HaulExtent);
-	for (int64 i = 0; i < count; i++)
-		nblocks = Max(nblocks, extents[i].block);
-	load->blocks = palloc0(bitmap_size(nblocks));
+	load->blocks = palloc0(bitmap_size(gathering->nblocks));
 
 	for (const HaulExtent *extent = extents; extent < extents + count; extent++)
 	{
@@ -151,7 +147,8 @@ take_files(Gathering *gathering, HaulGathered *index)
 		blocks = find_loaded_pages(gathering, &info);
 		if (pg_popcount((const char *) blocks, (int) size) == 0)
 			continue;
-		haul_sorter_add_run(index->sorter, (HaulRunOfKeys){info.keys, blocks});
+		haul_sorter_add_run(index->sorter,
+							(HaulRunOfKeys){info.keys, blocks, gathering->nblocks});
 		for (Size i = 0; i < size; i++)
 			covered[i] |= blocks[i];
 	}

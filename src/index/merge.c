@@ -26,6 +26,7 @@ typedef struct Cursor
 	/* In a spool. */
 	HaulSpoolReader reader;
 	const uint8 *blocks;
+	BlockNumber nblocks;
 } Cursor;
 
 struct HaulMerge
@@ -42,16 +43,29 @@ struct HaulMerge
 	PGAlignedBlock output;
 };
 
+/* The keys of an information file, which is only as sound as its checksum. */
 static void
-keep_wanted_blocks(HaulPosting *posting, const uint8 *blocks)
+keep_wanted_blocks(Cursor *cursor)
 {
+	HaulPosting *posting = &cursor->current;
+	Size size = IndexTupleSize(posting->key);
+	Size used = posting->key_size + (BTreeTupleIsPosting(posting->key) ?
+										 posting->ntids * sizeof(ItemPointerData) :
+										 0);
 	int kept = 0;
+
+	if (unlikely(posting->key_size <= (int) sizeof(IndexTupleData) ||
+				 posting->key_size != (int) MAXALIGN(posting->key_size) ||
+				 posting->key_size > BLCKSZ / 2 || MAXALIGN(used) != size))
+		ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
+						errmsg("an index information file holds a malformed key"),
+						errhint("Complete the index with REINDEX.")));
 
 	for (int i = 0; i < posting->ntids; i++)
 	{
 		BlockNumber block = ItemPointerGetBlockNumberNoCheck(&posting->tids[i]);
 
-		if (haul_bit_is_set(blocks, block))
+		if (block < cursor->nblocks && haul_bit_is_set(cursor->blocks, block))
 			posting->tids[kept++] = posting->tids[i];
 	}
 	posting->ntids = kept;
@@ -68,7 +82,7 @@ read_next(Cursor *cursor)
 			return false;
 		cursor->current = haul_posting_of(tuple);
 		if (cursor->blocks != NULL)
-			keep_wanted_blocks(&cursor->current, cursor->blocks);
+			keep_wanted_blocks(cursor);
 	} while (cursor->current.ntids == 0);
 	return true;
 }
@@ -176,6 +190,7 @@ haul_merge_add_run(HaulMerge *merge, const HaulRunOfKeys *run)
 
 	haul_spool_begin_read(&cursor->reader, run->range);
 	cursor->blocks = run->blocks;
+	cursor->nblocks = run->nblocks;
 	activate(merge, cursor);
 }
 

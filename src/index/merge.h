@@ -16,6 +16,7 @@ typedef struct HaulRunOfKeys
 {
 	HaulSpoolRange range;
 	const uint8 *blocks; /* a bitmap of the blocks whose rows count; NULL for all */
+	BlockNumber nblocks; /* that it has a bit for; VACUUM may have cut off the rest */
 } HaulRunOfKeys;
 
 /* Returns NULL at the end. */
