@@ -202,10 +202,21 @@ answers_to(const HaulItem *item, const char *name)
 	return false;
 }
 
+/* The server would cut off the end of a longer name, and the suffix with it. */
+static char *
+column_name(const char *name, const char *suffix)
+{
+	int room = NAMEDATALEN - 1 - (int) strlen(suffix);
+
+	return psprintf("%.*s%s", pg_mbcliplen(name, (int) strlen(name), room), name,
+					suffix);
+}
+
 const HaulItem *
 haul_copybook_find(const HaulCopybook *copybook, const char *name, bool missing_ok)
 {
 	char *normal = haul_cobol_normal_name(name);
+	char *as_column = column_name(normal, "");
 	List *matches = NIL;
 	List *columns = NIL;
 	const char *nearest;
@@ -215,7 +226,7 @@ haul_copybook_find(const HaulCopybook *copybook, const char *name, bool missing_
 	{
 		HaulItem *item = lfirst(cell);
 
-		if (item->column != NULL && strcmp(item->column, normal) == 0)
+		if (item->column != NULL && strcmp(item->column, as_column) == 0)
 			return item;
 		if (item->column != NULL)
 			columns = lappend(columns, item->column);
@@ -277,7 +288,7 @@ name_columns(HaulCopybook *copybook)
 
 		if (item->entry->name == NULL)
 			continue;
-		item->column = haul_names_for_column(item->entry->name);
+		item->column = column_name(haul_names_for_column(item->entry->name), "");
 		named = lappend(named, item);
 	}
 
@@ -297,10 +308,11 @@ name_columns(HaulCopybook *copybook)
 
 			previous = item->column;
 			if (shared && up > max_levels_up)
-				item->column = psprintf("%s_%d", item->entry->name, item->entry->line);
-			else if (shared && group_name(item, up) != NULL)
 				item->column =
-					psprintf("%s_%s", group_name(item, up), item->entry->name);
+					column_name(item->entry->name, psprintf("_%d", item->entry->line));
+			else if (shared && group_name(item, up) != NULL)
+				item->column = column_name(
+					psprintf("%s_%s", group_name(item, up), item->entry->name), "");
 		}
 	}
 }

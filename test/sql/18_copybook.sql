@@ -137,6 +137,9 @@ SELECT cobol(copybook, '') FROM unnest(ARRAY[
     '01 R. 05 A PIC X OCCURS 2 DEPENDING ON N. 05 N PIC 9.', '01 R. 05 N PIC X. 05 A PIC X OCCURS 2 DEPENDING ON N.',
     '01 R. 05 N PIC 9. 05 G OCCURS 2. 10 A PIC X OCCURS 2 DEPENDING ON N.']) copybook;
 
+-- Names longer than a column's can be, two of which differ only at their ends
+SELECT ascii_cobol(format(E'01 R.\n 05 %sA PIC 9.\n 05 %1$sB PIC 9.\n 05 C%1$s PIC 9.', repeat('名', 22)), '123');
+
 -- Many chunks of records that vary, with helpers and rejects
 CALL use_helpers();
 CREATE TABLE wanted AS
