@@ -1,189 +1,139 @@
--- Mutates a reader's seed file, and reads the result through the wrapper and haul.load.
--- Everything random comes from random(), which each case seeds anew.
+-- The targets, and what their checks share.  harness.c says how a check is called.
 
 CREATE EXTENSION pg_haul;
+CREATE EXTENSION amcheck;
 
-CREATE TABLE readers (
-    name      text PRIMARY KEY,
-    columns   text,             -- NULL: haul.describe gives them, for each case
-    options   jsonb NOT NULL,
-    data      bytea NOT NULL,
-    copybook  text,             -- mutated in place of the data, if columns is NULL
-    words     text[]            -- worth inserting
+-- Each lists the source files from which its dictionary is made.
+CREATE TABLE targets (name text PRIMARY KEY, sources text NOT NULL);
+INSERT INTO targets VALUES
+    ('delimited', 'format/split.c format/field.c'),
+    ('survey', 'format/top.c format/line.c format/header.c fdw/survey.c fdw/findings.c'),
+    ('frames', 'format/reader.c'),
+    ('fixed', 'format/number.c'),
+    ('layouts', 'format/co[bpn]*.c format/picture.c format/fields.c format/hirdb.c common/options.c'),
+    ('values', 'value/*.c'),
+    ('changes', 'feed/debezium.c feed/event.c feed/json.c'),
+    ('jobs', 'job/definition.c job/settings.c job/call.c job/template.c index/reference.c'),
+    ('manifests', 'io/manifest.c common/options.c'),
+    ('private', 'index/info.c');
+
+CREATE TABLE variants (
+    number   serial,
+    target   text NOT NULL REFERENCES targets,
+    name     text PRIMARY KEY,
+    checker  regproc NOT NULL,
+    setting  jsonb NOT NULL,
+    seeds    bytea[] NOT NULL
 );
+
+CREATE FUNCTION add_variant(target text, name text, checker regproc, setting jsonb,
+                            VARIADIC seeds bytea[]) RETURNS void
+BEGIN ATOMIC
+    INSERT INTO variants VALUES (DEFAULT, target, name, checker, setting, seeds);
+END;
+
+CREATE PROCEDURE run(target text, seconds integer, seed integer, results text, inputs text)
+LANGUAGE c AS 'pg_haul', 'fuzz_run';
+CREATE FUNCTION write_file(path text, contents bytea) RETURNS void STRICT
+LANGUAGE c AS 'pg_haul', 'fuzz_write_file';
+CREATE FUNCTION crc32c(data bytea) RETURNS bigint STRICT
+LANGUAGE c AS 'pg_haul', 'fuzz_crc32c';
 
 CREATE FUNCTION path_of(name text) RETURNS text
 RETURN current_setting('fuzz.files') || '/' || name;
 
-CREATE FUNCTION write_file(name text, contents bytea) RETURNS void LANGUAGE plpgsql AS $$
-DECLARE
-    object oid := lo_from_bytea(0, contents);
-BEGIN
-    PERFORM lo_export(object, path_of(name));
-END $$;
+CREATE FUNCTION utf8(string text) RETURNS bytea RETURN convert_to(string, 'UTF8');
+CREATE FUNCTION hex(digits text) RETURNS bytea RETURN decode(digits, 'hex');
 
-CREATE FUNCTION below(n integer) RETURNS integer
-RETURN floor(random() * n);
-
-CREATE FUNCTION one_of(VARIADIC choices anyarray) RETURNS anyelement
-AS 'SELECT choices[1 + below(cardinality(choices))]' LANGUAGE sql;
-
--- Most changes keep the length, since in a binary file little survives one that does not.
-CREATE FUNCTION mutate(data bytea, words text[]) RETURNS bytea LANGUAGE plpgsql AS $$
-DECLARE
-    place integer;
-    piece bytea;
-    kind integer;
-BEGIN
-    FOR i IN 0 .. below(one_of(1, 3, 8, 40)) LOOP
-        EXIT WHEN data = '';
-        place := below(length(data));
-        kind := below(40);
-        piece := CASE below(CASE WHEN words IS NULL THEN 5 ELSE 9 END)
-            WHEN 0 THEN set_byte('x', 0, below(256))
-            WHEN 1 THEN set_byte('x', 0, get_byte(data, place) # (1 << below(8)))
-            WHEN 2 THEN set_byte('x', 0, get_byte(data, place) + one_of(1, 255))
-            WHEN 3 THEN substr(data, 1 + below(length(data)), 1 + below(one_of(4, 20, 300)))
-            WHEN 4 THEN one_of('\x00'::bytea, '\xff', '\x0000', '\xffff', '\x7fff', '\x8000',
-                               '\x00000000', '\xffffffff', '\x7fffffff', '\xffffff7f',
-                               '\x80000000', '\x0a', '\x0d', '\x20', '\x40', '\x99', '\xe3',
-                               '\xd800', '\x00d8', '\x0e', '\x0f')
-            ELSE convert_to(one_of(VARIADIC words), 'UTF8')
-        END;
-        data := CASE
-            WHEN kind = 0 THEN substr(data, 1, place)
-            WHEN kind < 3 THEN overlay(data PLACING '' FROM place + 1 FOR length(piece))
-            WHEN kind < 5 OR (kind < 18 AND words IS NOT NULL)
-                THEN overlay(data PLACING piece FROM place + 1 FOR 0)
-            ELSE overlay(data PLACING piece FROM place + 1)
-        END;
-    END LOOP;
-    RETURN data;
-END $$;
-
-CREATE FUNCTION create_tables(prefix text, columns text, options jsonb) RETURNS void
-LANGUAGE plpgsql AS $$
-DECLARE
-    list text := string_agg(format('%I %L', key, value), ', ')
-                 FROM jsonb_each_text(options || jsonb_build_object('filename', path_of('input')));
-BEGIN
-    EXECUTE format($sql$
-        CREATE FOREIGN TABLE %1$s_stop (%2$s) SERVER haul_files OPTIONS (%3$s);
-        CREATE FOREIGN TABLE %1$s_ignore (%2$s) SERVER haul_files
-            OPTIONS (%3$s, on_error 'ignore');
-        CREATE TABLE %1$s_loaded (LIKE %1$s_stop)$sql$, prefix, columns, list);
-END $$;
-
--- Bad input must end in an error that is meant for it.  The server's jsonb_recv has none.
+-- Bad input must end in an error that is meant for it.
 CREATE FUNCTION check_error(state text, message text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    IF state = 'XX000' AND message NOT LIKE 'unsupported jsonb version number%' THEN
-        RAISE 'internal error: %', message;
+    IF state = 'XX000' THEN
+        RAISE '%', message USING DETAIL = 'That is an internal error.';
     END IF;
 END $$;
 
--- Returns the statement's value, or NULL if it refused the input.
-CREATE FUNCTION attempt(statement text, OUT value text) LANGUAGE plpgsql AS $$
+-- Returns the statement's value, or NULL if it refused the data, which is its $1.
+CREATE FUNCTION attempt(statement text, data bytea DEFAULT NULL, OUT value text)
+LANGUAGE plpgsql AS $$
 BEGIN
-    EXECUTE statement INTO value;
+    EXECUTE statement INTO value USING data;
 EXCEPTION WHEN OTHERS THEN
-    PERFORM check_error(SQLSTATE, SQLERRM);
-    IF current_setting('fuzz.must_succeed')::boolean THEN
+    IF SQLSTATE = 'XX000' OR current_setting('fuzz.is_seed', true) = 'on' THEN
         RAISE;
     END IF;
 END $$;
 
-CREATE FUNCTION rows_query(relation text) RETURNS text
-RETURN format($$SELECT coalesce(string_agg(line, E'\n' ORDER BY line), '')
-                FROM (SELECT ROW(whole_row.*)::text FROM %s whole_row) lines (line)$$,
-              relation);
-
--- Returns whether both ways of reading gave rows, which must then be the same.
-CREATE FUNCTION compare(prefix text, on_error text, helpers integer) RETURNS boolean
-LANGUAGE plpgsql AS $$
+-- Most changes to JSON's text only break its syntax.  So a document is also fuzzed as
+-- lines of the form "member.0.member=value", which are set in a base.
+CREATE FUNCTION edited(base jsonb, data bytea) RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE
-    queried text := attempt(rows_query(prefix || '_' || on_error));
-    run bigint;
-    loaded text;
+    line text;
+    value text;
 BEGIN
-    EXECUTE format('DELETE FROM %s_loaded', prefix);
-    run := attempt(format(
-        'SELECT run_id FROM haul.load(%L, %L, layout => %L, max_rejects => %s, workers => %s)',
-        prefix || '_loaded', path_of('input'), prefix || '_stop',
-        CASE on_error WHEN 'stop' THEN 0 ELSE 1000000 END, 1 + helpers));
-    PERFORM check_error(sqlstate, message)
-    FROM (SELECT r.sqlstate, r.message FROM haul.rejects r WHERE run_id = run) rejects;
-
-    -- This fails on a value that is not valid in its type or in the encoding.
-    EXECUTE rows_query(prefix || '_loaded') INTO loaded;
-    PERFORM convert_from(textsend(loaded), 'UTF8');
-
-    IF run IS NOT NULL AND queried <> loaded THEN
-        RAISE 'with on_error %, the wrapper and the load give different rows', on_error
-        USING DETAIL = format(E'Only queried: %s\nOnly loaded: %s',
-            ARRAY(SELECT string_to_table(queried, E'\n')
-                  EXCEPT ALL SELECT string_to_table(loaded, E'\n')),
-            ARRAY(SELECT string_to_table(loaded, E'\n')
-                  EXCEPT ALL SELECT string_to_table(queried, E'\n')));
-    END IF;
-    RETURN run IS NOT NULL AND queried IS NOT NULL AND loaded <> '';
+    FOREACH line IN ARRAY string_to_array(convert_from(data, 'UTF8'), E'\n') LOOP
+        value := nullif(substr(line, strpos(line, '=') + 1), line);
+        base := jsonb_set_lax(base, string_to_array(split_part(line, '=', 1), '.'),
+                              CASE WHEN value ~ '^(-?[1-9]\d*|0|true|false|null|\[.*\]|\{.*\})$'
+                                   THEN value::jsonb ELSE to_jsonb(value) END,
+                              null_value_treatment => 'delete_key');
+    END LOOP;
+    RETURN base;
 END $$;
 
--- Returns the number of comparisons made.  Case 0 is the seed itself, and must be read.
-CREATE FUNCTION run_case(reader_name text, seed bigint, number integer) RETURNS integer
-LANGUAGE plpgsql AS $$
+-- The line for each of a document's members and elements, at any depth.
+CREATE FUNCTION edits_of(document jsonb) RETURNS bytea[]
+RETURN ARRAY(
+    WITH RECURSIVE parts (path, value) AS (
+        SELECT NULL, document
+        UNION ALL
+        SELECT concat_ws('.', path, key), part FROM parts, LATERAL (
+            SELECT * FROM jsonb_each(CASE jsonb_typeof(value) WHEN 'object' THEN value END)
+            UNION ALL
+            SELECT (n - 1)::text, element
+            FROM jsonb_array_elements(CASE jsonb_typeof(value) WHEN 'array' THEN value END)
+                 WITH ORDINALITY e (element, n)) p (key, part))
+    SELECT utf8(path || '=' || (value #>> '{}')) FROM parts WHERE path IS NOT NULL);
+
+-- The harness calls this now and then, since cases leave dead rows behind.
+CREATE FUNCTION tidy() RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    reader readers;
-    copybook bytea;
-    prefix text := reader_name;
-    helpers integer;
-    described text;
-    compared integer;
+    relation regclass;
 BEGIN
-    SELECT * INTO STRICT reader FROM readers WHERE name = reader_name;
-    PERFORM setseed(hashtext(concat_ws(' ', reader_name, seed, number)) / 2147483648.0);
-
-    copybook := convert_to(reader.copybook, 'UTF8');
-    IF number > 0 AND reader.columns IS NULL AND copybook IS NOT NULL THEN
-        copybook := mutate(copybook, reader.words);
-    ELSIF number > 0 THEN
-        reader.data := mutate(reader.data, reader.words);
-    END IF;
-    PERFORM write_file('case', number::text::bytea), write_file('input', reader.data),
-            write_file('input.cpy', coalesce(copybook, ''));
-
-    -- Only a chunk that is full has its end next to a red zone.
-    helpers := (below(20) = 0)::integer;
-    PERFORM set_config(name, value::text, true)
-    FROM (VALUES ('fuzz.must_succeed', (number = 0)::integer),
-                 ('pg_haul.chunk_size',
-                  one_of(1, 1 + below(500), greatest(length(reader.data), 1),
-                         length(reader.data) + 1, 65536)),
-                 ('pg_haul.enable_avx2', below(2)),
-                 ('pg_haul.min_parallel_input', 0),
-                 ('max_parallel_workers_per_gather', helpers),
-                 ('min_parallel_table_scan_size', 0),
-                 ('parallel_setup_cost', 0),
-                 ('parallel_tuple_cost', 0)) settings (name, value);
-
-    IF reader.columns IS NULL THEN
-        described := attempt(format('SELECT haul.describe(%L, %L)', path_of('input'),
-                                    reader.options));
-        IF described IS NULL THEN
-            RETURN 0;
-        END IF;
-        prefix := 'described';
-        PERFORM create_tables(prefix, substring(described FROM '\((.*)\)'), reader.options);
-    END IF;
-
-    -- A query that needs few columns, or tests one, takes other paths.
-    PERFORM attempt(format('SELECT count(*) FROM %s_ignore', prefix));
-    IF reader.columns IS NOT NULL THEN
-        PERFORM attempt(rows_query(format('(SELECT * FROM %s_ignore WHERE id > 3)', prefix)));
-    END IF;
-
-    compared := compare(prefix, 'stop', helpers)::integer
-                + compare(prefix, 'ignore', helpers)::integer;
-    ASSERT number > 0 OR compared = 2, 'the seed gives no rows';
-    RETURN compared;
+    FOR relation IN SELECT oid FROM pg_class
+                    WHERE relname LIKE '%\_loaded' AND pg_relation_size(oid) > 0
+    LOOP
+        EXECUTE format('TRUNCATE %s', relation);
+    END LOOP;
 END $$;
+
+-- Every seed must be accepted, or the fuzzer would start from nothing.
+CREATE PROCEDURE write_seeds(target_name text, directory text) LANGUAGE plpgsql AS $$
+DECLARE
+    seed record;
+    is_accepted boolean;
+BEGIN
+    FOR seed IN SELECT v.*, data, n
+                FROM (SELECT *, (rank() OVER (ORDER BY number))::integer - 1 AS place
+                      FROM variants WHERE target = target_name) v,
+                     unnest(seeds) WITH ORDINALITY s (data, n)
+    LOOP
+        BEGIN
+            SET LOCAL fuzz.is_seed = on;
+            EXECUTE format('SELECT %s($1, 0, $2)', seed.checker)
+            INTO is_accepted USING seed.setting, seed.data;
+            ASSERT is_accepted, format('seed %s of %s is refused', seed.n, seed.name);
+            RAISE SQLSTATE 'UNDO0';
+        EXCEPTION WHEN SQLSTATE 'UNDO0' THEN
+            PERFORM write_file(format('%s/%s-%s', directory, seed.name, seed.n),
+                               set_byte('\x0000', 0, seed.place) || seed.data);
+        END;
+    END LOOP;
+END $$;
+
+\ir scans.sql
+\ir readers.sql
+\ir values.sql
+\ir changes.sql
+\ir documents.sql
+\ir private_files.sql
