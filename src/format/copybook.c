@@ -34,8 +34,7 @@ describe_place(void *work)
 	errcontext("copybook \"%s\", line %d", own->copybook->path, own->line);
 }
 
-static void
-refuse(const char *message)
+static void __attribute__((noreturn)) refuse(const char *message)
 {
 	ereport(ERROR, (errcode(ERRCODE_SYNTAX_ERROR), errmsg_internal("%s", message)));
 }
