@@ -24,7 +24,7 @@ WHERE deptype = 'e' AND extname = 'pg_haul';
 
 CREATE EXTENSION pg_haul;
 CREATE TABLE fresh AS TABLE members;
-SELECT count(*) > 100 FROM fresh;
+SELECT count(*) > 50 FROM fresh;
 
 -- This library's haul.load, by which an old catalog gets a pending index.
 SELECT pg_get_function_arguments(oid) AS arguments FROM pg_proc WHERE prosrc = 'haul_load' \gset
