@@ -4,22 +4,22 @@
 use strict;
 use warnings FATAL => 'all';
 
-use HaulServer qw(start_server kill_server python_has $PYTHON);
+use HaulBroker;
+use HaulServer qw(python_has $PYTHON);
 use HaulTest qw(start_node sql fingerprint finish_statement wait_until create_job start_job stop_job);
 use JSON::PP;
 use PostgreSQL::Test::Utils;
 use Test::More;
 use Time::HiRes qw(sleep);
 
-my $rabbitmq = '/usr/lib/rabbitmq/bin/rabbitmq-server';
+my $broker = HaulBroker->find;
 
-plan skip_all => 'RabbitMQ or the Python binding of Qpid Proton is not installed'
-  if !-x $rabbitmq || !python_has('proton');
+plan skip_all => 'no broker or no Python binding of Qpid Proton is installed'
+  if !$broker || !python_has('proton');
 srand($ENV{PG_HAUL_SEED} // 1);
 
 my $node = start_node('main', 'synchronous_commit = off');
-my $home = PostgreSQL::Test::Utils::tempdir();
-my ($port, $tls_port, $cluster_port, $mapper_port) = map { PostgreSQL::Test::Cluster::get_free_port() } 1 .. 4;
+my ($home, $port, $tls_port, $queue) = @{$broker}{qw(home port tls_port queue)};
 
 sql(
 	$node, qq{
@@ -31,7 +31,7 @@ sub define
 {
 	my (%settings) = @_;
 	return create_job($node, 'q',
-		{ trickle => { target => 't', broker => 'broker', queue => '/amq/queue/q', commit_interval => '20ms', %settings } });
+		{ trickle => { target => 't', broker => 'broker', queue => $queue, commit_interval => '20ms', %settings } });
 }
 
 # Runs it until it is idle, and returns what that printed.
@@ -46,7 +46,7 @@ sub send_messages
 {
 	my (@messages) = @_;
 	my $lines = join '', map { encode_json($_) . "\n" } @messages;
-	IPC::Run::run([ $PYTHON, 'test/lib/send_messages.py', "amqp://tester:secret\@127.0.0.1:$port", '/amq/queue/q' ],
+	IPC::Run::run([ $PYTHON, 'test/lib/send_messages.py', "amqp://tester:secret\@127.0.0.1:$port", $queue ],
 		'<', \$lines)
 	  or die 'could not send';
 	return;
@@ -66,37 +66,7 @@ for my $name (qw(broker other))
 	system_or_bail(qw(openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost),
 		'-keyout', "$home/$name.key", '-out', "$home/$name.crt");
 }
-append_to_file("$home/plugins", '[rabbitmq_amqp1_0].');
-append_to_file(
-	"$home/definitions.json",
-	encode_json(
-		{
-			vhosts => [ { name => '/' } ],
-			users => [ { name => 'tester', password => 'secret', tags => '' } ],
-			permissions => [ { user => 'tester', vhost => '/', map { $_ => '.*' } qw(configure read write) } ],
-			queues => [ { name => 'q', vhost => '/', durable => JSON::PP::true, auto_delete => JSON::PP::false, arguments => {} } ]
-		}));
-append_to_file("$home/rabbitmq.conf", <<"END");
-listeners.tcp.1 = 127.0.0.1:$port
-listeners.ssl.1 = 127.0.0.1:$tls_port
-ssl_options.certfile = $home/broker.crt
-ssl_options.keyfile = $home/broker.key
-load_definitions = $home/definitions.json
-END
-
-local @ENV{qw(HOME ERL_EPMD_PORT ERL_EPMD_ADDRESS)} = ($home, $mapper_port, '127.0.0.1');
-my %environment = (
-	NODENAME => 'pg_haul@localhost',
-	DIST_PORT => $cluster_port,
-	SERVER_ADDITIONAL_ERL_ARGS => '-kernel inet_dist_use_interface {127,0,0,1} +sbwt none',
-	CONF_ENV_FILE => "$home/none",
-	CONFIG_FILE => "$home/rabbitmq.conf",
-	ENABLED_PLUGINS_FILE => "$home/plugins",
-	MNESIA_BASE => "$home/data",
-	LOG_BASE => $home);
-local @ENV{ map { "RABBITMQ_$_" } keys %environment } = values %environment;
-start_server($mapper_port, 'epmd');
-my $broker = start_server($tls_port, $rabbitmq);
+$broker->start;
 
 send_messages(
 	{ id => 'ID:1', body => '1,a' },
@@ -119,7 +89,21 @@ like(drain(), qr/has no message id/, 'a message needs an id');
 drain(require_id => JSON::PP::false);
 is(take_rows(), '7h', 'unless the job does without');
 
-like(drain(queue => '/amq/queue/absent'), qr/could not receive from.*absent/, 'a queue that is not there');
+if ($broker->{is_activemq})
+{
+	$broker->send_jms(text => "10,\xc3\xa9");
+	$broker->send_jms(bytes => "11,k\n12,l\n");
+	$broker->send_jms(text => '');
+	$broker->send_jms(text => 'x,m');
+	drain();
+	drain(max_rejects => 1);
+	is(take_rows(), "10\xc3\xa9 11k 12l", 'JMS messages of text and of bytes');
+	is(sql($node, q{SELECT count(*) FROM haul.rejects WHERE file LIKE 'message ID:%'}), 1, 'have the ids of the broker');
+}
+else
+{
+	like(drain(queue => '/amq/queue/absent'), qr/could not receive from.*absent/, 'a queue that is not there');
+}
 sql($node, q{ALTER USER MAPPING FOR CURRENT_USER SERVER broker OPTIONS (SET password 'wrong')});
 like(drain(), qr/could not receive from/, 'a wrong password');
 sql($node, q{ALTER USER MAPPING FOR CURRENT_USER SERVER broker OPTIONS (SET password 'secret')});
@@ -161,8 +145,7 @@ for my $victim (qw(server server broker server server server server))
 	sleep rand 0.1;
 	if ($victim eq 'broker')
 	{
-		kill_server($broker);
-		$broker = start_server($tls_port, $rabbitmq);
+		$broker->start;
 		next;
 	}
 	$node->stop('immediate');
