@@ -162,6 +162,23 @@ COMMENT ON FOREIGN DATA WRAPPER haul_amqp IS 'its servers are the message broker
 COMMENT ON VIEW haul.jobs IS 'the definitions of jobs';
 COMMENT ON VIEW haul.job_positions IS 'what unfinished runs and trickles have committed';
 
+-- Shards.  src/shard/commit.c says what this holds.  A dump leaves it out.
+
+CREATE TABLE haul.shard_commit (
+    key            bigint NOT NULL,
+    name           text NOT NULL,
+    owner          oid NOT NULL,
+    shard          regclass NOT NULL,
+    mapped_user    oid NOT NULL,
+    transaction_id bigint NOT NULL
+);
+CREATE INDEX shard_commit_index ON haul.shard_commit (key);
+
+CREATE FUNCTION haul.forget_commit(name text)
+RETURNS void AS 'MODULE_PATHNAME', 'haul_forget_commit' LANGUAGE C STRICT;
+
+COMMENT ON FUNCTION haul.forget_commit IS 'go on after a commit that reached shards, but not this server';
+
 -- Granted directories.  src/io/grants.c says why they are foreign servers.
 
 CREATE FUNCTION haul.directory_validator(text[], oid) RETURNS void

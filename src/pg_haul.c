@@ -10,6 +10,8 @@
 #include "drop/drop.h"
 #include "feed/launch.h"
 #include "load/copy.h"
+#include "shard/commit.h"
+#include "shard/watch.h"
 
 PG_MODULE_MAGIC;
 
@@ -21,5 +23,7 @@ _PG_init(void)
 	haul_settings_define();
 	haul_copy_install_hook();
 	haul_drop_install_hook();
+	haul_commit_install_hook();
+	haul_watch_install_hook();
 	haul_launch_register();
 }

@@ -154,13 +154,22 @@ haul_catalog_open(const char *name, const Oid *types, int ncolumns, LOCKMODE loc
 void
 haul_catalog_insert(Relation rel, Datum *values, bool *isnull)
 {
+	haul_catalog_insert_as(rel, values, isnull, false);
+}
+
+ItemPointerData
+haul_catalog_insert_as(Relation rel, Datum *values, bool *isnull, bool is_frozen)
+{
+	ItemPointerData address;
 	EState *estate = CreateExecutorState();
 	ResultRelInfo *info = makeNode(ResultRelInfo);
 	HeapTuple tuple = heap_form_tuple(RelationGetDescr(rel), values, isnull);
 	TupleTableSlot *slot =
 		MakeSingleTupleTableSlot(RelationGetDescr(rel), &TTSOpsHeapTuple);
 
-	heap_insert(rel, tuple, GetCurrentCommandId(true), HEAP_INSERT_NO_LOGICAL, NULL);
+	heap_insert(rel, tuple, GetCurrentCommandId(true),
+				HEAP_INSERT_NO_LOGICAL | (is_frozen ? HEAP_INSERT_FROZEN : 0), NULL);
+	address = tuple->t_self;
 
 	InitResultRelInfo(info, rel, 0, NULL, 0);
 	ExecOpenIndices(info, false);
@@ -170,6 +179,7 @@ haul_catalog_insert(Relation rel, Datum *values, bool *isnull)
 
 	ExecDropSingleTupleTableSlot(slot);
 	FreeExecutorState(estate);
+	return address;
 }
 
 bool

@@ -49,6 +49,10 @@ extern void haul_catalog_insert(Relation rel, Datum *values, bool *isnull);
 /* Returns false if another transaction has deleted the row, or is doing so. */
 extern bool haul_catalog_delete(const char *name, ItemPointer address, bool waits);
 
+/* All sessions see a frozen row at once, and no rollback takes it away. */
+extern ItemPointerData haul_catalog_insert_as(Relation rel, Datum *values, bool *isnull,
+											  bool is_frozen);
+
 extern int64 haul_catalog_next_run_id(void);
 
 /* A text value, or 0 for NULL. */

@@ -20,6 +20,7 @@
 #include "catalog/pg_foreign_server.h"
 #include "catalog/pg_proc.h"
 #include "catalog/storage_xlog.h"
+#include "commands/trigger.h"
 #include "common/jsonapi.h"
 #include "executor/executor.h"
 #include "mb/pg_wchar.h"
@@ -88,6 +89,60 @@ haul_compat_updated_columns(EState *estate)
 	return &linitial_node(RTEPermissionInfo, estate->es_rteperminfos)->updatedCols;
 #else
 	return &linitial_node(RangeTblEntry, estate->es_range_table)->updatedCols;
+#endif
+}
+
+/* Gives a query the parser's only table, with the rights that it needs.  As above. */
+static inline void
+haul_compat_give_range_table(Query *query, ParseState *state, ParseNamespaceItem *item,
+							 AclMode rights)
+{
+	query->rtable = state->p_rtable;
+#if PG_VERSION_NUM >= 160000
+	query->rteperminfos = state->p_rteperminfos;
+	item->p_perminfo->requiredPerms = rights;
+#else
+	item->p_rte->requiredPerms = rights;
+#endif
+}
+
+/* Whose user mapping a statement's foreign table is written with.  As above. */
+static inline Oid
+haul_compat_result_user(ResultRelInfo *info, EState *estate)
+{
+#if PG_VERSION_NUM >= 160000
+	return ExecGetResultRelCheckAsUser(info, estate);
+#else
+	const ResultRelInfo *listed =
+		info->ri_RangeTableIndex != 0 ? info : info->ri_RootResultRelInfo;
+	Oid user = exec_rt_fetch(listed->ri_RangeTableIndex, estate)->checkAsUser;
+
+	return OidIsValid(user) ? user : GetUserId();
+#endif
+}
+
+/*
+ * Fires a foreign table's BEFORE ROW triggers for an update, or with no new row for a
+ * delete.  16 added a result, and 18 a flag for MERGE.
+ */
+static inline bool
+haul_compat_fire_before_foreign_change(EState *estate, EPQState *recheck,
+									   ResultRelInfo *info, HeapTuple old,
+									   TupleTableSlot *new)
+{
+#if PG_VERSION_NUM >= 180000
+	return new != NULL ? ExecBRUpdateTriggers(estate, recheck, info, NULL, old, new,
+											  NULL, NULL, false) :
+						 ExecBRDeleteTriggers(estate, recheck, info, NULL, old, NULL,
+											  NULL, NULL, false);
+#elif PG_VERSION_NUM >= 160000
+	return new != NULL ?
+			   ExecBRUpdateTriggers(estate, recheck, info, NULL, old, new, NULL, NULL) :
+			   ExecBRDeleteTriggers(estate, recheck, info, NULL, old, NULL, NULL, NULL);
+#else
+	return new != NULL ?
+			   ExecBRUpdateTriggers(estate, recheck, info, NULL, old, new, NULL) :
+			   ExecBRDeleteTriggers(estate, recheck, info, NULL, old, NULL);
 #endif
 }
 

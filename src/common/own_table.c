@@ -162,17 +162,33 @@ haul_own_next_id(const HaulOwnTable *table, const char *sequence)
 	return id;
 }
 
-void
-haul_own_insert(const HaulOwnTable *table, const void *row)
+static ItemPointerData
+insert(const HaulOwnTable *table, const void *row, bool is_frozen)
 {
+	ItemPointerData address;
 	Relation rel = open_table(table, RowExclusiveLock);
 	Datum values[MAX_COLUMNS];
 	bool isnull[MAX_COLUMNS];
 
 	get_values(table, row, values, isnull);
-	haul_catalog_insert(rel, values, isnull);
+	address = haul_catalog_insert_as(rel, values, isnull, is_frozen);
 	table_close(rel, NoLock);
 	CommandCounterIncrement();
+	return address;
+}
+
+void
+haul_own_insert(const HaulOwnTable *table, const void *row)
+{
+	insert(table, row, false);
+}
+
+void
+haul_own_insert_until_commit(const HaulOwnTable *table, const void *row)
+{
+	ItemPointerData address = insert(table, row, true);
+
+	haul_own_delete(table, &address);
 }
 
 void

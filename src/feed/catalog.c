@@ -11,6 +11,7 @@
 #include "common/arguments.h"
 #include "common/catalog.h"
 #include "feed/catalog.h"
+#include "shard/commit.h"
 
 /* The advisory locks of SQL have 1 or 2 there. */
 #define FIRST_LOCK_SPACE 0x6800
@@ -248,4 +249,10 @@ haul_feed_lock(HaulFeedIdentity identity, HaulFeedLock which, LOCKMODE mode)
 	LOCKTAG tag = haul_feed_lock_tag(identity, which);
 
 	LockAcquire(&tag, mode, false, false);
+}
+
+void
+haul_feed_claim_commit(const HaulFeed *feed)
+{
+	haul_commit_claim(feed->id, psprintf("feed \"%s\"", feed->name));
 }

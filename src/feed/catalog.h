@@ -290,4 +290,7 @@ extern LOCKTAG haul_feed_lock_tag(HaulFeedIdentity identity, HaulFeedLock which)
 extern void haul_feed_lock(HaulFeedIdentity identity, HaulFeedLock which,
 						   LOCKMODE mode);
 
+/* For a transaction that applies changes.  See shard/commit.h. */
+extern void haul_feed_claim_commit(const HaulFeed *feed);
+
 #endif /* HAUL_FEED_CATALOG_H */

@@ -562,7 +562,10 @@ copy_as_of_slot(HaulFeedSource *source, HaulRemote *remote, bool is_first)
 
 	lsn = haul_publisher_create_slot(remote, feed, feed->copy_data, !is_first);
 	if (feed->copy_data)
+	{
+		haul_feed_claim_commit(feed);
 		progress.counts.rows_copied += copy_tables(source, remote, lsn);
+	}
 	if (is_first)
 		progress.place = (int64) lsn;
 	haul_status_store_progress(source->progress, &progress);

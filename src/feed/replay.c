@@ -443,6 +443,7 @@ run_transaction(void *argument)
 	replay->should_commit = replay->method == METHOD_SINGLY;
 
 	haul_process_begin_locked();
+	haul_feed_claim_commit(replay->feed);
 	if (replay->method == METHOD_LANES)
 		haul_lanes_begin(replay->lanes, source->backlog->shapes);
 

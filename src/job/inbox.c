@@ -77,7 +77,7 @@ begin(Inbox *inbox, TimestampTz since)
 {
 	const HaulTask *task = inbox->trickle.task;
 
-	haul_transaction_begin(task->run->job);
+	haul_task_begin_transaction(task);
 	inbox->is_open = true;
 	inbox->room = task->settings.commit_every;
 	inbox->deadline =

@@ -178,7 +178,7 @@ advance(HaulTrickle *trickle)
 	int count = collect(messages, &batch, &sources);
 
 	/* Also when idle, which is when the worker reports its statistics. */
-	haul_transaction_begin(task->run->job);
+	haul_task_begin_transaction(task);
 	ForceSyncCommit();
 	if (sources.count > 0)
 		load(messages, &sources);

@@ -158,7 +158,7 @@ load_in_portions(HaulTask *task, const HaulFile *file, const HaulJobProgress *ea
 		if (*room <= 0)
 		{
 			haul_transaction_commit();
-			haul_transaction_begin(task->run->job);
+			haul_task_begin_transaction(task);
 			*room = task->settings.commit_every;
 		}
 		haul_resume_load_portion(task, file->path, portion, *room);

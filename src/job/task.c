@@ -22,6 +22,26 @@
 #include "job/resume.h"
 #include "job/transaction.h"
 #include "job/trickle.h"
+#include "shard/commit.h"
+
+static void
+claim_commit(const HaulTask *task)
+{
+	char *name =
+		psprintf("job \"%s\", step \"%s\"", task->run->job->name, task->blank.step);
+
+	haul_commit_claim(task->blank.job,
+					  task->blank.partition != NULL ?
+						  psprintf("%s, partition %s", name, task->blank.partition) :
+						  name);
+}
+
+void
+haul_task_begin_transaction(const HaulTask *task)
+{
+	haul_transaction_begin(task->run->job);
+	claim_commit(task);
+}
 
 static bool
 is_done(const HaulTask *task, const List *progress, uint32 *checksum)
@@ -248,6 +268,7 @@ work(void *argument)
 	uint32 checksum;
 
 	task->settings = haul_task_read_settings(task->step, task->params);
+	claim_commit(task);
 	haul_files_archive(progress, HAUL_FILE_TO_ARCHIVE);
 	if (is_done(task, progress, &checksum))
 		pass_over(task, checksum);

@@ -63,6 +63,9 @@ haul_task_is_trickle(const HaulTask *task)
 /* task.c.  It is called between transactions, and commits its work. */
 extern void haul_task_perform(HaulTask *task);
 
+/* Begins a further transaction of one that is being performed. */
+extern void haul_task_begin_transaction(const HaulTask *task);
+
 /* Raises the error if a crash has undone a step that the run would pass over. */
 extern void haul_task_check_done(const HaulJobRun *run);
 

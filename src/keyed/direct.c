@@ -7,6 +7,9 @@
  *
  * Under row security it gives up at the first row about which a policy may have a say.
  * The writer then narrows that down, and statements decide on those records.
+ *
+ * On shards, where a statement for each record costs the most, a proxy does that, and
+ * also sees to rights and triggers.
  */
 #include "postgres.h"
 
@@ -27,6 +30,7 @@
 #include "keyed/applier.h"
 #include "keyed/expression.h"
 #include "keyed/policy.h"
+#include "keyed/proxy.h"
 #include "shard/citus.h"
 #include "shard/shard.h"
 #include "store/portable.h"
@@ -55,9 +59,11 @@ typedef struct Direct
 	bool may_query;
 	bool is_distant;
 
-	/* Both are NULL unless row security applies. */
+	/* With either of the first two, the third is for what that will not do. */
 	HaulPolicy *policy;
+	HaulProxy *proxy;
 	HaulApplier *statements;
+	bool hides_sameness;
 
 	HaulAttempt *attempt;
 	bool *inserted;
@@ -118,12 +124,26 @@ report(HaulKeyedClient *client, const HaulRowChange *change, HaulChangeOutcome o
 	if (outcome == HAUL_CHANGE_DELETED)
 		return;
 
-	record->outcome = outcome;
+	record->outcome = outcome == HAUL_CHANGE_UNCHANGED && direct->hides_sameness ?
+						  HAUL_CHANGE_UPDATED :
+						  outcome;
 	record->error = error;
 	if (direct->attempt->holds)
 		direct->position->line = 0;
 	if (error != NULL && ++direct->nrefusals > MAX_REFUSALS)
 		ReThrowError(error);
+}
+
+static void
+admit(HaulKeyedClient *client, HaulRow row, bool deletes)
+{
+	haul_proxy_admit(direct_of(client)->proxy, row, deletes);
+}
+
+static bool
+review(HaulKeyedClient *client, HaulRowTable *table, HaulRow old, HaulRow new)
+{
+	return haul_proxy_review(direct_of(client)->proxy, table, old, new);
 }
 
 static bool *
@@ -191,15 +211,25 @@ apply(HaulApplier *base, HaulAttempt *attempt)
 	}
 	if (direct->policy != NULL)
 		haul_policy_prepare(direct->policy);
+	if (direct->proxy != NULL &&
+		!(attempt->holds && haul_proxy_permits(direct->proxy, attempt)))
+	{
+		base->note = "some records needed a statement each";
+		direct->statements->apply(direct->statements, attempt);
+		return;
+	}
 
 	direct->attempt = attempt;
 	direct->nrefusals = 0;
 	direct->inserted = flags_of(attempt->inserted, natts);
 	direct->updated = flags_of(attempt->updated, natts);
 	direct->client.updated = attempt->updated;
+	direct->hides_sameness = direct->proxy != NULL &&
+							 !haul_proxy_may_compare(direct->proxy, attempt->updated);
 
-	/* A partition's errors would show values that the parent's policies keep out. */
-	direct->client.error_memory = direct->policy == NULL ? attempt->error_memory : NULL;
+	/* A partition's errors would show values that the parent's rules keep out. */
+	direct->client.error_memory =
+		direct->statements == NULL ? attempt->error_memory : NULL;
 
 	keyed = haul_keyed_begin(&(HaulKeyedConfig){&direct->client, attempt->holds});
 	table = haul_keyed_open(keyed, RelationGetRelid(direct->rel));
@@ -446,6 +476,8 @@ haul_direct_create(const HaulWriterConfig *config, const HaulShaping *shaping,
 {
 	Direct *direct = palloc(sizeof(Direct));
 	const HaulTarget *target = config->target;
+	bool has_policies = check_enable_rls(RelationGetRelid(target->rel), InvalidOid,
+										 false) == RLS_ENABLED;
 
 	*direct = (Direct){
 		.base = {.name = "bulk", .can_hold = true, .apply = apply, .fire = fire},
@@ -465,6 +497,16 @@ haul_direct_create(const HaulWriterConfig *config, const HaulShaping *shaping,
 		*reason = tables_need_statements(direct);
 	if (*reason == NULL && !direct->is_distant)
 		*reason = key_needs_statements(direct, target);
+	if ((*reason != NULL || has_policies) && direct->is_distant &&
+		haul_target_diverting_extension(RelationGetRelid(target->rel)) == NULL &&
+		(direct->proxy = haul_proxy_create(target, shaping, reason)) != NULL)
+	{
+		direct->statements = haul_statements_create(config, shaping);
+		direct->base.can_hold = true;
+		direct->base.fire = NULL;
+		direct->client.admit = admit;
+		direct->client.review = review;
+	}
 	if (*reason != NULL)
 		return NULL;
 
@@ -479,9 +521,7 @@ haul_direct_create(const HaulWriterConfig *config, const HaulShaping *shaping,
 			add_computed(direct, i);
 	}
 
-	if (check_enable_rls(RelationGetRelid(target->rel), InvalidOid, false) ==
-			RLS_ENABLED &&
-		!take_on_policies(direct, config))
+	if (has_policies && direct->proxy == NULL && !take_on_policies(direct, config))
 		*reason = haul_target_needs_statement(target);
 	return *reason == NULL ? &direct->base : NULL;
 }

@@ -360,7 +360,9 @@ can_hold(const HaulKeyedTable *table, const HaulRowChange *change)
 	if (table->freedom == HAUL_FREEDOM_INSERTS)
 		return change->key == NULL;
 	return (change->key == NULL || change->key->folds) &&
-		   change->old.values == change->new.values &&
+		   (change->old.values == change->new.values ||
+			(table->rows->is_distant && (change->key->is_single || !change->merges) &&
+			 !has_null_key(table, change->new))) &&
 		   !has_null_key(table, change->old);
 }
 
@@ -413,9 +415,10 @@ haul_keyed_apply(HaulKeyedTable *table, HaulRowChange *change)
 								 change->key == NULL || !defaults.is_volatile))
 	{
 		table->inserts_in_order |= defaults.is_volatile && table->client != NULL;
-		haul_flush_hold(table, change);
-		if (table->rows->is_distant && table->nheld >= HAUL_MAX_DISTANT_CHANGES)
-			haul_flush_table(table);
+		if (table->rows->is_distant)
+			haul_distant_hold(table, change);
+		else
+			haul_flush_hold(table, change);
 		return;
 	}
 

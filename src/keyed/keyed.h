@@ -90,6 +90,16 @@ typedef struct HaulKeyedClient
 	/* The error goes with HAUL_CHANGE_REFUSED.  A later report replaces an earlier. */
 	void (*report)(struct HaulKeyedClient *client, const HaulRowChange *change,
 				   HaulChangeOutcome outcome, ErrorData *error);
+
+	/*
+	 * On shards, a client that sets these has not checked for rights to all rows, or
+	 * for triggers.  "admit" gets a row before anything is computed from it.  "review"
+	 * gets each change that alters one, may edit the new version, and returns false to
+	 * drop the change.  A version that is not there has no values.
+	 */
+	void (*admit)(struct HaulKeyedClient *client, HaulRow row, bool deletes);
+	bool (*review)(struct HaulKeyedClient *client, HaulRowTable *table, HaulRow old,
+				   HaulRow new);
 } HaulKeyedClient;
 
 typedef struct HaulKeyedConfig

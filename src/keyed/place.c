@@ -17,8 +17,9 @@
 
 #include "common/catalog.h"
 #include "common/compat.h"
+#include "common/statement.h"
 #include "keyed/place.h"
-#include "shard/shard.h"
+#include "shard/commit.h"
 #include "store/rules.h"
 #include "value/print.h"
 
@@ -30,6 +31,7 @@ struct HaulRowPlace
 	TupleDesc desc;
 	int leaf;
 	HaulShard *shard; /* NULL if statements run here */
+	Oid user;		  /* who runs them then */
 	const char *name;
 	Bitmapset *present; /* the columns that are not dropped */
 	Bitmapset *stored;	/* nor generated */
@@ -56,7 +58,7 @@ typedef struct Statement
 } Statement;
 
 HaulRowPlace *
-haul_place_open(const HaulRowTable *table, Oid relid, int leaf)
+haul_place_open(const HaulRowTable *table, Oid relid, int leaf, bool is_reviewed)
 {
 	HaulRowPlace *place = palloc(sizeof(HaulRowPlace));
 	Relation rel = table_open(relid, NoLock);
@@ -66,8 +68,9 @@ haul_place_open(const HaulRowTable *table, Oid relid, int leaf)
 							.casts = palloc0(sizeof(char *) * count),
 							.printers = palloc0(sizeof(HaulPrinter *) * count)};
 	if (haul_shard_is_plain(rel, table->rel) &&
-		!haul_rules_any_trigger_fires(rel, TRIGGER_TYPE_ROW))
-		place->shard = haul_shard_describe(relid, table->desc);
+		(is_reviewed || !haul_rules_any_trigger_fires(rel, TRIGGER_TYPE_ROW)))
+		place->shard = haul_shard_describe(relid, table->desc, GetUserId());
+	place->user = is_reviewed ? rel->rd_rel->relowner : GetUserId();
 	place->name =
 		place->shard != NULL ? place->shard->name : haul_catalog_relation_name(relid);
 	table_close(rel, NoLock);
@@ -277,6 +280,7 @@ take_local_rows(Statement *statement)
 static int64
 run_here(Statement *statement, const char *text, MemoryContext keep)
 {
+	HaulSavedRole caller = haul_statement_become_if_other(statement->place->user);
 	int64 count;
 
 	SPI_connect();
@@ -287,6 +291,7 @@ run_here(Statement *statement, const char *text, MemoryContext keep)
 	if (statement->finds)
 		take_local_rows(statement);
 	SPI_finish();
+	haul_statement_revert(caller);
 	return count;
 }
 
@@ -294,7 +299,7 @@ static int64
 run_there(Statement *statement, const char *text, MemoryContext keep)
 {
 	const PGresult *result =
-		haul_remote_run(haul_shard_connect(statement->place->shard), text);
+		haul_remote_run(haul_commit_connect(statement->place->shard), text);
 
 	MemoryContextSwitchTo(keep);
 	if (statement->finds)

@@ -20,8 +20,12 @@ typedef struct HaulRowFate
 	bool is_deleted; /* even if there is a new version? */
 } HaulRowFate;
 
-/* The relation is the table, or one of its leaves. */
-extern HaulRowPlace *haul_place_open(const HaulRowTable *table, Oid relid, int leaf);
+/*
+ * The relation is the table, or one of its leaves.  If changes have been reviewed, a
+ * shard's triggers here have fired, and any other leaf is changed as its owner.
+ */
+extern HaulRowPlace *haul_place_open(const HaulRowTable *table, Oid relid, int leaf,
+									 bool is_reviewed);
 
 /* These take a list of HaulRowFate.  A key that has a NULL must come alone. */
 

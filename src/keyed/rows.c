@@ -290,18 +290,19 @@ place_row(HaulRowTable *table, HaulRow row)
 	return leaf;
 }
 
-void
+HaulRowLeaf *
 haul_rows_check(HaulRowTable *table, HaulRow row)
 {
 	HaulRowLeaf *leaf = place_row(table, row);
 	const TupleConstr *constraints = RelationGetDescr(leaf->rel)->constr;
 
 	if (constraints == NULL)
-		return;
+		return leaf;
 	if (constraints->has_generated_stored)
 		ExecComputeStoredGenerated(leaf->info, leaf->estate, leaf->row, CMD_INSERT);
 	ExecConstraints(leaf->info, leaf->row, leaf->estate);
 	ResetPerTupleExprContext(leaf->estate);
+	return leaf;
 }
 
 static MemoryContext

@@ -112,8 +112,11 @@ extern bool haul_rows_is_same(TupleDesc desc, int column, HaulRow a, HaulRow b);
 extern void haul_rows_read_found(const HaulRowTable *table, const HaulRowLeaf *leaf,
 								 HaulRow row);
 
-/* Raises the error that storing the row would, but for those of indexes. */
-extern void haul_rows_check(HaulRowTable *table, HaulRow row);
+/*
+ * Raises the error that storing the row would, but for those of indexes.  Returns its
+ * leaf, which then has it in leaf->row.
+ */
+extern HaulRowLeaf *haul_rows_check(HaulRowTable *table, HaulRow row);
 
 /* This and an update return false if a trigger kept the row from being stored. */
 extern bool haul_rows_insert(HaulRowTable *table, HaulRow row);

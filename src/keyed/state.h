@@ -140,14 +140,12 @@ extern void haul_fold_copy_row(const HaulKeyedTable *table, HaulRow to, HaulRow 
 
 /* distant.c */
 
-/* So many changes make a batch, all of whose rows are in memory. */
-#define HAUL_MAX_DISTANT_CHANGES 5000
-
 extern void haul_distant_examine(HaulKeyedTable *table);
 
 /* No index here says which key is unique, so the first that is used is taken to be. */
 extern void haul_distant_adopt_key(HaulKeyedTable *table, HaulKey *key);
 extern void haul_distant_apply(HaulKeyedTable *table, HaulRowChange *change);
+extern void haul_distant_hold(HaulKeyedTable *table, HaulRowChange *change);
 
 /* Says for each, and one more, whether it has the key of the one before. */
 extern void haul_distant_apply_held(HaulKeyedTable *table, const bool *repeats_key);

@@ -23,6 +23,7 @@
 
 #include "common/compat.h"
 #include "keyed/applier.h"
+#include "store/diversion.h"
 
 typedef enum Kind
 {
@@ -48,6 +49,7 @@ typedef struct Statements
 	const HaulTarget *target;
 	HaulPosition *position;
 	bool has_policies;
+	bool is_distant;
 
 	const Bitmapset *inserted; /* that the plans are for */
 	const Bitmapset *updated;
@@ -263,11 +265,28 @@ write_statement(const Statements *statements, Kind kind)
 					has_key(statements));
 }
 
+typedef struct Execution
+{
+	SPIPlanPtr plan;
+	ParamListInfo parameters;
+} Execution;
+
+static void
+execute(void *arg)
+{
+	const Execution *execution = arg;
+
+	if (SPI_execute_plan_with_paramlist(execution->plan, execution->parameters, false,
+										0) < 0)
+		elog(ERROR, "could not run a statement of a keyed load");
+}
+
 /* Returns whether it met any row. */
 static bool
 run(Statements *statements, Kind kind)
 {
 	MemoryContext context = CurrentMemoryContext;
+	Execution execution;
 
 	if (statements->plans[kind] == NULL)
 	{
@@ -278,9 +297,11 @@ run(Statements *statements, Kind kind)
 			elog(ERROR, "could not prepare a statement of a keyed load");
 		statements->plans[kind] = plan;
 	}
-	if (SPI_execute_plan_with_paramlist(statements->plans[kind], statements->parameters,
-										false, 0) < 0)
-		elog(ERROR, "could not run a statement of a keyed load");
+	execution = (Execution){statements->plans[kind], statements->parameters};
+	if (statements->has_policies && statements->is_distant)
+		haul_diversion_check(execution.plan, execute, &execution);
+	else
+		execute(&execution);
 	MemoryContextSwitchTo(context);
 	return SPI_processed > 0;
 }
@@ -417,6 +438,7 @@ haul_statements_create(const HaulWriterConfig *config, const HaulShaping *shapin
 		.target = config->target,
 		.position = config->position,
 		.has_policies = check_enable_rls(relid, InvalidOid, false) == RLS_ENABLED,
+		.is_distant = haul_target_is_distant(relid),
 		.forgetter = {forget_plans, statements},
 		.on_insert = palloc(sizeof(ExprState *) * shaping->nstored),
 		.context = CreateStandaloneExprContext(),

@@ -18,6 +18,7 @@
 #include "common/catalog.h"
 #include "common/own_table.h"
 #include "load/load_id.h"
+#include "shard/commit.h"
 
 /* How much of the table each load looks through for ids of dropped tables, on average.
  */
@@ -78,6 +79,7 @@ haul_load_id_check(Oid target, const char *id)
 					 errdetail("That was run " INT64_FORMAT ".", earlier->run_id),
 					 errhint("To load it again, delete its row from haul.load_ids.")));
 	}
+	haul_commit_claim(target, psprintf("load_id \"%s\"", id));
 }
 
 static bool

@@ -23,7 +23,16 @@
 #include "utils/lsyscache.h"
 
 #include "common/compat.h"
+#include "common/statement.h"
 #include "shard/shard.h"
+
+/* The first two bits of a trigger's type say ROW and BEFORE. */
+#define STORES_AS_SENT                                                                  \
+	"SELECT relkind = 'r' AND NOT relhasrules "                                         \
+	"AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND tgtype & 3 = 3) " \
+	"AND ARRAY[%s]::text[] <@ ARRAY(SELECT format('%%I %%s', attname, "                 \
+	"format_type(atttypid, atttypmod)) FROM pg_attribute WHERE attrelid = c.oid) "      \
+	"FROM pg_class c WHERE oid = %s::regclass"
 
 typedef struct InsertState
 {
@@ -46,6 +55,12 @@ static ForeignServer *
 server_of(Oid relid)
 {
 	return GetForeignServer(GetForeignServerIdByRelId(relid));
+}
+
+const char *
+haul_shard_server_name(Oid relid)
+{
+	return server_of(relid)->servername;
 }
 
 bool
@@ -96,17 +111,26 @@ option_or(List *options, const char *name, const char *otherwise)
 }
 
 HaulShard *
-haul_shard_describe(Oid relid, TupleDesc whole)
+haul_shard_locate(Oid relid, Oid user)
 {
 	HaulShard *shard = palloc(sizeof(HaulShard));
+
+	*shard = (HaulShard){relid, GetForeignServerIdByRelId(relid), user};
+	return shard;
+}
+
+HaulShard *
+haul_shard_describe(Oid relid, TupleDesc whole, Oid user)
+{
+	HaulShard *shard = haul_shard_locate(relid, user);
 	const ForeignTable *table = GetForeignTable(relid);
 	char *name = option_or(table->options, "table_name", get_rel_name(relid));
 	char *schema = option_or(table->options, "schema_name",
 							 get_namespace_name(get_rel_namespace(relid)));
 
-	*shard =
-		(HaulShard){relid, table->serverid, quote_qualified_identifier(schema, name),
-					name, palloc0(sizeof(char *) * whole->natts)};
+	shard->name = quote_qualified_identifier(schema, name);
+	shard->bare_name = name;
+	shard->columns = palloc0(sizeof(char *) * whole->natts);
 	for (int i = 0; i < whole->natts; i++)
 	{
 		const char *column = NameStr(TupleDescAttr(whole, i)->attname);
@@ -138,6 +162,7 @@ haul_shard_connect(const HaulShard *shard)
 	ResultRelInfo *info = makeNode(ResultRelInfo);
 	const InsertState *state;
 	PGconn *connection;
+	HaulSavedRole caller;
 
 	haul_compat_init_insert_target(estate, rel);
 	InitResultRelInfo(info, rel, 1, NULL, 0);
@@ -145,7 +170,9 @@ haul_shard_connect(const HaulShard *shard)
 	statement->operation = CMD_INSERT;
 	statement->resultRelInfo = statement->rootResultRelInfo = info;
 
+	caller = haul_statement_become_if_other(shard->user);
 	info->ri_FdwRoutine->BeginForeignInsert(statement, info);
+	haul_statement_revert(caller);
 	state = info->ri_FdwState;
 	require_known_state(state != NULL && state->rel == rel);
 	connection = state->connection;
@@ -154,7 +181,33 @@ haul_shard_connect(const HaulShard *shard)
 	MemoryContextSwitchTo(old_context);
 	FreeExecutorState(estate);
 	table_close(rel, NoLock);
-	return haul_remote_borrow(connection, GetForeignServer(shard->server)->servername);
+	return haul_remote_borrow(connection, haul_shard_server_name(shard->relid));
+}
+
+/* The wrapper's sessions have only pg_catalog in their search path. */
+bool
+haul_shard_stores_as_sent(const HaulShard *shard, TupleDesc whole)
+{
+	StringInfoData columns;
+
+	initStringInfo(&columns);
+	for (int i = 0; i < whole->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(whole, i);
+		bits16 flags =
+			FORMAT_TYPE_TYPEMOD_GIVEN |
+			(column->atttypid >= FirstNormalObjectId ? FORMAT_TYPE_FORCE_QUALIFY : 0);
+
+		if (!column->attisdropped)
+			appendStringInfo(
+				&columns, "%s%s", columns.len > 0 ? ", " : "",
+				quote_literal_cstr(psprintf(
+					"%s %s", shard->columns[i],
+					format_type_extended(column->atttypid, column->atttypmod, flags))));
+	}
+	return *haul_remote_value(haul_shard_connect(shard),
+							  psprintf(STORES_AS_SENT, columns.data,
+									   quote_literal_cstr(shard->name))) == 't';
 }
 
 HaulShardQuery
@@ -169,6 +222,6 @@ haul_shard_query_of(const ForeignScanState *scan)
 			strVal(linitial(castNode(ForeignScan, scan->ss.ps.plan)->fdw_private)));
 	return (HaulShardQuery){
 		haul_remote_borrow(state->connection,
-						   server_of(RelationGetRelid(rel))->servername),
+						   haul_shard_server_name(RelationGetRelid(rel))),
 		state->query, state->columns};
 }

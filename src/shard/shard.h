@@ -13,6 +13,7 @@ typedef struct HaulShard
 {
 	Oid relid;
 	Oid server;
+	Oid user; /* whose mapping leads there */
 
 	/* As that server knows them.  All but "bare_name" are quoted. */
 	char *name;
@@ -29,10 +30,17 @@ extern bool haul_shard_is(Oid relid);
  */
 extern bool haul_shard_is_plain(Relation rel, Relation whole);
 
-extern HaulShard *haul_shard_describe(Oid relid, TupleDesc whole);
+extern const char *haul_shard_server_name(Oid relid);
 
-/* For the current user and subtransaction.  The result is in the current context. */
+/* The first has no names. */
+extern HaulShard *haul_shard_locate(Oid relid, Oid user);
+extern HaulShard *haul_shard_describe(Oid relid, TupleDesc whole, Oid user);
+
+/* For the current subtransaction.  The result is in the current context. */
 extern HaulRemote *haul_shard_connect(const HaulShard *shard);
+
+/* Has it no rule, trigger or other type that could alter or drop a row? */
+extern bool haul_shard_stores_as_sent(const HaulShard *shard, TupleDesc whole);
 
 /* What the wrapper would run for a scan that has begun. */
 typedef struct HaulShardQuery

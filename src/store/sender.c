@@ -13,7 +13,7 @@
 
 #include "common/compat.h"
 #include "output/formatter.h"
-#include "shard/shard.h"
+#include "shard/commit.h"
 #include "store/sender.h"
 
 /* Small enough for a socket's buffer, so that a busy server holds up no other. */
@@ -57,7 +57,9 @@ struct Outlet
 
 struct HaulSender
 {
-	const HaulTarget *target;
+	TupleDesc whole;
+	const HaulRouter *router;
+	Oid user;
 	HaulPosition *position;
 	MemoryContext memory;
 	MemoryContext scratch;
@@ -101,8 +103,8 @@ open_outlet(HaulSender *sender, int leaf)
 	StringInfoData names;
 	ListCell *cell;
 
-	outlet->shard = haul_shard_describe(sender->target->router->leaves[leaf],
-										RelationGetDescr(sender->target->rel));
+	outlet->shard =
+		haul_shard_describe(sender->router->leaves[leaf], sender->whole, sender->user);
 	outlet->server = find_server(sender, outlet->shard->server);
 	initStringInfo(&names);
 	foreach(cell, sender->columns)
@@ -232,7 +234,7 @@ begin_statement(HaulSender *sender, Outlet *outlet)
 	Server *server = outlet->server;
 	MemoryContext old_context = MemoryContextSwitchTo(server->memory);
 
-	server->remote = haul_shard_connect(outlet->shard);
+	server->remote = haul_commit_connect(outlet->shard);
 	if (!outlet->is_examined)
 		outlet->takes_copy =
 			*haul_remote_value(
@@ -343,28 +345,41 @@ haul_sender_forget(HaulSender *sender)
 	sender->added = sender->stored = 0;
 }
 
+List *
+haul_sender_columns(TupleDesc desc)
+{
+	List *columns = NIL;
+
+	for (int i = 0; i < desc->natts; i++)
+	{
+		if (!TupleDescAttr(desc, i)->attisdropped &&
+			!TupleDescAttr(desc, i)->attgenerated)
+			columns = lappend_int(columns, i);
+	}
+	return columns;
+}
+
 HaulSender *
-haul_sender_create(const HaulTarget *target, HaulPosition *position)
+haul_sender_create(Relation rel, const HaulRouter *router, Oid user,
+				   HaulPosition *position)
 {
 	HaulSender *sender = palloc(sizeof(HaulSender));
-	TupleDesc whole = RelationGetDescr(target->rel);
+	TupleDesc whole = CreateTupleDescCopyConstr(RelationGetDescr(rel));
 	char *options = psprintf("{\"format\": \"text\", \"encoding\": \"%s\"}",
 							 GetDatabaseEncodingName());
 	TupleDesc desc;
 	ListCell *cell;
 
-	*sender =
-		(HaulSender){target, position, CurrentMemoryContext,
-					 AllocSetContextCreate(CurrentMemoryContext, "pg_haul row",
-										   ALLOCSET_DEFAULT_SIZES),
-					 .by_leaf = palloc0(sizeof(Outlet *) * target->router->nleaves)};
+	*sender = (HaulSender){whole,
+						   router,
+						   user,
+						   position,
+						   CurrentMemoryContext,
+						   AllocSetContextCreate(CurrentMemoryContext, "pg_haul row",
+												 ALLOCSET_DEFAULT_SIZES),
+						   .columns = haul_sender_columns(whole),
+						   .by_leaf = palloc0(sizeof(Outlet *) * router->nleaves)};
 
-	for (int i = 0; i < whole->natts; i++)
-	{
-		if (!TupleDescAttr(whole, i)->attisdropped &&
-			!TupleDescAttr(whole, i)->attgenerated)
-			sender->columns = lappend_int(sender->columns, i);
-	}
 	desc = CreateTemplateTupleDesc(list_length(sender->columns));
 	foreach(cell, sender->columns)
 		TupleDescCopyEntry(desc, (AttrNumber) (foreach_current_index(cell) + 1), whole,

@@ -6,16 +6,23 @@
 #define HAUL_SENDER_H
 
 #include "store/position.h"
-#include "store/target.h"
+#include "store/router.h"
 
 typedef struct HaulSender HaulSender;
 
-/* If a shard refuses a row, the position is set to it where the shard says which. */
-extern HaulSender *haul_sender_create(const HaulTarget *target, HaulPosition *position);
+/* Those, from 0, that are neither dropped nor generated. */
+extern List *haul_sender_columns(TupleDesc desc);
 
 /*
- * Only holds the row, and so can run under a guard.  It has a value for each column
- * that is neither dropped nor generated.  Returns whether it is time to send.
+ * It connects by that user's mappings.  If a shard refuses a row, the position is set
+ * to it where the shard says which.
+ */
+extern HaulSender *haul_sender_create(Relation rel, const HaulRouter *router, Oid user,
+									  HaulPosition *position);
+
+/*
+ * Only holds the row, and so can run under a guard.  It has a value for each of those
+ * columns.  Returns whether it is time to send.
  */
 extern bool haul_sender_add(HaulSender *sender, int leaf, const Datum *values,
 							const bool *isnull, HaulOrigin origin);

@@ -9,6 +9,7 @@
  * is tried again in parts until the row at fault stands alone.
  *
  * Rows for the shards of postgres_fdw go to a sender instead, in the same batches.
+ * Those that need the statement are diverted to one from within it.
  */
 #include "postgres.h"
 
@@ -23,6 +24,7 @@
 #include "common/guard.h"
 #include "index/pending.h"
 #include "shard/citus.h"
+#include "store/diversion.h"
 #include "store/sender.h"
 #include "store/writer.h"
 
@@ -54,7 +56,8 @@ typedef struct SqlWriter
 	MemoryContext memory;
 	Size batch_size;
 
-	HaulSender *sender; /* NULL if the target has no shards */
+	HaulSender *sender;		  /* NULL if the target has no shards */
+	HaulDiversion *diversion; /* NULL if the statement can reach none */
 	bool is_citus;
 
 	Bitmapset *columns;
@@ -136,12 +139,30 @@ set_origin(TupleTableSlot *slot, int source, int64 line)
 	memset(slot->tts_isnull, false, ORIGIN_COLUMNS);
 }
 
+static void
+execute_statement(void *arg)
+{
+	if (SPI_execute_plan(((SqlWriter *) arg)->statement, NULL, NULL, false, 0) < 0)
+		elog(ERROR, "could not run the INSERT statement");
+}
+
+static int64
+execute_diverted(SqlWriter *writer)
+{
+	int64 dropped = haul_diversion_run(writer->diversion, writer->statement,
+									   execute_statement, writer);
+
+	writer->base.note = haul_diversion_note(writer->diversion);
+	return dropped;
+}
+
 /* Returns how many rows it inserted. */
 static int64
 run_statement(SqlWriter *writer)
 {
 	MemoryContext context = CurrentMemoryContext;
 	SqlWriter *outer = running;
+	volatile int64 dropped = 0;
 
 	set_origin(writer->slot, 0, 0);
 	tuplestore_puttupleslot(writer->rows, ExecStoreVirtualTuple(writer->slot));
@@ -149,8 +170,10 @@ run_statement(SqlWriter *writer)
 	running = writer;
 	PG_TRY();
 	{
-		if (SPI_execute_plan(writer->statement, NULL, NULL, false, 0) < 0)
-			elog(ERROR, "could not run the INSERT statement");
+		if (writer->diversion != NULL)
+			dropped = execute_diverted(writer);
+		else
+			execute_statement(writer);
 	}
 	PG_FINALLY();
 	{
@@ -160,7 +183,7 @@ run_statement(SqlWriter *writer)
 	MemoryContextSwitchTo(context);
 
 	/* A rule can make the statement count any number of rows. */
-	return Min((int64) SPI_processed, writer->nrows);
+	return Min((int64) SPI_processed - dropped, writer->nrows);
 }
 
 /* Citus passes on a worker's SQLSTATE for this, but not for its COPY. */
@@ -568,9 +591,11 @@ haul_sql_writer_create(const HaulWriterConfig *config)
 	begin_rows(writer);
 
 	writer->is_citus = haul_citus_has(RelationGetRelid(config->target->rel));
+	writer->diversion = haul_diversion_create(config->target, config->position);
 	if (config->target->shards != NULL)
 	{
-		writer->sender = haul_sender_create(config->target, config->position);
+		writer->sender = haul_sender_create(config->target->rel, config->target->router,
+											GetUserId(), config->position);
 		writer->base.expect_queries = expect_queries;
 	}
 

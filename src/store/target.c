@@ -27,6 +27,7 @@
 #include "store/foreign_key.h"
 #include "store/orphans.h"
 #include "store/rules.h"
+#include "store/sender.h"
 #include "store/target.h"
 #include "store/triggers.h"
 #include "store/unique.h"
@@ -313,18 +314,6 @@ has_watching_trigger(Relation rel)
 		   haul_rules_any_trigger_fires(rel, TRIGGER_TYPE_BEFORE | TRIGGER_TYPE_INSERT);
 }
 
-static bool
-has_stored_column(TupleDesc desc)
-{
-	for (int i = 0; i < desc->natts; i++)
-	{
-		if (!TupleDescAttr(desc, i)->attisdropped &&
-			!TupleDescAttr(desc, i)->attgenerated)
-			return true;
-	}
-	return false;
-}
-
 /* Returns why one that postgres_fdw has is left to the statement, or NULL. */
 static const char *
 find_shards(HaulTarget *target)
@@ -350,7 +339,7 @@ find_shards(HaulTarget *target)
 			reason = psprintf("%s has a row trigger",
 							  haul_catalog_relation_name(RelationGetRelid(leaf)));
 		else if (haul_shard_is_plain(leaf, rel) &&
-				 has_stored_column(RelationGetDescr(rel)))
+				 haul_sender_columns(RelationGetDescr(rel)) != NIL)
 			target->shards = bms_add_member(target->shards, i);
 		table_close(leaf, NoLock);
 	}
@@ -371,8 +360,7 @@ choose_writer(HaulTarget *target)
 						target->name);
 	target->router = haul_router_create(target->rel);
 	if ((reason = find_shards(target)) != NULL)
-		return psprintf(
-			"rows go to shards through postgres_fdw and not by COPY, since %s", reason);
+		return reason;
 	return leaves_need_sql(target);
 }
 

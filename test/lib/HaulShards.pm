@@ -12,7 +12,7 @@ use HaulTest qw(start_node sql write_query write_file fingerprint);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-our @EXPORT_OK = qw(start_cluster count_statements check_loads check_keyed check_extracts
+our @EXPORT_OK = qw(start_cluster link_shards count_statements check_loads check_keyed check_extracts
   check_feeds $COLUMNS);
 
 our $COLUMNS = q{id int NOT NULL, tag text NOT NULL, amount numeric(12, 2) CHECK (amount >= 0),
@@ -30,6 +30,21 @@ sub start_cluster
 	($source, $front) = start_pair('', $common);
 	sql($_, "CREATE TABLE plain ($COLUMNS, PRIMARY KEY (id, tag))") for $source, $front;
 	return ($source, $front, @shards);
+}
+
+# Makes them the servers s0 and s1 of postgres_fdw.
+sub link_shards
+{
+	for my $i (0, 1)
+	{
+		sql(
+			$front, "
+			CREATE SERVER s$i FOREIGN DATA WRAPPER postgres_fdw
+			OPTIONS (host '127.0.0.1', port '@{[ $shards[$i]->port ]}', dbname 'postgres', batch_size '1',
+			         async_capable 'true');
+			CREATE USER MAPPING FOR PUBLIC SERVER s$i OPTIONS (user '@{[ sql($front, 'SELECT user') ]}', password_required 'false')");
+	}
+	return;
 }
 
 sub rows_from

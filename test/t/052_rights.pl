@@ -233,6 +233,7 @@ my %plain_calls = (
 	feed_position => 'NULL, NULL, 1',
 	feed_worker_is_alive => 'pg_backend_pid()',
 	find_pending => q{'{"schema": "public", "table": "hers", "index": "i"}'},
+	forget_commit => q{'job "hers", step "s"'},
 	held_rows => '',
 	is_own => q{'ann'},
 	read_spelled => q{'1', 1, NULL, NULL, NULL, NULL, NULL},

@@ -5,7 +5,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use HaulPublisher qw(error_of open_session close_session);
-use HaulShards qw(start_cluster count_statements check_loads check_keyed check_extracts
+use HaulShards qw(start_cluster link_shards count_statements check_loads check_keyed check_extracts
   check_feeds $COLUMNS);
 use HaulTest qw(sql write_file write_query fingerprint start_statement finish_statement wait_until);
 use PostgreSQL::Test::Utils;
@@ -13,15 +13,7 @@ use Test::More;
 
 my ($source, $front, @shards) = start_cluster();
 
-for my $i (0, 1)
-{
-	sql(
-		$front, "
-		CREATE SERVER s$i FOREIGN DATA WRAPPER postgres_fdw
-		OPTIONS (host '127.0.0.1', port '@{[ $shards[$i]->port ]}', dbname 'postgres', batch_size '1',
-		         async_capable 'true');
-		CREATE USER MAPPING FOR PUBLIC SERVER s$i OPTIONS (user '@{[ sql($front, 'SELECT user') ]}', password_required 'false')");
-}
+link_shards();
 
 # Two partitions share a server, and one stays here.
 sql($front, "CREATE TABLE t ($COLUMNS) PARTITION BY HASH (id);

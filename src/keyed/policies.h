@@ -1,0 +1,21 @@
+/*
+ * policies.h
+ *		Ask whether a table's row security lets the user change a row that is in memory.
+ */
+#ifndef HAUL_KEYED_POLICIES_H
+#define HAUL_KEYED_POLICIES_H
+
+#include "keyed/rows.h"
+
+typedef struct HaulPolicies HaulPolicies;
+
+/* Returns NULL if they are volatile, or read what such a row lacks. */
+extern HaulPolicies *haul_policies_create(Relation rel);
+
+/* Could a DELETE find the row, or else an UPDATE? */
+extern bool haul_policies_reach(HaulPolicies *policies, HaulRow row, bool deletes);
+
+/* Could an INSERT write it, or else an UPDATE? */
+extern bool haul_policies_accept(HaulPolicies *policies, HaulRow row, bool inserts);
+
+#endif /* HAUL_KEYED_POLICIES_H */
