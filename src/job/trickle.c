@@ -59,13 +59,14 @@ haul_trickle_run(HaulTask *task)
 
 	old_context = MemoryContextSwitchTo(scratch);
 	last_work = GetCurrentTimestamp();
-	do
+	for (;; MemoryContextReset(scratch))
 	{
 		if (trickle->advance(trickle))
 			last_work = GetCurrentTimestamp();
-		MemoryContextReset(scratch);
-	} while (patience == 0 ||
-			 !TimestampDifferenceExceeds(last_work, GetCurrentTimestamp(), patience));
+		else if (patience > 0 &&
+				 TimestampDifferenceExceeds(last_work, GetCurrentTimestamp(), patience))
+			break;
+	}
 	MemoryContextSwitchTo(old_context);
 
 	trickle->finish(trickle);
