@@ -55,6 +55,19 @@ BEGIN
                        ('{65536, 1, 37, 300}'::text[])[1 + (knobs >> 1 & 3)], true);
 END $$;
 
+-- The manual lists these differences: an end marker, a byte order mark, padding, and a quote
+-- within a field.  The csv in SJIS has "|" for its delimiter and "\" for its escape.
+CREATE FUNCTION is_read_as_by_copy(data bytea, copy text) RETURNS boolean
+RETURN CASE
+    WHEN copy LIKE '%binary' THEN true
+    WHEN position('\x5c2e' IN data) > 0 OR position('\xefbbbf' IN data) = 1
+         OR encode(data, 'escape') ~ '[,|\t] ' THEN false
+    WHEN copy NOT LIKE '%csv%' THEN true
+    WHEN copy LIKE '%SJIS%'
+        THEN regexp_replace(convert_from(data, 'SJIS'), '(?<![^|\r\n])"([^"\\]|\\.)*"', '', 'g') !~ '"'
+    ELSE regexp_replace(convert_from(data, 'UTF8'), '(?<![^,\r\n])"([^"]|"")*"', '', 'g') !~ '"'
+END;
+
 -- The setting has the tables' "prefix", and may have the options for a "copy".
 CREATE FUNCTION check_reader(setting jsonb, knobs integer, data bytea) RETURNS boolean
 LANGUAGE plpgsql AS $$
@@ -83,8 +96,7 @@ BEGIN
         EXCEPTION WHEN OTHERS THEN
             RETURN true;
         END;
-        -- COPY stops at an end marker even in a csv file.
-        IF position('\x5c2e' IN data) = 0 THEN
+        IF is_read_as_by_copy(data, setting ->> 'copy') THEN
             PERFORM require_same(queried, rows_of(prefix || '_loaded'), 'query and COPY');
         END IF;
     ELSIF way = 3 THEN
