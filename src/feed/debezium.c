@@ -20,6 +20,7 @@
 #include "utils/uuid.h"
 
 #include "common/arguments.h"
+#include "common/bits.h"
 #include "common/compat.h"
 #include "feed/debezium.h"
 
@@ -144,12 +145,6 @@ spell_decimal(const HaulJson *string, int scale)
 						 ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1))));
 }
 
-static bool
-has_bit(const bytea *bytes, int64 bit)
-{
-	return (uint8) VARDATA_ANY(bytes)[bit / BITS_PER_BYTE] >> bit % BITS_PER_BYTE & 1;
-}
-
 /* The last bit is the lowest of the first byte. */
 static char *
 spell_bits(const HaulJson *string, int count)
@@ -163,14 +158,15 @@ spell_bits(const HaulJson *string, int count)
 			"Debezium does not say how many bits a value of bit varying has");
 	for (int64 bit = count; bit < available; bit++)
 	{
-		if (has_bit(bytes, bit))
+		if (haul_bit_is_set(VARDATA_ANY(bytes), bit))
 			ereport(ERROR, (errcode(ERRCODE_STRING_DATA_LENGTH_MISMATCH),
 							errmsg("the value has more than %d bits", count)));
 	}
 
 	text = palloc0(count + 1);
 	for (int bit = 0; bit < count; bit++)
-		text[count - 1 - bit] = bit < available && has_bit(bytes, bit) ? '1' : '0';
+		text[count - 1 - bit] =
+			bit < available && haul_bit_is_set(VARDATA_ANY(bytes), bit) ? '1' : '0';
 	return text;
 }
 

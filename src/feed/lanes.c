@@ -19,6 +19,7 @@
 #include "storage/shm_mq.h"
 #include "utils/memutils.h"
 
+#include "common/bits.h"
 #include "common/compat.h"
 #include "common/settings.h"
 #include "feed/lanes.h"
@@ -158,8 +159,7 @@ note_applied(Helper *helper, int64 number)
 	number -= helper->first_number;
 	while (bits->len <= VARHDRSZ + number / BITS_PER_BYTE)
 		appendStringInfoChar(bits, 0);
-	((uint8 *) bits->data)[VARHDRSZ + number / BITS_PER_BYTE] |=
-		1 << number % BITS_PER_BYTE;
+	haul_bit_set(bits->data + VARHDRSZ, number);
 }
 
 static void

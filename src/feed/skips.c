@@ -5,6 +5,7 @@
  */
 #include "postgres.h"
 
+#include "common/bits.h"
 #include "common/compat.h"
 #include "feed/skips.h"
 #include "feed/status.h"
@@ -44,8 +45,7 @@ static bool
 has_bit(const HaulFeedShare *share, int64 bit)
 {
 	return bit >= 0 && bit < count_bits(share) &&
-		   (VARDATA_ANY(share->applied)[bit / BITS_PER_BYTE] >> bit % BITS_PER_BYTE &
-			1);
+		   haul_bit_is_set(VARDATA_ANY(share->applied), bit);
 }
 
 bool
