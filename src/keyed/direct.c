@@ -29,7 +29,7 @@
 #include "common/compat.h"
 #include "keyed/applier.h"
 #include "keyed/expression.h"
-#include "keyed/policy.h"
+#include "keyed/policies.h"
 #include "keyed/proxy.h"
 #include "shard/citus.h"
 #include "shard/shard.h"
@@ -59,8 +59,10 @@ typedef struct Direct
 	bool may_query;
 	bool is_distant;
 
-	/* With either of the first two, the third is for what that will not do. */
-	HaulPolicy *policy;
+	/* With policies' conditions or a proxy, statements are for what those will not do.
+	 */
+	List *conditions;
+	ExprState *test; /* of them all, for one attempt */
 	HaulProxy *proxy;
 	HaulApplier *statements;
 	bool hides_sameness;
@@ -80,7 +82,10 @@ direct_of(HaulKeyedClient *client)
 static void
 inspect(HaulKeyedClient *client, HaulRow row)
 {
-	if (!haul_policy_admits(direct_of(client)->policy, row))
+	Direct *direct = direct_of(client);
+
+	haul_rows_point_slot(direct->context->ecxt_scantuple, row);
+	if (!ExecQualAndReset(direct->test, direct->context))
 		elog(ERROR, "row security needs a statement for this record");
 }
 
@@ -203,14 +208,15 @@ apply(HaulApplier *base, HaulAttempt *attempt)
 	HaulKeyedTable *table;
 	HaulKey *key;
 
-	if (direct->policy != NULL && !attempt->holds)
+	if (direct->conditions != NIL && !attempt->holds)
 	{
 		base->note = "row security left some records to statements";
 		direct->statements->apply(direct->statements, attempt);
 		return;
 	}
-	if (direct->policy != NULL)
-		haul_policy_prepare(direct->policy);
+	if (direct->conditions != NIL)
+		direct->test = ExecInitQual(
+			(List *) expression_planner((Expr *) direct->conditions), NULL);
 	if (direct->proxy != NULL &&
 		!(attempt->holds && haul_proxy_permits(direct->proxy, attempt)))
 	{
@@ -454,20 +460,21 @@ static bool
 take_on_policies(Direct *direct, const HaulWriterConfig *config)
 {
 	const TriggerDesc *triggers = direct->rel->trigdesc;
+	const HaulPolicies *policies = haul_policies_create(direct->rel);
 
 	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
 	{
 		if (!TRIGGER_FOR_ROW(triggers->triggers[i].tgtype))
 			return false;
 	}
-	if (!direct->base.can_hold || direct->is_distant)
+	if (policies == NULL || !direct->base.can_hold || direct->is_distant)
 		return false;
 
-	direct->policy =
-		haul_policy_create(direct->rel, haul_mode_rights(direct->shaping->mode));
+	direct->conditions =
+		haul_policies_list_all(policies, haul_mode_rights(direct->shaping->mode));
 	direct->statements = haul_statements_create(config, direct->shaping);
 	direct->client.inspect = inspect;
-	return direct->policy != NULL;
+	return direct->conditions != NIL;
 }
 
 HaulApplier *

@@ -2,8 +2,7 @@
  * policies.c
  *		Ask whether a table's row security lets the user change a row that is in memory.
  *
- * A policy may have subqueries, so each test is a query, with the row as its
- *parameters.
+ * A policy may have subqueries, so each test is a query with the row as parameters.
  */
 #include "postgres.h"
 
@@ -16,6 +15,7 @@
 #include "rewrite/rowsecurity.h"
 
 #include "common/compat.h"
+#include "keyed/expression.h"
 #include "keyed/policies.h"
 
 typedef struct Test
@@ -154,6 +154,24 @@ bool
 haul_policies_accept(HaulPolicies *policies, HaulRow row, bool inserts)
 {
 	return passes(policies, inserts ? &policies->inserted : &policies->updated, row);
+}
+
+List *
+haul_policies_list_all(const HaulPolicies *policies, AclMode rights)
+{
+	List *all = NIL;
+
+	if (rights & ACL_INSERT)
+		all = lappend(all, policies->inserted.condition);
+	if (rights & ACL_UPDATE)
+		all = list_concat_unique(all, list_make2(policies->to_update.condition,
+												 policies->updated.condition));
+	if (rights & ACL_DELETE)
+		all = list_append_unique(all, policies->to_delete.condition);
+	return checkExprHasSubLink((Node *) all) ||
+				   haul_expression_may_query((Node *) all) ?
+			   NIL :
+			   all;
 }
 
 static void

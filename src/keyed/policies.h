@@ -18,4 +18,10 @@ extern bool haul_policies_reach(HaulPolicies *policies, HaulRow row, bool delete
 /* Could an INSERT write it, or else an UPDATE? */
 extern bool haul_policies_accept(HaulPolicies *policies, HaulRow row, bool inserts);
 
+/*
+ * All the conditions, on old rows and on new, of the commands that take those rights.
+ * No such statement objects to a row that meets them.  NIL if any could read a table.
+ */
+extern List *haul_policies_list_all(const HaulPolicies *policies, AclMode rights);
+
 #endif /* HAUL_KEYED_POLICIES_H */
