@@ -12,7 +12,6 @@
 #include "catalog/pg_operator.h"
 #include "commands/proclang.h"
 #include "common/keywords.h"
-#include "nodes/nodeFuncs.h"
 #include "parser/scanner.h"
 #include "utils/builtins.h"
 #include "utils/catcache.h"
@@ -61,21 +60,13 @@ may_use_tables(Form_pg_proc proc)
 }
 
 static bool
-function_may_use_tables(Oid function, void *unused)
+function_may_use_tables(Oid function)
 {
 	HeapTuple row = haul_catalog_lookup(PROCOID, function);
 	bool result = may_use_tables((Form_pg_proc) GETSTRUCT(row));
 
 	ReleaseSysCache(row);
 	return result;
-}
-
-static bool
-condition_may_use_tables(Node *node, void *unused)
-{
-	return node != NULL &&
-		   (check_functions_in_node(node, function_may_use_tables, NULL) ||
-			expression_tree_walker(node, condition_may_use_tables, NULL));
 }
 
 /* In any schema, since the function can have a search path of its own. */
@@ -106,8 +97,7 @@ operator_may_use_tables(const char *name)
 		Oid function =
 			((Form_pg_operator) GETSTRUCT(&operators->members[i]->tuple))->oprcode;
 
-		result |=
-			!haul_portable_object(function) && function_may_use_tables(function, NULL);
+		result |= !haul_portable_object(function) && function_may_use_tables(function);
 	}
 	ReleaseSysCacheList(operators);
 	return result;
@@ -199,7 +189,7 @@ haul_triggers_find_querying(Relation rel)
 			!haul_rules_trigger_fires(trigger))
 			continue;
 		if ((trigger->tgqual != NULL &&
-			 condition_may_use_tables(stringToNode(trigger->tgqual), NULL)) ||
+			 haul_rules_may_query(stringToNode(trigger->tgqual))) ||
 			body_may_use_tables(trigger->tgfoid))
 			return trigger->tgname;
 	}

@@ -15,7 +15,7 @@ use Test::More;
 
 our @EXPORT_OK = qw(start_node sql write_file write_query fingerprint
   start_statement finish_statement make_pipe open_pipe wait_until
-  create_job start_job stop_job);
+  start_moving_amounts create_job start_job stop_job);
 
 my $directory;
 
@@ -103,6 +103,25 @@ sub finish_statement
 	my ($statement) = @_;
 	$statement->{run}->finish;
 	return ${ $statement->{output} };
+}
+
+# Keeps moving amounts between the rows of table t, until the result is killed.
+sub start_moving_amounts
+{
+	my ($node, $rows) = @_;
+	my $script = write_file('move.sql', <<"SQL");
+\\set a random(1, $rows)
+\\set b random(1, $rows)
+BEGIN;
+UPDATE t SET balance = balance - 7, memo = memo || 'x' WHERE id = :a;
+UPDATE t SET balance = balance + 7, memo = memo || 'y' WHERE id = :b;
+COMMIT;
+SQL
+	my $run = IPC::Run::start([ 'pgbench', '-n', '-T', '600', '-f', $script, $node->connstr('postgres') ],
+		'&>', \my $output);
+
+	wait_until($node, 'count(*) > 50 FROM t WHERE balance <> 100');
+	return $run;
 }
 
 # Each step is a hash.  It replaces any job of that name.

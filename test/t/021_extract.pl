@@ -4,8 +4,8 @@
 use strict;
 use warnings FATAL => 'all';
 
-use HaulTest qw(start_node sql write_file fingerprint start_statement finish_statement
-  make_pipe wait_until);
+use HaulTest qw(start_node sql fingerprint start_statement finish_statement
+  make_pipe wait_until start_moving_amounts);
 use IPC::Run;
 use PostgreSQL::Test::Utils;
 use Test::More;
@@ -54,16 +54,7 @@ like(finish_statement($extract), qr/could not write to .*Broken pipe\nHINT: +Its
 like($errors, qr/statement timeout/, 'the wait for a reader can be canceled');
 
 # One snapshot, while another session moves amounts and rows about
-my $script = write_file('move.sql', q{
-\set a random(1, 200000)
-\set b random(1, 200000)
-BEGIN;
-UPDATE t SET balance = balance - 7, memo = memo || 'x' WHERE id = :a;
-UPDATE t SET balance = balance + 7, memo = memo || 'y' WHERE id = :b;
-COMMIT;
-});
-my $writer = IPC::Run::start([ 'pgbench', '-n', '-T', '600', '-f', $script, $node->connstr('postgres') ], '&>', \$output);
-wait_until($node, q{count(*) > 50 FROM t WHERE balance <> 100});
+my $writer = start_moving_amounts($node, 200_000);
 for my $round (1 .. 3)
 {
 	sql($node, "SELECT haul.extract('t', '$folder/t.csv', workers => 3, if_exists => 'overwrite');

@@ -4,8 +4,7 @@
 use strict;
 use warnings FATAL => 'all';
 
-use HaulTest qw(start_node sql write_file fingerprint start_statement finish_statement wait_until);
-use IPC::Run;
+use HaulTest qw(start_node sql fingerprint start_statement finish_statement wait_until start_moving_amounts);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -124,16 +123,7 @@ is(sql($target, transfer('w', 'w', q{server => 'raw', options => '{"encoding": "
 	'an option says what SQL_ASCII holds');
 
 # One snapshot for all connections, while the source changes
-my $script = write_file('move.sql', q{
-\set a random(1, 30000)
-\set b random(1, 30000)
-BEGIN;
-UPDATE t SET balance = balance - 7, memo = memo || 'x' WHERE id = :a;
-UPDATE t SET balance = balance + 7, memo = memo || 'y' WHERE id = :b;
-COMMIT;
-});
-my $writer = IPC::Run::start([ 'pgbench', '-n', '-T', '600', '-f', $script, $source->connstr('postgres') ], '&>', \my $output);
-wait_until($source, 'count(*) > 50 FROM t WHERE balance <> 100');
+my $writer = start_moving_amounts($source, 30_000);
 is(sql($target, transfer('t', 't') . '; SELECT sum(balance) FROM t'), "30000|\n3000000.00", "round $_ is consistent") for 1 .. 3;
 $writer->kill_kill;
 
