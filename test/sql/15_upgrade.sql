@@ -23,6 +23,7 @@ FROM pg_depend JOIN pg_extension e ON (e.tableoid, e.oid) = (refclassid, refobji
 WHERE deptype = 'e' AND extname = 'pg_haul';
 
 CREATE EXTENSION pg_haul;
+SELECT extversion FROM pg_extension WHERE extname = 'pg_haul' \gset
 CREATE TABLE fresh AS TABLE members;
 SELECT count(*) > 50 FROM fresh;
 
@@ -119,10 +120,10 @@ BEGIN
 END $$;
 
 SET client_min_messages = error;
-SELECT format('CALL update_from(%L)', version)
-FROM pg_available_extension_versions JOIN pg_available_extensions USING (name)
-WHERE name = 'pg_haul' AND version <> default_version
-ORDER BY string_to_array(version, '.')::int[] \gexec
+SELECT format('CALL update_from(%L)', source)
+FROM pg_extension_update_paths('pg_haul')
+WHERE target = :'extversion'
+ORDER BY string_to_array(source, '.')::int[] \gexec
 SELECT finding FROM findings ORDER BY number;
 
 \c :home
