@@ -23,8 +23,7 @@
 #include "store/rules.h"
 #include "store/triggers.h"
 
-/* The reserved words that start a statement or a query, but for WITH, which needs one.
- */
+/* The reserved words that start a statement or a query.  WITH needs one of them. */
 static const char *const reserved_statements[] = {
 	"analyse", "analyze", "create", "do", "fetch", "grant", "select", "table", NULL};
 
@@ -38,7 +37,8 @@ typedef struct Reading
 {
 	int depth; /* of parentheses */
 	bool follows_dot;
-	bool follows_distinct;
+	bool follows_is; /* or NOT */
+	bool follows_is_distinct;
 } Reading;
 
 static bool
@@ -53,6 +53,9 @@ is_among(const char *word, const char *const *words)
 static bool
 may_use_tables(Form_pg_proc proc)
 {
+	/* An aggregate counts as immutable in the catalog, whatever its functions are. */
+	if (proc->prokind == PROKIND_AGGREGATE)
+		return !haul_portable_object(proc->oid);
 	if (proc->provolatile == PROVOLATILE_IMMUTABLE || proc->oid == F_NEXTVAL)
 		return false;
 	return proc->proparallel != PROPARALLEL_SAFE ||
@@ -114,10 +117,9 @@ word_may_use_tables(const Reading *reading, const char *text, const char *name)
 	if (ScanKeywordCategories[keyword] == UNRESERVED_KEYWORD)
 		return !is_among(name, unreserved_harmless) || name_may_use_tables(name);
 
-	/* An expression can have a FROM clause, but within parentheses only after SELECT.
-	 */
+	/* An expression can have a FROM clause, but in parentheses only after SELECT. */
 	if (strcmp(name, "from") == 0)
-		return reading->depth == 0 && !reading->follows_distinct;
+		return reading->depth == 0 && !reading->follows_is_distinct;
 	return is_among(name, reserved_statements);
 }
 
@@ -136,11 +138,15 @@ token_may_use_tables(Reading *reading, const char *text, const char *name)
 	if (is_word)
 		result = word_may_use_tables(reading, text, name);
 	else
-		result = ispunct(first) && operator_may_use_tables(text);
+		result = ispunct(first) &&
+				 operator_may_use_tables(strcmp(text, "!=") == 0 ? "<>" : text);
 
 	reading->depth += (first == '(') - (first == ')');
 	reading->follows_dot = strcmp(text, ".") == 0;
-	reading->follows_distinct = is_word && strcmp(name, "distinct") == 0;
+	reading->follows_is_distinct =
+		reading->follows_is && pg_strcasecmp(text, "distinct") == 0;
+	reading->follows_is =
+		pg_strcasecmp(text, "is") == 0 || pg_strcasecmp(text, "not") == 0;
 	return result;
 }
 

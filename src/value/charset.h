@@ -1,7 +1,6 @@
 /*
  * charset.h
- *		Bring text from a file's encoding into the server's, or between two that it
- *knows.
+ *		Convert text from a file's encoding, or between two that the server knows.
  */
 #ifndef HAUL_CHARSET_H
 #define HAUL_CHARSET_H

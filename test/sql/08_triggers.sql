@@ -76,6 +76,9 @@ CREATE TABLE t (id int, earlier bigint);
 CREATE FUNCTION tally(int DEFAULT 0) RETURNS bigint LANGUAGE sql STABLE AS 'SELECT count(*) FROM t';
 CREATE FUNCTION tally_of(t) RETURNS bigint LANGUAGE sql RETURN tally();
 CREATE OPERATOR ### (RIGHTARG = int, FUNCTION = tally);
+CREATE FUNCTION tally_is_not(t, int) RETURNS bigint LANGUAGE sql RETURN tally();
+CREATE OPERATOR <> (LEFTARG = t, RIGHTARG = int, FUNCTION = tally_is_not);
+CREATE AGGREGATE tally_over(int) (SFUNC = int4larger, STYPE = int, FINALFUNC = tally);
 CREATE PROCEDURE get_tally(INOUT n bigint) LANGUAGE sql AS 'SELECT tally()';
 
 CREATE FUNCTION try(body text, condition text DEFAULT 'true') RETURNS text LANGUAGE plpgsql AS $$
@@ -105,10 +108,13 @@ SELECT try(body), body FROM (VALUES
     ('n := public."tally"()'),
     ('n := U&"t\0061lly"()'),
     ('n := (NEW).tally_of'),
+    ('n := count(*) AS distinct FROM t'),
+    ('n := tally_over(1)'),
+    ('n := NEW != 1'),
     ('n := ### 1')) bodies (body);
 SELECT try('n := 2', 'tally_of(NEW) = 2');
 
-DROP FUNCTION tally_of CASCADE;
+DROP FUNCTION tally_of, tally_is_not CASCADE;
 DROP TABLE t;
 DROP FUNCTION tidy, against_copy, shift, tally, try, look CASCADE;
 DROP PROCEDURE make, get_tally;
