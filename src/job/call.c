@@ -392,6 +392,23 @@ check_options(const HaulCall *call, const HaulStep *step)
 		haul_options_read(NULL, options);
 }
 
+static void
+check_statements(const char *text)
+{
+	ListCell *cell;
+
+	foreach(cell, raw_parser(text, RAW_PARSE_DEFAULT))
+	{
+		const Node *statement = lfirst_node(RawStmt, cell)->stmt;
+
+		if (IsA(statement, VacuumStmt) &&
+			((const VacuumStmt *) statement)->is_vacuumcmd)
+			ereport(ERROR, (errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
+							errmsg("a step cannot VACUUM, since it is one transaction"),
+							errhint("Give VACUUM a schedule of its own.")));
+	}
+}
+
 void
 haul_call_check(const HaulStep *step, bool tables_exist)
 {
@@ -399,7 +416,7 @@ haul_call_check(const HaulStep *step, bool tables_exist)
 
 	if (call->statement != NULL)
 	{
-		raw_parser(call->statement, RAW_PARSE_DEFAULT);
+		check_statements(call->statement);
 		return;
 	}
 

@@ -462,8 +462,11 @@ haul_definition_params(const HaulDefinition *definition, Jsonb *given, char **te
 		if (value == NULL && definition->params != NULL)
 			value = haul_json_member(definition->params, lfirst(cell));
 		if (value == NULL)
-			haul_argument_refuse(
-				psprintf("the job needs the parameter \"%s\"", (char *) lfirst(cell)));
+			ereport(
+				ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("the job needs the parameter \"%s\"", (char *) lfirst(cell)),
+				 errhint("Give it in the argument \"params\" of haul.run_job.")));
 		*param = (HaulParam){lfirst(cell), pnstrdup(value->text, value->len)};
 		params = lappend(params, param);
 

@@ -136,7 +136,9 @@ count_task(const HaulTask *task, void *argument)
 {
 	Runner *runner = argument;
 
-	haul_run_count_committed(task->counts);
+	/* The rows that an extract has written are not the job's rows_loaded. */
+	if (task->step->kind != HAUL_RUN_EXTRACT)
+		haul_run_count_committed(task->counts);
 	haul_run_measure(++runner->steps_done, runner->steps_expected);
 }
 

@@ -27,8 +27,8 @@ typedef struct Slot
 	const char *value;
 } Slot;
 
-const HaulParam *
-haul_template_find(const List *params, const char *name)
+static const HaulParam *
+find_param(const List *params, const char *name)
 {
 	const ListCell *cell;
 
@@ -57,7 +57,7 @@ find_slots(const char *text, const List *params)
 		slot->start = (int) (at - text);
 		slot->end = slot->start + len + 3;
 		slot->name = pnstrdup(at + 2, len);
-		param = haul_template_find(params, slot->name);
+		param = find_param(params, slot->name);
 		slot->value = param != NULL ? param->value : STAND_IN;
 		slots = lappend(slots, slot);
 	}

@@ -22,9 +22,6 @@ typedef struct HaulParam
 	char *value;
 } HaulParam;
 
-/* The first of that name in the list, or NULL. */
-extern const HaulParam *haul_template_find(const List *params, const char *name);
-
 /* The names (C strings) that it uses. */
 extern List *haul_template_names(const char *text);
 

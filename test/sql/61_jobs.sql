@@ -36,6 +36,7 @@ SELECT load_refusal(a, 'trickle') FROM unnest(ARRAY[
     '{"mode": "replace"}', '{"queue": "q"}', '{"source": null, "queue": "q"}',
     '{"commit_interval": "soon"}', '{"ready_file": "/ready"}', '{"archive_dir": "/done"}']::jsonb[]) a;
 SELECT haul.create_job('bad', '{"steps": [{"load": {"target": "job_t", "sorce": "/f"}}]}');
+SELECT haul.create_job('bad', '{"steps": [{"sql": "ANALYZE job_t; VACUUM job_t"}]}');
 SELECT count(*) FROM haul.jobs;
 
 -- Defaults serve the steps that have such an argument, and options are merged.
