@@ -44,6 +44,10 @@
 #define TICK_MILLISECONDS 500
 #define MAX_REASON_BYTES 500
 
+/* The two ways to mark a section of a message that holds bytes. */
+#define DATA_SECTION_CODE 0x75
+#define DATA_SECTION_NAME "amqp:data:binary"
+
 struct HaulAmqp
 {
 	const HaulBroker *broker;
@@ -51,6 +55,7 @@ struct HaulAmqp
 	int window;
 	pn_ssl_domain_t *tls;
 	pn_message_t *decoded;
+	pn_data_t *section;
 
 	pgsocket socket; /* if it is invalid, so is the rest */
 	pn_connection_driver_t driver;
@@ -350,13 +355,11 @@ haul_amqp_open(const HaulBroker *broker, const char *address, int window)
 {
 	HaulAmqp *amqp = palloc(sizeof(HaulAmqp));
 
-	*amqp = (HaulAmqp){broker,
-					   address,
-					   window,
-					   broker->uses_tls ? configure_tls(broker) : NULL,
-					   pn_message(),
-					   PGINVALID_SOCKET,
-					   .unaccepted = palloc(sizeof(pn_delivery_t *) * window)};
+	*amqp = (HaulAmqp){
+		broker,			  address,
+		window,			  broker->uses_tls ? configure_tls(broker) : NULL,
+		pn_message(),	  pn_data(0),
+		PGINVALID_SOCKET, .unaccepted = palloc(sizeof(pn_delivery_t *) * window)};
 	if (!try_connecting(amqp))
 		report_trouble(amqp, ERROR);
 	return amqp;
@@ -403,6 +406,43 @@ spell_id(pn_msgid_t id)
 	}
 }
 
+static void
+report_malformed(const HaulAmqp *amqp)
+{
+	ereport(ERROR, (errcode(ERRCODE_PROTOCOL_VIOLATION),
+					errmsg("a message on \"%s\" is malformed", amqp->address)));
+}
+
+/* If it is, this leaves it at its bytes. */
+static bool
+is_data_section(pn_data_t *section)
+{
+	pn_data_rewind(section);
+	return pn_data_next(section) && pn_data_is_described(section) &&
+		   pn_data_enter(section) && pn_data_next(section) &&
+		   (pn_data_get_ulong(section) == DATA_SECTION_CODE ||
+			(pn_data_get_symbol(section).size == strlen(DATA_SECTION_NAME) &&
+			 memcmp(pn_data_get_symbol(section).start, DATA_SECTION_NAME,
+					strlen(DATA_SECTION_NAME)) == 0)) &&
+		   pn_data_next(section);
+}
+
+/* Bytes may come in several, of which Proton's own decoding keeps only the last. */
+static void
+join_data_sections(HaulAmqp *amqp, const char *encoded, Size size, StringInfo body)
+{
+	for (ssize_t used; size > 0; encoded += used, size -= used)
+	{
+		CHECK_FOR_INTERRUPTS();
+		pn_data_clear(amqp->section);
+		if ((used = pn_data_decode(amqp->section, encoded, size)) <= 0)
+			report_malformed(amqp);
+		if (is_data_section(amqp->section))
+			appendBinaryStringInfo(body, pn_data_get_binary(amqp->section).start,
+								   (int) pn_data_get_binary(amqp->section).size);
+	}
+}
+
 static HaulMessage *
 decode(HaulAmqp *amqp, const char *encoded, Size size)
 {
@@ -412,8 +452,7 @@ decode(HaulAmqp *amqp, const char *encoded, Size size)
 
 	pn_message_clear(amqp->decoded);
 	if (pn_message_decode(amqp->decoded, encoded, size) != 0)
-		ereport(ERROR, (errcode(ERRCODE_PROTOCOL_VIOLATION),
-						errmsg("a message on \"%s\" is malformed", amqp->address)));
+		report_malformed(amqp);
 	message->id = spell_id(pn_message_get_id(amqp->decoded));
 
 	body = pn_message_body(amqp->decoded);
@@ -427,9 +466,11 @@ decode(HaulAmqp *amqp, const char *encoded, Size size)
 							errhint("Remove it from \"%s\".", amqp->address)));
 		bytes = pn_data_get_bytes(body);
 	}
-	message->body = (StringInfoData){palloc(bytes.size), (int) bytes.size};
-	if (bytes.size > 0)
-		memcpy(message->body.data, bytes.start, bytes.size);
+
+	message->body = (StringInfoData){palloc(size + 1), 0, (int) size + 1};
+	join_data_sections(amqp, encoded, size, &message->body);
+	if (message->body.len == 0 && bytes.size > 0)
+		appendBinaryStringInfo(&message->body, bytes.start, (int) bytes.size);
 	return message;
 }
 

@@ -1,7 +1,9 @@
 """Sends AMQP 1.0 messages: send_messages.py URL ADDRESS, with a JSON object on each line of
-the input.  That has a "body", and may have an "id" and "as": "bytes", "uuid" or "map"."""
+the input.  That has a "body", and may have an "id" and "as": "bytes", "uuid", "map" or
+"sections", for which the body is an array."""
 
 import json
+import struct
 import sys
 import uuid
 
@@ -20,6 +22,14 @@ for line in sys.stdin:
         message.id = uuid.UUID(int=fields["id"])
     elif fields.get("as") == "map":
         message.body = {"text": fields["body"]}
+    elif fields.get("as") == "sections":
+        message.body = None
+        deliveries.append(sender.link.delivery(sender.link.delivery_tag()))
+        sender.link.stream(message.encode())
+        for part in fields["body"]:
+            sender.link.stream(b"\x00\x53\x75\xb0" + struct.pack(">I", len(part)) + part.encode())
+        sender.link.advance()
+        continue
     deliveries.append(sender.link.send(message))
 connection.wait(lambda: all(delivery.settled for delivery in deliveries))
 connection.close()
