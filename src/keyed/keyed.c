@@ -361,7 +361,8 @@ can_hold(const HaulKeyedTable *table, const HaulRowChange *change)
 		return change->key == NULL;
 	return (change->key == NULL || change->key->folds) &&
 		   (change->old.values == change->new.values ||
-			(table->rows->is_distant && (change->key->is_single || !change->merges) &&
+			(table->rows->is_distant && change->key != NULL &&
+			 (change->key->is_single || !change->merges) &&
 			 !has_null_key(table, change->new))) &&
 		   !has_null_key(table, change->old);
 }

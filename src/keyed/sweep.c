@@ -277,7 +277,7 @@ haul_sweep_begin(HaulKeyedTable *table)
 
 	sweep->scratch = AllocSetContextCreate(CurrentMemoryContext, "pg_haul sweep",
 										   ALLOCSET_DEFAULT_SIZES);
-	sweep->nbits = (int) pg_ceil_log2_32(2 * table->nheld);
+	sweep->nbits = (int) pg_ceil_log2_32(table->nheld) + 1;
 	sweep->slots = palloc0(sizeof(Slot) << sweep->nbits);
 	sweep->states = palloc0(table->nheld);
 	if (enter_changes(sweep))
