@@ -161,22 +161,20 @@ static void
 review_with_triggers(HaulProxy *proxy)
 {
 	MemoryContext memory = CurrentMemoryContext;
+	bool has_old = proxy->old.values != NULL;
 	bool has_new = proxy->new.values != NULL;
-	HaulRowLeaf *leaf = NULL;
-	HeapTuple old = NULL;
+	HaulRowLeaf *leaf =
+		haul_rows_check(proxy->table, has_old ? proxy->old : proxy->new);
+	HeapTuple old = has_old ? ExecCopySlotHeapTuple(leaf->row) : NULL;
 
-	if (proxy->old.values != NULL)
-	{
-		leaf = haul_rows_check(proxy->table, proxy->old);
-		old = ExecCopySlotHeapTuple(leaf->row);
-	}
-	if (has_new)
-	{
-		HaulRowLeaf *destination = haul_rows_check(proxy->table, proxy->new);
+	if (has_old && has_new && haul_rows_check(proxy->table, proxy->new) != leaf)
+		leave_to_statements();
 
-		if (leaf != NULL && destination != leaf)
-			leave_to_statements();
-		leaf = destination;
+	/* A partition here has only those of foreign keys, which its statement fires. */
+	if (leaf->rel->rd_rel->relkind != RELKIND_FOREIGN_TABLE)
+	{
+		check_new_row(proxy);
+		return;
 	}
 
 	/* A trigger keeps what it makes in the current context for later rows. */

@@ -162,9 +162,14 @@ lead_to_sender(Tap *tap, ResultRelInfo *info, const Flow *flow)
 	Oid relid = RelationGetRelid(info->ri_RelationDesc);
 	TupleDesc whole = RelationGetDescr(root);
 	List *columns = haul_sender_columns(whole);
+	int leaf = 0;
 	ListCell *cell;
 
-	if (columns == NIL || !haul_shard_is_plain(info->ri_RelationDesc, root))
+	/* It may have been attached since the statement began. */
+	while (leaf < flow->router->nleaves && flow->router->leaves[leaf] != relid)
+		leaf++;
+	if (leaf == flow->router->nleaves || columns == NIL ||
+		!haul_shard_is_plain(info->ri_RelationDesc, root))
 		return;
 	if (needs_stored_row(info) &&
 		!haul_shard_stores_as_sent(
@@ -177,8 +182,7 @@ lead_to_sender(Tap *tap, ResultRelInfo *info, const Flow *flow)
 		return;
 	}
 
-	for (tap->leaf = 0; flow->router->leaves[tap->leaf] != relid; tap->leaf++)
-		;
+	tap->leaf = leaf;
 	foreach(cell, columns)
 		tap->columns = lappend_int(
 			tap->columns,

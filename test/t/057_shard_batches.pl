@@ -135,6 +135,13 @@ like(
 sql($front, "CREATE TABLE t2 PARTITION OF t (PRIMARY KEY (id)) DEFAULT");
 agree('a partition here, with no rights of its own', 20, $clerk, file_of('#,a,#,new', 1 .. 900), $upsert);
 
+is( sql($front, 'BEGIN;' . (trigger('BEFORE INSERT', $audit) =~ s/@/t0/r) . qq{
+		ALTER TABLE tags ADD UNIQUE (tag); ALTER TABLE t2 ADD FOREIGN KEY (tag) REFERENCES tags (tag);
+		SELECT rows_inserted, rows_rejected
+		FROM haul.load('t', '@{[ write_file('in.csv', "2,a,1,new\n700,a,1,new\n701,b,1,new\n") ]}', $upsert);
+		SELECT count(*) FROM audit; ROLLBACK}),
+	"2|1\n1", 'and with a foreign key, beside a shard that has a trigger');
+
 # Changes of key in a feed
 sql($source, "CREATE TABLE t ($columns, PRIMARY KEY (id)); INSERT INTO t SELECT i, 'a', i FROM generate_series(0, 899, 2) i");
 sql($front, 'TRUNCATE t');
