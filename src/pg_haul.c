@@ -21,9 +21,9 @@ void
 _PG_init(void)
 {
 	haul_settings_define();
+	haul_commit_install_hook(); /* first, so that it sees no COPY that is a load */
 	haul_copy_install_hook();
 	haul_drop_install_hook();
-	haul_commit_install_hook();
 	haul_watch_install_hook();
 	haul_launch_register();
 }

@@ -79,7 +79,7 @@ haul_load_id_check(Oid target, const char *id)
 					 errdetail("That was run " INT64_FORMAT ".", earlier->run_id),
 					 errhint("To load it again, delete its row from haul.load_ids.")));
 	}
-	haul_commit_claim(target, psprintf("load_id \"%s\"", id));
+	haul_commit_claim_load(target, id);
 }
 
 static bool

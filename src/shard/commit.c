@@ -4,20 +4,24 @@
  *
  * The wrapper commits on each shard in turn, and then we do.  Just before that, a note
  * of each shard's transaction id goes to disk.  It is inserted frozen, which no
- *rollback undoes, and deleted again.  So it is there just if our transaction has not
- *committed, and whoever would do the work again first asks the shards what became of
- *theirs.
+ * rollback undoes, and deleted again.  So it is there just if our transaction has not
+ * committed, and whoever would do the work again first asks the shards about theirs.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
 #include "access/xlog.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
+#include "nodes/nodeFuncs.h"
+#include "tcop/utility.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "common/catalog.h"
 #include "common/compat.h"
 #include "common/own_table.h"
 #include "shard/commit.h"
@@ -59,15 +63,17 @@ typedef struct Stakes
 
 static Stakes *stakes;
 static ExecutorEnd_hook_type next_end_hook;
+static ProcessUtility_hook_type next_utility_hook;
 
 PG_FUNCTION_INFO_V1(haul_forget_commit);
 
-/* NULL if the table has been dropped. */
+/* NULL if the table or the role has been dropped. */
 static HaulRemote *
 reconnect(Oid relid, Oid user)
 {
 	LockRelationOid(relid, RowExclusiveLock);
-	if (!haul_shard_is(relid))
+	if (!haul_shard_is(relid) ||
+		!SearchSysCacheExists1(AUTHOID, ObjectIdGetDatum(user)))
 		return NULL;
 	return haul_shard_connect(haul_shard_locate(relid, user));
 }
@@ -115,7 +121,10 @@ at_transaction(XactEvent event, void *unused)
 	HOLD_CANCEL_INTERRUPTS();
 }
 
-/* The wrapper has connected by now, so our callback runs before its own. */
+/*
+ * The wrapper must have connected by now, so that our callback runs before its own.
+ * Otherwise ours would begin a transaction there that nobody commits.
+ */
 static void
 enlist(Oid relid, Oid user)
 {
@@ -151,18 +160,34 @@ haul_commit_connect(const HaulShard *shard)
 }
 
 static void
+enlist_result(EState *estate, ResultRelInfo *info)
+{
+	Oid relid = RelationGetRelid(info->ri_RelationDesc);
+
+	if (haul_shard_is(relid))
+		enlist(relid, haul_compat_result_user(info, estate));
+}
+
+static void
 enlist_results(EState *estate, List *results)
 {
 	ListCell *cell;
 
 	foreach(cell, results)
 	{
-		ResultRelInfo *info = lfirst(cell);
-		Oid relid = RelationGetRelid(info->ri_RelationDesc);
-
-		if (info->ri_FdwRoutine != NULL && haul_shard_is(relid))
-			enlist(relid, haul_compat_result_user(info, estate));
+		if (lfirst_node(ResultRelInfo, cell)->ri_FdwState != NULL)
+			enlist_result(estate, lfirst(cell));
 	}
+}
+
+/* A scan can write by itself.  One that has been pruned is not in the tree. */
+static bool
+enlist_scans(PlanState *node, void *unused)
+{
+	if (IsA(node, ForeignScanState) &&
+		((ForeignScanState *) node)->resultRelInfo != NULL)
+		enlist_result(node->state, ((ForeignScanState *) node)->resultRelInfo);
+	return planstate_tree_walker(node, enlist_scans, NULL);
 }
 
 /* For what the wrapper writes itself: in a step's SQL, a trigger, or our statements. */
@@ -177,14 +202,53 @@ end_executor(QueryDesc *query)
 
 		enlist_results(estate, estate->es_opened_result_relations);
 		enlist_results(estate, estate->es_tuple_routing_result_relations);
+		enlist_scans(query->planstate, NULL);
 		MemoryContextSwitchTo(old_context);
 	}
 	(next_end_hook != NULL ? next_end_hook : standard_ExecutorEnd)(query);
 }
 
+/* COPY runs no plan, but it locks just the partitions that get rows. */
+static void
+enlist_copy(const CopyStmt *copy)
+{
+	Oid relid = RangeVarGetRelid(copy->relation, NoLock, false);
+	ListCell *cell;
+
+	foreach(cell, find_all_inheritors(relid, NoLock, NULL))
+	{
+		LOCKTAG tag;
+
+		SET_LOCKTAG_RELATION(tag, MyDatabaseId, lfirst_oid(cell));
+		if (haul_compat_holds_lock(&tag, RowExclusiveLock) &&
+			haul_shard_is(lfirst_oid(cell)))
+			haul_commit_connect(haul_shard_locate(lfirst_oid(cell), GetUserId()));
+	}
+}
+
+static void
+process_utility(PlannedStmt *statement, const char *query, bool read_only_tree,
+				ProcessUtilityContext context, ParamListInfo parameters,
+				QueryEnvironment *environment, DestReceiver *destination,
+				QueryCompletion *completion)
+{
+	const CopyStmt *copy = (CopyStmt *) statement->utilityStmt;
+
+	/* After any other, such as a CALL that commits, the statement may be gone. */
+	bool is_copy = stakes != NULL && IsA(copy, CopyStmt) && copy->is_from;
+
+	(next_utility_hook != NULL ? next_utility_hook : standard_ProcessUtility)(
+		statement, query, read_only_tree, context, parameters, environment, destination,
+		completion);
+	if (is_copy)
+		enlist_copy(copy);
+}
+
 void
 haul_commit_install_hook(void)
 {
+	next_utility_hook = ProcessUtility_hook;
+	ProcessUtility_hook = process_utility;
 	next_end_hook = ExecutorEnd_hook;
 	ExecutorEnd_hook = end_executor;
 }
@@ -208,8 +272,9 @@ server_of(const Note *note)
 	return haul_shard_is(note->shard) ? haul_shard_server_name(note->shard) : "?";
 }
 
+/* It goes by so many bytes of the name. */
 static void
-check_notes(int64 key, const char *name)
+check_notes(int64 key, const char *name, Size len)
 {
 	StringInfoData fates = {0};
 	bool is_split = false;
@@ -220,8 +285,9 @@ check_notes(int64 key, const char *name)
 		Note *note = lfirst(cell);
 		const char *status;
 
-		if (strcmp(note->name, name) != 0)
+		if (strncmp(note->name, name, len) != 0)
 			continue;
+		name = note->name;
 		status = ask_for_status(note);
 		if (strcmp(status, "in progress") == 0)
 			ereport(ERROR,
@@ -259,14 +325,13 @@ forget_stakes(void *unused)
 	stakes = NULL;
 }
 
-void
-haul_commit_claim(int64 key, const char *name)
+static void
+add_claim(int64 key, const char *name)
 {
 	MemoryContext old_context;
 	Note *claim;
 	ListCell *cell;
 
-	check_notes(key, name);
 	foreach(cell, stakes != NULL ? stakes->claims : NIL)
 	{
 		claim = lfirst(cell);
@@ -285,6 +350,24 @@ haul_commit_claim(int64 key, const char *name)
 	*claim = (Note){.key = key, .name = pstrdup(name), .owner = GetUserId()};
 	stakes->claims = lappend(stakes->claims, claim);
 	MemoryContextSwitchTo(old_context);
+}
+
+void
+haul_commit_claim(int64 key, const char *name)
+{
+	check_notes(key, name, strlen(name) + 1);
+	add_claim(key, name);
+}
+
+/* Other tables may have the same id, and this one may have been renamed. */
+void
+haul_commit_claim_load(Oid target, const char *load_id)
+{
+	char *stem = psprintf("load_id \"%s\" of ", load_id);
+	char *name = psprintf("%s%s", stem, haul_catalog_relation_name(target));
+
+	check_notes(target, name, strlen(stem));
+	add_claim(target, name);
 }
 
 Datum

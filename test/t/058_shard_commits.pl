@@ -78,7 +78,8 @@ is(sql($front, 'SELECT count(*) FROM haul.shard_commit'), 0, 'a commit leaves no
 
 for my $step (
 	{ trickle => { target => 't', source => $file, settle_time => 1, stop_when_idle => 1 } },
-	{ sql => 'INSERT INTO t VALUES (1), (2)' })
+	{ sql => 'INSERT INTO t VALUES (1), (2)' },
+	{ sql => "COPY t FROM '$file'" })
 {
 	create_job($front, 'j', { name => 's', %$step });
 	crash_during($run);
@@ -88,7 +89,9 @@ for my $step (
 
 my $load = "SELECT haul.load('t', '$file', load_id => 'monday')";
 crash_during($load);
-stops($load, 'load_id "monday"');
+stops($load, 'load_id "monday" of public.t');
+like(error_of($front, "BEGIN; ALTER TABLE t RENAME TO u; SELECT haul.load('u', '$file', load_id => 'monday')"),
+	qr/"monday" of public[.]t has reached shards/, 'also if the table is renamed');
 
 sql($source, 'CREATE TABLE t (n int PRIMARY KEY)');
 follow('f', 't');
@@ -121,5 +124,22 @@ for my $i (0, 1)
 	is(rows(), '', 'fails before the other commits');
 	sql($shards[$i], "ALTER TABLE t$i DROP CONSTRAINT once");
 }
+
+# The plan has the shards, but as it starts it leaves out those that it does not need.
+sql(
+	$front, q{
+	CREATE TABLE mixed (n int) PARTITION BY LIST (n);
+	CREATE TABLE near PARTITION OF mixed FOR VALUES IN (0);
+	CREATE FOREIGN TABLE far PARTITION OF mixed FOR VALUES IN (2) SERVER s0 OPTIONS (table_name 't0');
+	INSERT INTO mixed VALUES (0), (2);
+	CREATE FUNCTION purge(which int) RETURNS void LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan
+	AS 'BEGIN DELETE FROM mixed WHERE n = which; END'});
+create_job($front, 'j', { sql => 'SELECT purge(0)' });
+sql($front, $run);
+is(sql($front, 'TABLE mixed'), 2, 'a step commits whose shards have all been pruned');
+
+sql($shards[0], q{ALTER TABLE t0 ADD UNIQUE (n); CREATE TABLE child (n int REFERENCES t0 (n) INITIALLY DEFERRED); INSERT INTO child VALUES (2)});
+create_job($front, 'j', { sql => 'SELECT purge(2)' });
+like(error_of($front, $run), qr/"s0" says: .*foreign key/, 'and one that is left is asked before the commit');
 
 done_testing();
