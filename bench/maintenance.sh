@@ -75,6 +75,11 @@ against_merge() {
 	report_against_both "$1"
 }
 
+# in_one_batch TARGET MODE
+in_one_batch() {
+	setting="SET maintenance_work_mem = '512MB';" against_merge "$@"
+}
+
 # A constant, a computed column and a changed one, for five records in six.
 against_insert_select() {
 	local filter="l_shipdate >= '1993-02-22'" net="l_extendedprice * (1 - l_discount)"
