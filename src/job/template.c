@@ -179,6 +179,9 @@ append_to_sql(StringInfo out, const Slot *slot, const char *text, const char *ma
 			refuse_value(
 				slot, text,
 				"Within a name that is not quoted, it must be letters, digits and underscores.");
+		if (token == slot->start && isdigit((unsigned char) slot->value[0]))
+			refuse_value(slot, text,
+						 "A name that is not quoted cannot start with a digit.");
 		appendStringInfoString(out, slot->value);
 	}
 	else
