@@ -119,16 +119,13 @@ mask_slots(const char *text, const List *slots)
 static int
 find_token(const char *sql, int offset)
 {
-	uint16 *keywords = palloc(sizeof(uint16) * ScanKeywords.num_keywords);
 	core_yy_extra_type extra;
 	core_yyscan_t scanner;
 	core_YYSTYPE token;
 	YYLTYPE start;
 	int last = -1;
 
-	/* Which keyword it is does not matter. */
-	memset(keywords, 1, sizeof(uint16) * ScanKeywords.num_keywords);
-	scanner = scanner_init(sql, &extra, &ScanKeywords, keywords);
+	scanner = scanner_init(sql, &extra, &ScanKeywords, ScanKeywordTokens);
 	while (core_yylex(&token, &start, scanner) != 0 && start <= offset)
 		last = start;
 	scanner_finish(scanner);

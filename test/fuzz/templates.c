@@ -23,16 +23,13 @@ typedef struct Filling
 static int
 count_tokens(const char *sql)
 {
-	uint16 *keywords = palloc(sizeof(uint16) * ScanKeywords.num_keywords);
 	core_yy_extra_type extra;
 	core_yyscan_t scanner;
 	core_YYSTYPE token;
 	YYLTYPE start;
 	int count = 0;
 
-	/* Any token but 0, which is the end. */
-	memset(keywords, 1, sizeof(uint16) * ScanKeywords.num_keywords);
-	scanner = scanner_init(sql, &extra, &ScanKeywords, keywords);
+	scanner = scanner_init(sql, &extra, &ScanKeywords, ScanKeywordTokens);
 	while (core_yylex(&token, &start, scanner) != 0)
 		count++;
 	return count;
