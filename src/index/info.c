@@ -40,6 +40,13 @@ typedef struct Trailer
 	pg_crc32c checksum; /* of all that comes before it */
 } Trailer;
 
+typedef struct ListedFile
+{
+	char *name;
+	Oid database;
+	TransactionId xid;
+} ListedFile;
+
 /* Paths to remove when the transaction ends, in TopTransactionContext. */
 static List *doomed_by_commit = NIL;
 static List *doomed_by_abort = NIL;
@@ -210,43 +217,59 @@ is_finished_with(TransactionId xid)
 		   !TransactionIdIsInProgress(xid);
 }
 
-/* With InvalidOid, those that are finished with. */
+/* Those of all databases. */
 static List *
-list_files(Oid of_database)
+list_files(void)
 {
 	DIR *directory = AllocateDir(DIRECTORY);
 	const struct dirent *entry;
-	List *names = NIL;
+	List *files = NIL;
 
 	if (directory == NULL && errno == ENOENT)
 		return NIL;
 
 	while ((entry = ReadDir(directory, DIRECTORY)) != NULL)
 	{
-		TransactionId xid;
-		Oid database;
+		ListedFile *file = palloc(sizeof(ListedFile));
 
-		if (parse_name(entry->d_name, &database, &xid) &&
-			(OidIsValid(of_database)  ? database == of_database :
-			 database == MyDatabaseId ? is_finished_with(xid) :
-										!SearchSysCacheExists1(
-											DATABASEOID, ObjectIdGetDatum(database))))
-			names = lappend(names, pstrdup(entry->d_name));
+		file->name = pstrdup(entry->d_name);
+		if (parse_name(file->name, &file->database, &file->xid))
+			files = lappend(files, file);
 	}
 	FreeDir(directory);
-	return names;
+	return files;
 }
 
 List *
 haul_info_list_finished(void)
 {
-	return list_files(InvalidOid);
+	List *names = NIL;
+	ListCell *cell;
+
+	foreach(cell, list_files())
+	{
+		const ListedFile *file = lfirst(cell);
+
+		if (file->database == MyDatabaseId ?
+				is_finished_with(file->xid) :
+				!SearchSysCacheExists1(DATABASEOID, ObjectIdGetDatum(file->database)))
+			names = lappend(names, file->name);
+	}
+	return names;
 }
 
 void
 haul_info_remove_all(Oid database)
 {
-	haul_info_remove_unless(list_files(database), NIL);
+	ListCell *cell;
+
+	foreach(cell, list_files())
+	{
+		const ListedFile *file = lfirst(cell);
+
+		if (file->database == database)
+			doom(&doomed_by_commit, file->name);
+	}
 }
 
 void
