@@ -104,6 +104,14 @@ haul_names_contain(const List *names, const char *name)
 	return false;
 }
 
+bool
+haul_names_is_among(const char *word, const char *const *words)
+{
+	while (*words != NULL && strcmp(word, *words) != 0)
+		words++;
+	return *words != NULL;
+}
+
 int
 haul_names_compare(const ListCell *a, const ListCell *b)
 {

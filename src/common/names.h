@@ -38,4 +38,7 @@ extern int haul_names_compare(const ListCell *a, const ListCell *b);
 /* The list may have NULLs. */
 extern bool haul_names_contain(const List *names, const char *name);
 
+/* The words end with a NULL. */
+extern bool haul_names_is_among(const char *word, const char *const *words);
+
 #endif /* HAUL_NAMES_H */

@@ -54,7 +54,7 @@ static const char *const keywords[] = {
 	"PIC",			"PICTURE",	 "USAGE",	  "SIGN",	"LEADING",	"TRAILING",
 	"OCCURS",		"REDEFINES", "VALUE",	  "VALUES", "BLANK",	"SYNC",
 	"SYNCHRONIZED", "JUST",		 "JUSTIFIED", "GLOBAL", "EXTERNAL", "ASCENDING",
-	"DESCENDING",	"INDEXED",	 "DEPENDING", "."};
+	"DESCENDING",	"INDEXED",	 "DEPENDING", ".",		NULL};
 
 static int
 find_usage(const char *word)
@@ -70,12 +70,7 @@ find_usage(const char *word)
 static bool
 begins_clause(const char *word)
 {
-	for (size_t i = 0; i < lengthof(keywords); i++)
-	{
-		if (strcmp(word, keywords[i]) == 0)
-			return true;
-	}
-	return find_usage(word) >= 0;
+	return haul_names_is_among(word, keywords) || find_usage(word) >= 0;
 }
 
 static bool

@@ -16,6 +16,7 @@
 #include "utils/builtins.h"
 #include "utils/json.h"
 
+#include "common/names.h"
 #include "common/options.h"
 #include "load/copy.h"
 
@@ -40,7 +41,8 @@ static const char *const argument_names[] = {"mode",
 											 "identity",
 											 "exception_table",
 											 "load_id",
-											 "dry_run"};
+											 "dry_run",
+											 NULL};
 
 static ProcessUtility_hook_type next_hook = NULL;
 
@@ -55,17 +57,6 @@ asks_for_load(const Node *statement)
 	{
 		if (strcmp(lfirst_node(DefElem, cell)->defname, SWITCH_OPTION) == 0)
 			return defGetBoolean(lfirst(cell));
-	}
-	return false;
-}
-
-static bool
-is_argument(const char *name)
-{
-	for (size_t i = 0; i < lengthof(argument_names); i++)
-	{
-		if (strcmp(name, argument_names[i]) == 0)
-			return true;
 	}
 	return false;
 }
@@ -136,6 +127,7 @@ make_call(const CopyStmt *copy)
 	foreach(cell, copy->options)
 	{
 		DefElem *option = lfirst_node(DefElem, cell);
+		bool is_argument = haul_names_is_among(option->defname, argument_names);
 
 		if (strcmp(option->defname, "on_error") == 0 ||
 			strcmp(option->defname, "reject_limit") == 0)
@@ -145,10 +137,9 @@ make_call(const CopyStmt *copy)
 				 errmsg("COPY with the option \"haul\" cannot have the option \"%s\"",
 						option->defname),
 				 errhint("Set bad records aside with the option \"max_rejects\".")));
-		else if (is_argument(option->defname) && option->arg != NULL &&
-				 IsA(option->arg, List))
+		else if (is_argument && option->arg != NULL && IsA(option->arg, List))
 			append_names(&call, option->defname, (List *) option->arg);
-		else if (is_argument(option->defname))
+		else if (is_argument)
 			appendStringInfo(&call, ", %s => %s", option->defname,
 							 quote_literal_cstr(
 								 option->arg == NULL ? "true" : defGetString(option)));

@@ -19,6 +19,7 @@
 
 #include "common/catalog.h"
 #include "common/compat.h"
+#include "common/names.h"
 #include "store/portable.h"
 #include "store/rules.h"
 #include "store/triggers.h"
@@ -40,14 +41,6 @@ typedef struct Reading
 	bool follows_is; /* or NOT */
 	bool follows_is_distinct;
 } Reading;
-
-static bool
-is_among(const char *word, const char *const *words)
-{
-	while (*words != NULL && strcmp(word, *words) != 0)
-		words++;
-	return *words != NULL;
-}
 
 /* Even a stable function sees the earlier rows when a volatile one calls it. */
 static bool
@@ -115,12 +108,13 @@ word_may_use_tables(const Reading *reading, const char *text, const char *name)
 	if (keyword < 0 || ScanKeywordCategories[keyword] == TYPE_FUNC_NAME_KEYWORD)
 		return name_may_use_tables(name);
 	if (ScanKeywordCategories[keyword] == UNRESERVED_KEYWORD)
-		return !is_among(name, unreserved_harmless) || name_may_use_tables(name);
+		return !haul_names_is_among(name, unreserved_harmless) ||
+			   name_may_use_tables(name);
 
 	/* An expression can have a FROM clause, but in parentheses only after SELECT. */
 	if (strcmp(name, "from") == 0)
 		return reading->depth == 0 && !reading->follows_is_distinct;
-	return is_among(name, reserved_statements);
+	return haul_names_is_among(name, reserved_statements);
 }
 
 static bool
