@@ -1,1 +1,47 @@
 \echo Use "ALTER EXTENSION pg_haul UPDATE" to load this file. \quit
+
+-- Queues
+
+ALTER TABLE haul.feed_queue
+    ALTER change DROP NOT NULL,
+    ADD count  integer NOT NULL DEFAULT 1,
+    ADD bundle bytea,
+    ADD CHECK ((change IS NULL) <> (bundle IS NULL));
+
+-- A bundle fills a page, and compressing it would take longer than all else.
+ALTER TABLE haul.feed_queue ALTER bundle SET STORAGE EXTERNAL;
+DO $$ BEGIN
+    EXECUTE pg_catalog.format('ALTER TABLE haul.feed_queue SET (toast_tuple_target = %s)',
+                              pg_catalog.current_setting('block_size')::integer - 32);
+END $$;
+
+CREATE FUNCTION haul.feed_unwritten(feed_id bigint)
+RETURNS bigint AS 'MODULE_PATHNAME', 'haul_feed_unwritten' LANGUAGE C STABLE STRICT;
+COMMENT ON FUNCTION haul.feed_unwritten IS 'internal: how many changes this transaction has yet to write to a queue';
+
+CREATE OR REPLACE VIEW haul.feed_status WITH (security_barrier) AS
+    SELECT name, shown.state, CASE WHEN alive THEN pid END AS pid,
+           haul.feed_position(publication, file, place) AS position,
+           -- A worker cannot say that it has fallen behind until it commits.
+           CASE WHEN shown.state = 'running' AND NOT is_behind THEN
+                COALESCE((SELECT busy FROM pg_catalog.pg_stat_get_activity(own.pid),
+                                           LATERAL (SELECT pg_catalog.statement_timestamp() - xact_start) t (busy)
+                          WHERE busy > interval '1 s'), interval '0')
+                ELSE pg_catalog.statement_timestamp() - source_time END AS lag,
+           source_time, apply_time,
+           transactions, inserts, updates, deletes, truncates, filtered, skipped, rows_copied,
+           CASE WHEN queue THEN (SELECT COALESCE(pg_catalog.sum(q.count), 0) FROM haul.feed_queue q
+                                 WHERE q.feed_id = feeds.feed_id)
+                                + haul.feed_unwritten(feeds.feed_id) END AS queued,
+           CASE WHEN publication IS NOT NULL THEN haul.feed_retained_wal(name) END AS retained_wal,
+           message || COALESCE(E'\nDETAIL:  ' || detail, '') || COALESCE(E'\nHINT:  ' || hint, '')
+                   || COALESCE(E'\nCONTEXT:  ' || context, '') AS last_error,
+           sqlstate AS last_sqlstate, error_time
+    FROM haul.feeds
+    JOIN haul.feed_progress USING (feed_id)
+    LEFT JOIN (SELECT *, haul.feed_worker_is_alive(pid) AS alive FROM haul.feed_state
+               WHERE database = (SELECT oid FROM pg_catalog.pg_database
+                                 WHERE datname = pg_catalog.current_database())) own USING (feed_id),
+    LATERAL (SELECT CASE WHEN own.state IS NULL THEN 'stopped'
+                         WHEN alive OR own.pid = 0 OR own.state = 'error' THEN own.state
+                         ELSE 'down' END AS state) shown;

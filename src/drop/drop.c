@@ -28,6 +28,7 @@
 #include "common/run_record.h"
 #include "drop/drop.h"
 #include "feed/catalog.h"
+#include "feed/enqueue.h"
 #include "index/info.h"
 
 static object_access_hook_type next_hook;
@@ -146,7 +147,10 @@ on_access(ObjectAccessType access, Oid catalog, Oid object, int column, void *ar
 		return;
 
 	if (catalog == RelationRelationId && column == 0 && is_table_of_feeds(object))
+	{
 		refuse_if_slots(object);
+		haul_enqueue_forget();
+	}
 	else if (catalog == ExtensionRelationId && object == own_extension())
 		await_commit(MyDatabaseId);
 	else if (catalog == DatabaseRelationId)

@@ -5,7 +5,6 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
-#include "commands/sequence.h"
 #include "miscadmin.h"
 
 #include "common/arguments.h"
@@ -138,13 +137,15 @@ static const HaulOwnColumn feed_share_columns[] = {
 const HaulOwnTable haul_feed_shares = HAUL_OWN_TABLE(feed_share, HaulFeedShare);
 
 static const HaulOwnColumn feed_queue_columns[] = {
-	{INT8OID, offsetof(HaulQueuedChange, feed)},
-	{INT8OID, offsetof(HaulQueuedChange, sender)},
-	{INT8OID, offsetof(HaulQueuedChange, number)},
-	{TIMESTAMPTZOID, offsetof(HaulQueuedChange, sent_at)},
-	{JSONOID, offsetof(HaulQueuedChange, change)},
+	{INT8OID, offsetof(HaulQueuedChanges, feed)},
+	{INT8OID, offsetof(HaulQueuedChanges, sender)},
+	{INT8OID, offsetof(HaulQueuedChanges, number)},
+	{TIMESTAMPTZOID, offsetof(HaulQueuedChanges, sent_at)},
+	{JSONOID, offsetof(HaulQueuedChanges, change)},
+	{INT4OID, offsetof(HaulQueuedChanges, count)},
+	{BYTEAOID, offsetof(HaulQueuedChanges, bundle)},
 };
-const HaulOwnTable haul_feed_queue = HAUL_OWN_TABLE(feed_queue, HaulQueuedChange);
+const HaulOwnTable haul_feed_queue = HAUL_OWN_TABLE(feed_queue, HaulQueuedChanges);
 
 static const HaulOwnColumn unimported_log_columns[] = {
 	{INT8OID, offsetof(HaulUnimported, feed)},
@@ -220,10 +221,10 @@ haul_feed_delete(const HaulFeed *feed)
 		haul_own_delete_all(tables[i], feed->id);
 }
 
-int64
-haul_feed_next_change_id(void)
+Oid
+haul_feed_change_sequence(void)
 {
-	return nextval_internal(haul_catalog_find("change_id_seq"), false);
+	return haul_catalog_find("change_id_seq");
 }
 
 HaulFeedIdentity

@@ -177,8 +177,8 @@ typedef struct HaulFeedFile
 } HaulFeedFile;
 
 /*
- * Changes beyond the feed's progress that a helper has applied: a bit for each, unless
- * it has taken them off a queue.  The counts join the feed's when the row is deleted.
+ * Changes beyond the feed's progress that a helper has applied: a bit for each.
+ * The counts join the feed's when the row is deleted.
  */
 typedef struct HaulFeedShare
 {
@@ -189,15 +189,18 @@ typedef struct HaulFeedShare
 	HaulFeedCounts counts;
 } HaulFeedShare;
 
-typedef struct HaulQueuedChange
+/* Changes that one transaction sent in a row: a bundle of them, or one as JSON. */
+typedef struct HaulQueuedChanges
 {
 	ItemPointerData address;
 	int64 feed;
 	int64 sender; /* the number of the first change of its transaction */
-	int64 number;
+	int64 number; /* this and the time are the last change's */
 	TimestampTz sent_at;
 	char *change;
-} HaulQueuedChange;
+	int count;
+	bytea *bundle;
+} HaulQueuedChanges;
 
 /* The feed, the sender and the number. */
 #define HAUL_QUEUE_KEY_COLUMNS 3
@@ -258,7 +261,9 @@ extern HaulFeedState *haul_feed_state(int64 feed);
 extern HaulFeed *haul_feed_find(const char *name);
 extern Oid haul_feed_owner(const HaulFeed *feed);
 extern void haul_feed_delete(const HaulFeed *feed);
-extern int64 haul_feed_next_change_id(void);
+
+/* It numbers queued changes and unimported ones. */
+extern Oid haul_feed_change_sequence(void);
 
 /* Numbers start again if the extension is created anew, but its tables' OIDs do not. */
 typedef struct HaulFeedIdentity

@@ -5,6 +5,7 @@
  * An entry is a header and a body.  The body of an insert, update or delete is as in
  * pgoutput's messages, which are therefore only copied: a tag and a tuple for the old
  * row, and the same for the new.  We add two kinds of value, and a tag for an element.
+ * A queue stores bodies, so their form can be added to but not changed.
  */
 #ifndef HAUL_CHANGE_H
 #define HAUL_CHANGE_H
@@ -27,6 +28,9 @@ typedef enum HaulEntryKind
 	HAUL_ENTRY_UNREADABLE = '!', /* counts as a change, which always fails */
 	HAUL_ENTRY_COMMIT = 'C'
 } HaulEntryKind;
+
+/* Those that a user can send. */
+#define HAUL_CHANGE_KINDS "crudt"
 
 typedef struct HaulEntry
 {

@@ -534,7 +534,7 @@ set_mark(HaulFeedSource *base)
 }
 
 static void
-save(HaulFeedSource *base)
+save(HaulFeedSource *base, const HaulFeedProgress *progress)
 {
 	haul_listing_save(((Directory *) base)->listing);
 }

@@ -1,55 +1,168 @@
 /*
  * enqueue.c
  *		The SQL function haul.enqueue().
+ *
+ * Changes wait in an outbox until they fill a row of the queue, or their transaction is
+ * about to commit.  Each subtransaction has outboxes of its own, and only it writes
+ * them, so that a row is rolled back with just the changes that it holds.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "commands/sequence.h"
+#include "storage/lmgr.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
+#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 #include "common/arguments.h"
+#include "common/catalog.h"
 #include "common/compat.h"
+#include "feed/bundle.h"
 #include "feed/enqueue.h"
-#include "feed/event.h"
 #include "feed/launch.h"
 
-/* Of the current transaction. */
-static int64 sender;
-static List *feeds_to_wake; /* their workers' process IDs */
+typedef struct Outbox
+{
+	HaulFeedIdentity feed;
+	SubTransactionId subtransaction;
+	bool is_overtaken; /* has a subtransaction sent later changes? */
+	HaulQueuedChanges row;
+	HaulBundle bundle;
+} Outbox;
 
-/* The last feed that was sent to.  It is forgotten with the lock on it. */
-typedef struct Recent
+/* A feed that was sent to.  It is forgotten with the lock on it. */
+typedef struct Known
 {
 	char *name;
 	Oid user;
-	int64 feed;
-	MemoryContextCallback forgetter;
-} Recent;
+	HaulFeedIdentity feed;
+	Oid sequence;
+	SubTransactionId subtransaction;
+} Known;
 
-static Recent *recent;
+/* What the current transaction has sent. */
+typedef struct Sending
+{
+	int64 sender;
+	HaulEvent *event;
+	List *known;
+	List *outboxes; /* the innermost subtransaction's are last */
+	List *workers;	/* the process IDs of those to wake */
+	bool has_dropped;
+	bool is_ending;
+} Sending;
+
+static Sending sending;
+
+PG_FUNCTION_INFO_V1(haul_enqueue);
+PG_FUNCTION_INFO_V1(haul_feed_unwritten);
+
+static bool
+is_dropped(HaulFeedIdentity feed)
+{
+	return sending.has_dropped &&
+		   (get_rel_name(feed.catalog) == NULL ||
+			haul_feed_row(&haul_feed_definitions, feed.feed) == NULL);
+}
 
 static void
-end_transaction(XactEvent event, void *unused)
+write_out(Outbox *outbox)
+{
+	outbox->row.count = outbox->bundle.nchanges;
+	outbox->row.bundle = haul_bundle_value(&outbox->bundle);
+	if (outbox->row.count > 0 && !is_dropped(outbox->feed))
+		haul_own_insert(&haul_feed_queue, &outbox->row);
+	haul_bundle_reset(&outbox->bundle);
+	outbox->is_overtaken = false;
+}
+
+/* Those of that subtransaction, or with InvalidSubTransactionId all. */
+static void
+close_outboxes(SubTransactionId subtransaction, bool commits)
+{
+	while (sending.outboxes != NIL &&
+		   ((Outbox *) llast(sending.outboxes))->subtransaction >= subtransaction)
+	{
+		Outbox *outbox = llast(sending.outboxes);
+
+		if (commits)
+		{
+			MemoryContext scratch = AllocSetContextCreate(
+				CurTransactionContext, "pg_haul outbox", ALLOCSET_DEFAULT_SIZES);
+			MemoryContext old_context = MemoryContextSwitchTo(scratch);
+
+			/* A long value goes to the TOAST table, for which there must be one. */
+			PushActiveSnapshot(GetTransactionSnapshot());
+			write_out(outbox);
+			PopActiveSnapshot();
+			MemoryContextSwitchTo(old_context);
+			MemoryContextDelete(scratch);
+		}
+		sending.outboxes = list_delete_last(sending.outboxes);
+		pfree(outbox->bundle.bytes.data);
+		pfree(outbox);
+	}
+}
+
+static void
+at_transaction(XactEvent event, void *unused)
 {
 	ListCell *cell;
 
-	if (event != XACT_EVENT_COMMIT && event != XACT_EVENT_ABORT &&
-		event != XACT_EVENT_PREPARE)
+	if (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE)
+	{
+		close_outboxes(InvalidSubTransactionId, true);
+		sending.is_ending = true;
 		return;
-	foreach(cell, event == XACT_EVENT_COMMIT ? feeds_to_wake : NIL)
+	}
+	foreach(cell, event == XACT_EVENT_COMMIT ? sending.workers : NIL)
 		haul_launch_wake(lfirst_int(cell));
-	feeds_to_wake = NIL;
-	sender = 0;
+	sending = (Sending){0};
 }
 
-static HaulFeed *
+static void
+at_subtransaction(SubXactEvent event, SubTransactionId id, SubTransactionId parent,
+				  void *unused)
+{
+	if (event == SUBXACT_EVENT_PRE_COMMIT_SUB || event == SUBXACT_EVENT_ABORT_SUB)
+		close_outboxes(id, event == SUBXACT_EVENT_PRE_COMMIT_SUB);
+
+	while (event == SUBXACT_EVENT_ABORT_SUB && sending.known != NIL &&
+		   ((Known *) llast(sending.known))->subtransaction >= id)
+	{
+		pfree(((Known *) llast(sending.known))->name);
+		pfree(llast(sending.known));
+		sending.known = list_delete_last(sending.known);
+	}
+}
+
+static void
+begin_sending(void)
+{
+	static bool has_callbacks;
+	MemoryContext old_context = MemoryContextSwitchTo(TopTransactionContext);
+
+	if (!has_callbacks)
+	{
+		RegisterXactCallback(at_transaction, NULL);
+		RegisterSubXactCallback(at_subtransaction, NULL);
+		has_callbacks = true;
+	}
+	sending.event = haul_event_create(NULL, NULL);
+	MemoryContextSwitchTo(old_context);
+}
+
+static const Known *
 open_queue(const char *name)
 {
-	static bool has_callback;
-	HaulFeed *feed = haul_feed_find(name);
+	const HaulFeed *feed = haul_feed_find(name);
+	HaulFeedIdentity identity = haul_feed_identity(feed->id);
 	const HaulFeedState *state;
+	MemoryContext old_context;
+	Known *known;
 
 	if (!haul_feed_is_queue(feed))
 		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
@@ -57,80 +170,127 @@ open_queue(const char *name)
 						errhint("Create one with queue => true.")));
 
 	/* It may have been dropped while we waited. */
-	haul_feed_lock(haul_feed_identity(feed->id), HAUL_LOCK_SENDERS, ShareLock);
+	haul_feed_lock(identity, HAUL_LOCK_SENDERS, ShareLock);
+	LockRelationOid(haul_catalog_find(haul_feed_queue.name), RowExclusiveLock);
 	if (haul_feed_row(&haul_feed_definitions, feed->id) == NULL)
 		return open_queue(name);
-
-	if (!has_callback)
-		RegisterXactCallback(end_transaction, NULL);
-	has_callback = true;
-
 	state = haul_feed_state(feed->id);
+
+	old_context = MemoryContextSwitchTo(TopTransactionContext);
 	if (state != NULL)
-	{
-		MemoryContext old_context = MemoryContextSwitchTo(TopTransactionContext);
-
-		feeds_to_wake = list_append_unique_int(feeds_to_wake, state->pid);
-		MemoryContextSwitchTo(old_context);
-	}
-	return feed;
+		sending.workers = list_append_unique_int(sending.workers, state->pid);
+	known = palloc(sizeof(Known));
+	*known = (Known){pstrdup(name), GetUserId(), identity, haul_feed_change_sequence(),
+					 GetCurrentSubTransactionId()};
+	sending.known = lappend(sending.known, known);
+	MemoryContextSwitchTo(old_context);
+	return known;
 }
 
-static void
-forget(void *which)
-{
-	if (recent == which)
-		recent = NULL;
-}
-
-static int64
+static const Known *
 find_queue(const char *name)
 {
-	if (recent == NULL || name == NULL || recent->user != GetUserId() ||
-		strcmp(recent->name, name) != 0)
-	{
-		int64 feed = open_queue(name)->id;
+	ListCell *cell;
 
-		recent = MemoryContextAlloc(CurTransactionContext, sizeof(Recent));
-		*recent = (Recent){MemoryContextStrdup(CurTransactionContext, name),
-						   GetUserId(),
-						   feed,
-						   {forget, recent}};
-		MemoryContextRegisterResetCallback(CurTransactionContext, &recent->forgetter);
+	foreach(cell, name != NULL ? sending.known : NIL)
+	{
+		const Known *known = lfirst(cell);
+
+		if (known->user == GetUserId() && strcmp(known->name, name) == 0)
+			return known;
 	}
-	return recent->feed;
+	return open_queue(name);
 }
 
 void
 haul_enqueue_forget(void)
 {
-	recent = NULL;
+	sending.known = NIL;
+	sending.has_dropped = sending.event != NULL;
 }
 
-/* Now, while the sender can still be told. */
-static void
-check_change(const char *text)
+static bool
+is_for(const Outbox *outbox, HaulFeedIdentity feed)
 {
-	haul_event_read_own(haul_event_create(NULL, NULL), text, HAUL_SPELLING_JSON, NULL);
+	return outbox->feed.feed == feed.feed && outbox->feed.catalog == feed.catalog;
 }
 
-PG_FUNCTION_INFO_V1(haul_enqueue);
+static Outbox *
+find_outbox(HaulFeedIdentity feed)
+{
+	SubTransactionId subtransaction = GetCurrentSubTransactionId();
+	MemoryContext old_context;
+	Outbox *outbox;
+
+	/* Any further out were overtaken when the innermost was made. */
+	for (int i = list_length(sending.outboxes) - 1; i >= 0; i--)
+	{
+		outbox = list_nth(sending.outboxes, i);
+		if (!is_for(outbox, feed))
+			continue;
+		if (outbox->subtransaction == subtransaction)
+			return outbox;
+		outbox->is_overtaken = true;
+		break;
+	}
+
+	old_context = MemoryContextSwitchTo(TopTransactionContext);
+	outbox = palloc(sizeof(Outbox));
+	*outbox = (Outbox){feed, subtransaction,
+					   .row = {.feed = feed.feed, .sender = sending.sender}};
+	initStringInfo(&outbox->bundle.bytes);
+	haul_bundle_reset(&outbox->bundle);
+	sending.outboxes = lappend(sending.outboxes, outbox);
+	MemoryContextSwitchTo(old_context);
+	return outbox;
+}
 
 Datum
 haul_enqueue(PG_FUNCTION_ARGS)
 {
-	HaulQueuedChange row;
+	const Known *known;
+	HaulEntry *entry;
+	Outbox *outbox;
 
 	PreventCommandIfReadOnly("haul.enqueue()");
-	row.feed = find_queue(haul_argument_string(fcinfo, 0));
+	if (sending.event == NULL)
+		begin_sending();
+	known = find_queue(haul_argument_string(fcinfo, 0));
 	if (PG_ARGISNULL(1))
 		haul_argument_refuse("\"change\" cannot be null");
-	row.change = DatumGetCString(DirectFunctionCall1(jsonb_out, PG_GETARG_DATUM(1)));
-	check_change(row.change);
+	haul_event_read_sent(sending.event, PG_GETARG_JSONB_P(1));
 
-	row.number = haul_feed_next_change_id();
-	row.sender = sender = sender != 0 ? sender : row.number;
-	row.sent_at = GetCurrentTimestamp();
-	haul_own_insert(&haul_feed_queue, &row);
-	PG_RETURN_INT64(row.number);
+	entry = &sending.event->entry;
+	entry->number = nextval_internal(known->sequence, false);
+	entry->time = GetCurrentTimestamp();
+	if (sending.sender == 0)
+		sending.sender = entry->number;
+
+	outbox = find_outbox(known->feed);
+	if (outbox->is_overtaken || !haul_bundle_has_room(&outbox->bundle, sending.event))
+		write_out(outbox);
+	haul_bundle_add(&outbox->bundle, sending.event);
+	outbox->row.number = entry->number;
+	outbox->row.sent_at = entry->time;
+
+	/* Another extension's callback may call us after ours has run. */
+	if (sending.is_ending)
+		write_out(outbox);
+	PG_RETURN_INT64(entry->number);
+}
+
+Datum
+haul_feed_unwritten(PG_FUNCTION_ARGS)
+{
+	HaulFeedIdentity feed = haul_feed_identity(PG_GETARG_INT64(0));
+	int64 count = 0;
+	ListCell *cell;
+
+	foreach(cell, sending.outboxes)
+	{
+		const Outbox *outbox = lfirst(cell);
+
+		count += is_for(outbox, feed) ? outbox->bundle.nchanges : 0;
+	}
+	PG_RETURN_INT64(count);
 }

@@ -5,7 +5,7 @@
 #ifndef HAUL_ENQUEUE_H
 #define HAUL_ENQUEUE_H
 
-/* For a transaction that drops a feed, and may have sent to it. */
+/* For a transaction that drops a feed or the extension, and may have sent changes. */
 extern void haul_enqueue_forget(void);
 
 #endif /* HAUL_ENQUEUE_H */

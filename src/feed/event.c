@@ -17,6 +17,9 @@
 
 #define MAX_KEPT_TEXT (1024 * 1024)
 
+/* A change and its rows are objects.  Any within those are values. */
+#define ROW_DEPTH 2
+
 static const char *const own_members[] = {
 	"op", "table", "key", "before", "after", "elements", "unchanged", "types", NULL};
 static const char *const element_members[] = {"column", "op", "index", "value", NULL};
@@ -113,8 +116,6 @@ finish_change(HaulEvent *event)
 
 	if (event->table == NULL)
 		haul_argument_refuse("the change names no table");
-	if (event->shapes == NULL)
-		return;
 
 	haul_shape_describe(&event->description,
 						event->schema != NULL ? event->schema : "public", event->table,
@@ -133,7 +134,9 @@ finish_change(HaulEvent *event)
 		add_tuple(event, HAUL_TAG_KEY);
 	add_tuple(event, HAUL_TAG_NEW);
 	enlargeStringInfo(&event->body, HAUL_TEXT_PADDING);
-	event->entry.shape = haul_shapes_add(event->shapes, &event->description)->number;
+	if (event->shapes != NULL)
+		event->entry.shape =
+			haul_shapes_add(event->shapes, &event->description)->number;
 	event->entry.body_len = event->body.len;
 }
 
@@ -205,8 +208,8 @@ read_own(HaulEvent *event, const HaulJson *object)
 	if (object->type != HAUL_JSON_OBJECT)
 		haul_argument_refuse("a change must be a JSON object");
 	haul_options_check_names(object, own_members, "member of a change");
-	haul_event_set_kind(event, "op", haul_json_string_member(object, "op"), "crudt",
-						"crudt");
+	haul_event_set_kind(event, "op", haul_json_string_member(object, "op"),
+						HAUL_CHANGE_KINDS, HAUL_CHANGE_KINDS);
 	if (table != NULL)
 		haul_setup_split_name(table, &event->schema, &event->table);
 
@@ -267,6 +270,15 @@ haul_event_read_own(HaulEvent *event, const char *text, HaulSpelling spelling,
 		if (known >= 0 && column->type_name == NULL)
 			*column = like->columns[known];
 	}
+	finish_change(event);
+}
+
+void
+haul_event_read_sent(HaulEvent *event, Jsonb *change)
+{
+	begin(event);
+	read_own(event, haul_json_of_jsonb(&change->root, ROW_DEPTH));
+	event->traits.spelling = HAUL_SPELLING_JSON;
 	finish_change(event);
 }
 

@@ -51,7 +51,7 @@ typedef struct HaulEvent
 	TimestampTz time;
 } HaulEvent;
 
-/* Only lines need options.  With no shapes, events are only checked. */
+/* Only lines need options.  With no shapes, an event's own is only described. */
 extern HaulEvent *haul_event_create(const HaulFeedOptions *options, HaulShapes *shapes);
 
 /* A line of a change file, in any of the three forms. */
@@ -63,6 +63,9 @@ extern void haul_event_read_line(HaulEvent *event, const char *text, int len);
  */
 extern void haul_event_read_own(HaulEvent *event, const char *text,
 								HaulSpelling spelling, const HaulShape *like);
+
+/* The same, as haul.enqueue is given it. */
+extern void haul_event_read_sent(HaulEvent *event, Jsonb *change);
 
 /* Makes it a change that raises the error. */
 extern void haul_event_fail(HaulEvent *event, const ErrorData *error, const char *text,

@@ -59,7 +59,9 @@ write_row(StringInfo out, const HaulChange *change, bool is_key)
 	}
 
 	/* A row of nothing but defaults must still be one when it is read again. */
-	if (count == 0 && !is_key && change->entry.kind == HAUL_ENTRY_INSERT)
+	if (count == 0 && !is_key &&
+		(change->entry.kind == HAUL_ENTRY_INSERT || change->shape->ncolumns == 0) &&
+		change->entry.kind != HAUL_ENTRY_TRUNCATE)
 		begin_item(out, &count, "after", '{');
 	if (count > 0)
 		appendStringInfoChar(out, '}');

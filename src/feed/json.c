@@ -159,6 +159,66 @@ haul_json_parse(const char *text, int len)
 	return value;
 }
 
+static HaulJson
+of_jsonb_value(const JsonbValue *value, int bare_levels)
+{
+	const char *text;
+
+	switch (value->type)
+	{
+		case jbvString:
+			return (HaulJson){HAUL_JSON_STRING, value->val.string.len,
+							  value->val.string.val};
+		case jbvNumeric:
+			text = DatumGetCString(
+				DirectFunctionCall1(numeric_out, NumericGetDatum(value->val.numeric)));
+			return (HaulJson){HAUL_JSON_NUMBER, (int) strlen(text), text};
+		case jbvBool:
+			text = value->val.boolean ? "true" : "false";
+			return (HaulJson){HAUL_JSON_BOOLEAN, (int) strlen(text), text};
+		case jbvBinary:
+			return *haul_json_of_jsonb(value->val.binary.data, bare_levels);
+		default:
+			return (HaulJson){HAUL_JSON_NULL, sizeof("null") - 1, "null"};
+	}
+}
+
+HaulJson *
+haul_json_of_jsonb(JsonbContainer *container, int bare_levels)
+{
+	JsonbIterator *iterator;
+	JsonbValue name;
+	JsonbValue value;
+	HaulJson *object;
+	HaulJson **link;
+
+	if (bare_levels == 0 || !JsonContainerIsObject(container))
+	{
+		char *text = JsonbToCString(NULL, container, 0);
+
+		return haul_json_parse(text, (int) strlen(text));
+	}
+
+	object = palloc(sizeof(HaulJson) * (1 + (Size) JsonContainerSize(container)));
+	*object = (HaulJson){HAUL_JSON_OBJECT};
+	link = &object->first;
+
+	iterator = JsonbIteratorInit(container);
+	JsonbIteratorNext(&iterator, &value, true);
+	for (HaulJson *member = object + 1;
+		 JsonbIteratorNext(&iterator, &name, true) == WJB_KEY; member++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		JsonbIteratorNext(&iterator, &value, true);
+		*member = of_jsonb_value(&value, bare_levels - 1);
+		member->name = name.val.string.val;
+		member->name_len = name.val.string.len;
+		*link = member;
+		link = &member->next;
+	}
+	return object;
+}
+
 const HaulJson *
 haul_json_member(const HaulJson *object, const char *name)
 {

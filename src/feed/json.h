@@ -7,6 +7,8 @@
 #ifndef HAUL_JSON_H
 #define HAUL_JSON_H
 
+#include "utils/jsonb.h"
+
 #include "feed/change.h"
 
 typedef enum HaulJsonType
@@ -31,6 +33,12 @@ typedef struct HaulJson
 } HaulJson;
 
 extern HaulJson *haul_json_parse(const char *text, int len);
+
+/*
+ * As if it were written out and parsed, but objects have no text on so many of the
+ * first levels.  The tree points into the value.
+ */
+extern HaulJson *haul_json_of_jsonb(JsonbContainer *container, int bare_levels);
 
 /* NULL if it is missing or null, or if that is no object. */
 extern const HaulJson *haul_json_member(const HaulJson *object, const char *name);

@@ -17,6 +17,7 @@
 #include "storage/ipc.h"
 #include "storage/proc.h"
 #include "storage/shm_mq.h"
+#include "utils/builtins.h"
 #include "utils/memutils.h"
 
 #include "common/bits.h"
@@ -24,12 +25,17 @@
 #include "common/settings.h"
 #include "feed/lanes.h"
 #include "feed/process.h"
+#include "feed/split.h"
+#include "feed/status.h"
 #include "value/codec.h"
 
 #define INBOX_SIZE ((Size) 4 * 1024 * 1024)
 #define OUTBOX_SIZE ((Size) 1024)
 #define PARCEL_SIZE (64 * 1024)
 #define LOCK_TIMEOUT "500ms"
+
+/* A new share takes about as much room as so many bits. */
+#define MAX_SHARE_GAP 1024
 
 /* The first word of each message to a helper. */
 typedef enum Order
@@ -68,10 +74,9 @@ typedef struct Helper
 
 	/* Of the transaction. */
 	int nlanes;
-	HaulPass pass;
-	HaulFeedCounts counts;
-	int64 first_number;
-	StringInfoData applied;
+	HaulApplier *applier;
+	List *shares;
+	StringInfoData applied; /* the bits of the last */
 } Helper;
 
 static shm_mq *
@@ -140,53 +145,74 @@ begin_share(Helper *helper, int nlanes)
 	/* The worker's commit follows, and flushes this one too. */
 	haul_settings_set("synchronous_commit", "off", GUC_ACTION_LOCAL);
 
-	haul_pass_begin(&helper->pass, &(HaulApplierConfig){setup, helper->shapes,
-														setup->options.batches});
+	helper->applier = haul_applier_begin(
+		&(HaulApplierConfig){setup, helper->shapes, setup->options.batches});
 	helper->nlanes = nlanes;
-	helper->counts = (HaulFeedCounts){0};
-	helper->first_number = 0;
+	helper->shares = NIL;
 	initStringInfo(&helper->applied);
-	appendStringInfoSpaces(&helper->applied, VARHDRSZ);
 }
 
 static void
+finish_last_share(Helper *helper)
+{
+	StringInfo bits = &helper->applied;
+	HaulFeedShare *share = llast(helper->shares);
+
+	share->applied = (bytea *) cstring_to_text_with_len(bits->data, bits->len);
+	resetStringInfo(bits);
+}
+
+/* Returns the share that has it.  A queue's numbers have gaps, and can go back. */
+static HaulFeedShare *
 note_applied(Helper *helper, int64 number)
 {
 	StringInfo bits = &helper->applied;
+	HaulFeedShare *share = helper->shares != NIL ? llast(helper->shares) : NULL;
 
-	if (helper->first_number == 0)
-		helper->first_number = number;
-	number -= helper->first_number;
-	while (bits->len <= VARHDRSZ + number / BITS_PER_BYTE)
+	if (share == NULL || number < share->first_number ||
+		number - share->first_number >
+			(int64) bits->len * BITS_PER_BYTE + MAX_SHARE_GAP)
+	{
+		if (share != NULL)
+			finish_last_share(helper);
+		share = palloc(sizeof(HaulFeedShare));
+		*share = (HaulFeedShare){.feed = helper->assignment.identity.feed,
+								 .first_number = number};
+		helper->shares = lappend(helper->shares, share);
+	}
+
+	number -= share->first_number;
+	while (bits->len <= number / BITS_PER_BYTE)
 		appendStringInfoChar(bits, 0);
-	haul_bit_set(bits->data + VARHDRSZ, number);
+	haul_bit_set(bits->data, number);
+	return share;
 }
 
 static void
 take_entries(Helper *helper, const char *next, const char *end)
 {
-	HaulPass *pass = &helper->pass;
+	HaulApplier *applier = helper->applier;
 
 	for (; next < end; next += haul_entry_size((const HaulEntry *) next))
 	{
 		const HaulEntry *entry = (const HaulEntry *) next;
 		const HaulChange *change;
+		HaulFeedCounts *counts;
 
 		CHECK_FOR_INTERRUPTS();
 		if (entry->kind == HAUL_ENTRY_COMMIT)
 		{
-			haul_lanes_end_transaction(pass);
+			haul_lanes_end_transaction(applier);
 			continue;
 		}
 
-		change = haul_applier_read(pass->applier, entry, haul_entry_body(entry));
-		if (haul_pass_choose_lane(pass, change, helper->nlanes) !=
+		change = haul_applier_read(applier, entry, haul_entry_body(entry));
+		if (haul_split_choose_lane(applier, change, helper->nlanes) !=
 			helper->assignment.lane)
 			continue;
-		helper->counts.filtered += !haul_applier_apply(pass->applier, change);
-		haul_pass_dismiss(pass, entry, &helper->counts);
-		if (pass->queue == NULL)
-			note_applied(helper, entry->number);
+		counts = &note_applied(helper, entry->number)->counts;
+		counts->filtered += !haul_applier_apply(applier, change);
+		haul_status_count(entry, counts);
 	}
 	haul_process_pulse();
 }
@@ -194,15 +220,13 @@ take_entries(Helper *helper, const char *next, const char *end)
 static void
 end_share(Helper *helper)
 {
-	HaulFeedShare share = {.feed = helper->assignment.identity.feed,
-						   .first_number = helper->first_number,
-						   .applied = (bytea *) helper->applied.data,
-						   .counts = helper->counts};
+	ListCell *cell;
 
-	haul_pass_end(&helper->pass);
-	SET_VARSIZE(share.applied, helper->applied.len);
-	if (share.counts.inserts + share.counts.updates + share.counts.deletes > 0)
-		haul_own_insert(&haul_feed_shares, &share);
+	haul_applier_end(helper->applier);
+	if (helper->shares != NIL)
+		finish_last_share(helper);
+	foreach(cell, helper->shares)
+		haul_own_insert(&haul_feed_shares, lfirst(cell));
 }
 
 static void
@@ -384,10 +408,10 @@ haul_lanes_send(HaulLanes *lanes, const HaulEntry *entry)
 }
 
 void
-haul_lanes_end_transaction(HaulPass *pass)
+haul_lanes_end_transaction(HaulApplier *applier)
 {
 	AfterTriggerFireDeferred();
-	if (haul_keyed_is_worn(haul_applier_keyed(pass->applier)))
+	if (haul_keyed_is_worn(haul_applier_keyed(applier)))
 		ereport(
 			ERROR,
 			(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),

@@ -7,8 +7,8 @@
 #ifndef HAUL_LANES_H
 #define HAUL_LANES_H
 
+#include "feed/apply.h"
 #include "feed/backlog.h"
-#include "feed/pass.h"
 
 typedef struct HaulLanes HaulLanes;
 
@@ -23,7 +23,7 @@ extern void haul_lanes_begin(HaulLanes *lanes, const HaulShapes *shapes);
 extern void haul_lanes_send(HaulLanes *lanes, const HaulEntry *entry);
 
 /* For each lane, at the end of each transaction of the source. */
-extern void haul_lanes_end_transaction(HaulPass *pass);
+extern void haul_lanes_end_transaction(HaulApplier *applier);
 
 extern void haul_lanes_end(HaulLanes *lanes);
 

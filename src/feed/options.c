@@ -24,10 +24,8 @@ static const char *const decimals[] = {"text", "bytes", NULL};
 static const HaulJson *
 parse_object(Jsonb *object, const char *what)
 {
-	char *text = object != NULL ?
-					 JsonbToCString(NULL, &object->root, (int) VARSIZE(object)) :
-					 "{}";
-	const HaulJson *tree = haul_json_parse(text, (int) strlen(text));
+	const HaulJson *tree = object != NULL ? haul_json_of_jsonb(&object->root, 0) :
+											haul_json_parse("{}", 2);
 
 	if (tree->type != HAUL_JSON_OBJECT)
 		haul_argument_refuse(psprintf("\"%s\" must be a JSON object", what));

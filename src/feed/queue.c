@@ -10,12 +10,14 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
+#include "mb/pg_wchar.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
 #include "common/compat.h"
 #include "common/guard.h"
-#include "feed/event.h"
+#include "feed/bundle.h"
 #include "feed/process.h"
 #include "feed/source.h"
 
@@ -23,21 +25,41 @@ typedef struct Sender
 {
 	int64 id;
 	int64 last_number;
+	int64 rank; /* in the index, from 1 */
+	int64 nrows;
+	int64 changes_read; /* by the feed, once it has read these */
 } Sender;
 
 typedef struct Queue
 {
 	HaulFeedSource base;
 	HaulEvent *event;
+	HaulChange *change;
 	MemoryContext scratch;
-	HaulQueuedChange row;
 
 	Sender *senders;
 	Size nsenders;
 	Size capacity;
-	Size next;
+	Size next;		/* to be read */
+	Size unapplied; /* or one before that */
 	bool is_listed_since_mark;
 } Queue;
+
+/* Goes through the rows of one sender after another. */
+typedef struct Cursor
+{
+	HaulOwnScan *scan;
+	int64 feed;
+	const Sender *sender;
+	HaulQueuedChanges row;
+} Cursor;
+
+typedef struct JsonChange
+{
+	HaulEvent *event;
+	const char *text;
+	int encoding;
+} JsonChange;
 
 static int
 compare_senders(const void *a, const void *b)
@@ -52,19 +74,23 @@ static void
 list_senders(Queue *queue)
 {
 	HaulOwnScan *scan = haul_own_begin_scan(&haul_feed_queue, 1);
-	HaulQueuedChange row;
+	HaulQueuedChanges row;
+	Sender *sender = NULL;
 
-	queue->nsenders = queue->next = 0;
+	queue->nsenders = queue->next = queue->unapplied = 0;
 	haul_own_seek(scan, &queue->base.setup->feed->id);
 	while (haul_own_next(scan, &row, HAUL_QUEUE_KEY_COLUMNS))
 	{
-		if (queue->nsenders == queue->capacity)
-			queue->senders =
-				repalloc_huge(queue->senders, sizeof(Sender) * (queue->capacity *= 2));
-		if (queue->nsenders == 0 ||
-			queue->senders[queue->nsenders - 1].id != row.sender)
-			queue->nsenders++;
-		queue->senders[queue->nsenders - 1] = (Sender){row.sender, row.number};
+		if (sender == NULL || sender->id != row.sender)
+		{
+			if (queue->nsenders == queue->capacity)
+				queue->senders = repalloc_huge(queue->senders,
+											   sizeof(Sender) * (queue->capacity *= 2));
+			sender = &queue->senders[queue->nsenders++];
+			*sender = (Sender){row.sender, .rank = (int64) queue->nsenders};
+		}
+		sender->last_number = row.number;
+		sender->nrows++;
 	}
 	haul_own_end_scan(scan);
 
@@ -72,62 +98,161 @@ list_senders(Queue *queue)
 	queue->is_listed_since_mark = true;
 }
 
-static void
-parse_row(void *argument)
+static Cursor
+open_cursor(const Queue *queue)
 {
-	Queue *queue = argument;
+	return (Cursor){haul_own_begin_scan(&haul_feed_queue, 2),
+					queue->base.setup->feed->id};
+}
 
-	haul_event_read_own(queue->event, queue->row.change, HAUL_SPELLING_JSON, NULL);
+/* Most come in the order of the index, and need no search. */
+static void
+move_to_sender(Cursor *cursor, const Sender *sender)
+{
+	if (cursor->sender == NULL || cursor->sender->rank + 1 != sender->rank)
+		haul_own_seek_from(cursor->scan, (int64[]){cursor->feed, sender->id});
+	cursor->sender = sender;
+}
+
+/* It passes over senders that have committed since the listing. */
+static void
+fetch_row(Cursor *cursor, int ncolumns)
+{
+	while (haul_own_next(cursor->scan, &cursor->row, ncolumns) &&
+		   cursor->row.sender <= cursor->sender->id)
+	{
+		if (cursor->row.sender == cursor->sender->id)
+			return;
+	}
+	ereport(ERROR, (errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+					errmsg("another process has taken a change from the queue")));
 }
 
 static void
-read_sender(Queue *queue, HaulOwnScan *scan, Sender sender)
+parse_json(void *argument)
+{
+	const JsonChange *change = argument;
+
+	haul_event_read_own(
+		change->event,
+		pg_any_to_server(change->text, (int) strlen(change->text), change->encoding),
+		HAUL_SPELLING_JSON, NULL);
+}
+
+/* The entry gives its place, number and time. */
+static void
+add_json(Queue *queue, const HaulEntry *entry, const char *text, int encoding)
 {
 	HaulEvent *event = queue->event;
-	TimestampTz time = 0;
+	ErrorData *error =
+		haul_guard_run_pure(parse_json, &(JsonChange){event, text, encoding});
 
-	haul_own_seek(scan, (int64[]){queue->base.setup->feed->id, sender.id});
-	for (;;)
+	if (error != NULL)
+		haul_event_fail(event, error, text, (int) strlen(text));
+	event->entry.place = entry->place;
+	event->entry.number = entry->number;
+	event->entry.time = entry->time;
+	haul_backlog_add(queue->base.backlog, event->entry, event->body.data);
+}
+
+static void
+add_bundle(Queue *queue, const HaulQueuedChanges *row)
+{
+	HaulBacklog *backlog = queue->base.backlog;
+	HaulBundleReader reader;
+	HaulEntry entry;
+	const char *body;
+
+	haul_bundle_begin_read(&reader, row->bundle, backlog->shapes);
+	while ((body = haul_bundle_read(&reader, &entry)) != NULL)
 	{
-		MemoryContext old_context = MemoryContextSwitchTo(queue->scratch);
-		bool found = haul_own_next(scan, &queue->row, haul_feed_queue.ncolumns);
-		ErrorData *error = found ? haul_guard_run_pure(parse_row, queue) : NULL;
-
-		if (error != NULL)
-			haul_event_fail(event, error, queue->row.change,
-							(int) strlen(queue->row.change));
-		MemoryContextSwitchTo(old_context);
-		MemoryContextReset(queue->scratch);
-		if (!found)
-			break;
-
-		event->entry.place = sender.id;
-		event->entry.number = queue->row.number;
-		event->entry.time = time = queue->row.sent_at;
-		haul_backlog_add(queue->base.backlog, event->entry, event->body.data);
+		entry.place = row->sender;
+		if (likely(reader.encoding == GetDatabaseEncoding()))
+			haul_backlog_add(backlog, entry, body);
+		else
+		{
+			/* It was restored from a dump, which converts only text. */
+			haul_change_read(queue->change, &entry, body, backlog->shapes);
+			add_json(queue, &entry, haul_event_write(queue->change, true),
+					 reader.encoding);
+		}
 	}
-	haul_backlog_commit(queue->base.backlog, 0, sender.last_number, time);
+}
+
+static void
+read_sender(Queue *queue, Cursor *cursor, Sender *sender)
+{
+	MemoryContext old_context = MemoryContextSwitchTo(queue->scratch);
+	const HaulQueuedChanges *row = &cursor->row;
+
+	for (int64 i = 0; i < sender->nrows; i++)
+	{
+		fetch_row(cursor, haul_feed_queue.ncolumns);
+		if (row->bundle != NULL)
+			add_bundle(queue, row);
+		else
+			add_json(queue,
+					 &(HaulEntry){.place = row->sender,
+								  .number = row->number,
+								  .time = row->sent_at},
+					 row->change, GetDatabaseEncoding());
+		MemoryContextReset(queue->scratch);
+	}
+	MemoryContextSwitchTo(old_context);
+	haul_backlog_commit(queue->base.backlog, 0, sender->last_number, row->sent_at);
+	sender->changes_read = queue->base.backlog->changes_read;
 }
 
 static bool
 read_queue(HaulFeedSource *base)
 {
 	Queue *queue = (Queue *) base;
-	HaulOwnScan *scan;
+	Cursor cursor;
 
 	haul_process_begin();
 	if (queue->next == queue->nsenders)
 		list_senders(queue);
 
-	scan = haul_own_begin_scan(&haul_feed_queue, 2);
+	cursor = open_cursor(queue);
 	while (queue->next < queue->nsenders && !haul_backlog_is_full(base->backlog))
-		read_sender(queue, scan, queue->senders[queue->next++]);
-	haul_own_end_scan(scan);
+	{
+		Sender *sender = &queue->senders[queue->next++];
+
+		move_to_sender(&cursor, sender);
+		read_sender(queue, &cursor, sender);
+	}
+	haul_own_end_scan(cursor.scan);
 	haul_process_commit();
 
 	base->is_before_mark &=
 		!queue->is_listed_since_mark || queue->next < queue->nsenders;
 	return queue->next < queue->nsenders;
+}
+
+static void
+delete_applied(HaulFeedSource *base, const HaulFeedProgress *progress)
+{
+	Queue *queue = (Queue *) base;
+	const Sender *end = queue->senders + queue->next;
+	Cursor cursor = open_cursor(queue);
+
+	while (queue->unapplied < queue->next &&
+		   queue->senders[queue->unapplied].changes_read <=
+			   base->progress->changes_read)
+		queue->unapplied++;
+
+	for (const Sender *sender = queue->senders + queue->unapplied;
+		 sender < end && sender->changes_read <= progress->changes_read; sender++)
+	{
+		move_to_sender(&cursor, sender);
+		for (int64 i = 0; i < sender->nrows; i++)
+		{
+			fetch_row(&cursor, HAUL_QUEUE_KEY_COLUMNS);
+			haul_own_delete_current(cursor.scan);
+		}
+	}
+	haul_own_end_scan(cursor.scan);
+	CommandCounterIncrement();
 }
 
 /* A sender sets the latch, unless its transaction was prepared. */
@@ -149,12 +274,16 @@ haul_queue_open(const HaulFeedSource *base)
 {
 	Queue *queue = palloc(sizeof(Queue));
 
-	*queue = (Queue){*base, haul_event_create(NULL, base->backlog->shapes),
+	*queue = (Queue){*base,
+					 haul_event_create(NULL, base->backlog->shapes),
+					 haul_change_create(),
 					 AllocSetContextCreate(CurrentMemoryContext, "pg_haul event",
 										   ALLOCSET_DEFAULT_SIZES),
-					 .senders = palloc(sizeof(Sender)), .capacity = 1};
+					 .senders = palloc(sizeof(Sender)),
+					 .capacity = 1};
 	queue->base.read = read_queue;
 	queue->base.wait = wait_for_sender;
 	queue->base.set_mark = set_mark;
+	queue->base.save = delete_applied;
 	return &queue->base;
 }

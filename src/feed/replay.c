@@ -24,6 +24,7 @@
 #include "feed/process.h"
 #include "feed/replay.h"
 #include "feed/skips.h"
+#include "feed/split.h"
 #include "feed/status.h"
 
 #define FIRST_GROUP_SIZE 16
@@ -222,7 +223,7 @@ skips(HaulReplay *replay, const HaulEntry *entry)
 }
 
 static inline void
-take_change(HaulReplay *replay, HaulPass *pass, const HaulEntry *entry)
+take_change(HaulReplay *replay, HaulApplier *applier, const HaulEntry *entry)
 {
 	HaulFeedCounts *counts = &replay->cursor.progress.counts;
 	const HaulChange *change;
@@ -236,25 +237,25 @@ take_change(HaulReplay *replay, HaulPass *pass, const HaulEntry *entry)
 	if (unlikely(skips(replay, entry)))
 	{
 		counts->skipped++;
-		haul_pass_dismiss(pass, entry, counts);
+		haul_status_count(entry, counts);
 		return;
 	}
 
-	change = haul_applier_read(pass->applier, entry, haul_entry_body(entry));
+	change = haul_applier_read(applier, entry, haul_entry_body(entry));
 	if (replay->method == METHOD_LANES &&
-		haul_pass_choose_lane(pass, change, haul_lanes_count(replay->lanes)) != 0)
+		haul_split_choose_lane(applier, change, haul_lanes_count(replay->lanes)) != 0)
 		return;
-	counts->filtered += !haul_applier_apply(pass->applier, change);
-	haul_pass_dismiss(pass, entry, counts);
+	counts->filtered += !haul_applier_apply(applier, change);
+	haul_status_count(entry, counts);
 }
 
 /* Returns whether the pass should end here. */
 static inline bool
-take_commit(HaulReplay *replay, HaulPass *pass, const HaulEntry *entry)
+take_commit(HaulReplay *replay, HaulApplier *applier, const HaulEntry *entry)
 {
 	Cursor *cursor = &replay->cursor;
 	HaulFeedProgress *progress = &cursor->progress;
-	bool has_fired = cursor->has_fired || haul_applier_has_fired(pass->applier);
+	bool has_fired = cursor->has_fired || haul_applier_has_fired(applier);
 
 	if (cursor->at > cursor->transaction_at)
 	{
@@ -270,13 +271,13 @@ take_commit(HaulReplay *replay, HaulPass *pass, const HaulEntry *entry)
 
 	if (replay->method == METHOD_LANES)
 	{
-		haul_lanes_end_transaction(pass);
+		haul_lanes_end_transaction(applier);
 		return false;
 	}
 	if (replay->method == METHOD_HELD && has_fired)
 		AfterTriggerFireDeferred();
 
-	replay->should_commit |= haul_keyed_is_worn(haul_applier_keyed(pass->applier));
+	replay->should_commit |= haul_keyed_is_worn(haul_applier_keyed(applier));
 	return replay->should_commit || (replay->method > METHOD_HELD && has_fired);
 }
 
@@ -289,15 +290,15 @@ run_pass(void *argument)
 	Cursor *cursor = &replay->cursor;
 	HaulSpoolReader reader;
 	const HaulEntry *entry;
-	HaulPass pass;
+	HaulApplier *applier;
 	bool has_met_doom = false;
 	bool is_done = false;
 
-	haul_pass_begin(&pass, &(HaulApplierConfig){
-							   source->setup, source->backlog->shapes,
-							   !is_careful && source->setup->options.batches,
-							   replay->method != METHOD_LANES ? report_ignored : NULL,
-							   replay, &replay->blame});
+	applier = haul_applier_begin(
+		&(HaulApplierConfig){source->setup, source->backlog->shapes,
+							 !is_careful && source->setup->options.batches,
+							 replay->method != METHOD_LANES ? report_ignored : NULL,
+							 replay, &replay->blame});
 	haul_spool_begin_read(
 		&reader, (HaulSpoolRange){source->backlog->spool, cursor->at, replay->end});
 
@@ -306,14 +307,14 @@ run_pass(void *argument)
 		 count++)
 	{
 		if (entry->kind != HAUL_ENTRY_TRUNCATE)
-			haul_applier_end_truncates(pass.applier);
+			haul_applier_end_truncates(applier);
 		if (replay->method == METHOD_LANES)
 			haul_lanes_send(replay->lanes, entry);
 
 		if (entry->kind == HAUL_ENTRY_COMMIT)
-			is_done = take_commit(replay, &pass, entry);
+			is_done = take_commit(replay, applier, entry);
 		else
-			take_change(replay, &pass, entry);
+			take_change(replay, applier, entry);
 
 		has_met_doom |= find_doom(replay, cursor->at) != NULL;
 		is_done |= is_careful && entry->kind != HAUL_ENTRY_TRUNCATE &&
@@ -325,9 +326,9 @@ run_pass(void *argument)
 
 	if (replay->method == METHOD_LANES)
 		haul_lanes_end(replay->lanes);
-	cursor->has_fired |= haul_applier_has_fired(pass.applier);
+	cursor->has_fired |= haul_applier_has_fired(applier);
 	haul_spool_end_read(&reader);
-	haul_pass_end(&pass);
+	haul_applier_end(applier);
 }
 
 /* A deferred constraint is no one change's fault. */
@@ -403,12 +404,12 @@ store_progress(HaulReplay *replay)
 		progress->apply_time = GetCurrentTimestamp();
 	progress->is_behind =
 		replay->is_behind || replay->cursor.at < source->backlog->whole;
+	if (source->save != NULL)
+		source->save(source, progress);
 	if (replay->method == METHOD_LANES || haul_skips_any(replay->skips))
-		haul_skips_tidy(progress);
+		haul_skips_tidy(replay->feed, progress, replay->method == METHOD_LANES);
 	haul_status_store_progress(source->progress, progress);
 
-	if (source->save != NULL)
-		source->save(source);
 	if (replay->may_have_fault)
 		haul_status_forget_faults(replay->feed->id);
 }
@@ -525,7 +526,7 @@ give_up_lanes(HaulReplay *replay, const ErrorData *error)
 	replay->lane_failures =
 		Min(2 * replay->lane_failures + 1, MAX_BACKLOGS_WITHOUT_LANES);
 
-	/* Some may have committed, and from a queue taken the changes that we have read. */
+	/* Some may have committed, and we have to learn which changes they have applied. */
 	if (replay->has_told_lanes)
 		ereport(ERROR, (errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
 						errmsg("a helper of the feed failed as it committed")));

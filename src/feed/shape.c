@@ -3,6 +3,7 @@
  *		The table and the columns that a change has, described once for many changes.
  *
  * A description is a string of bytes, so that it can be hashed, and sent to helpers.
+ * A queue stores descriptions, so their form cannot be changed.
  */
 #include "postgres.h"
 

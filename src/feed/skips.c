@@ -93,10 +93,28 @@ haul_skips_take(HaulSkips *skips, const HaulEntry *entry, bool *whole_transactio
 	return false;
 }
 
-bool
-haul_skips_tidy(HaulFeedProgress *progress)
+/* A queue's changes are not applied in the order of their numbers. */
+static int64
+count_passed(const HaulFeed *feed, const HaulFeedProgress *progress)
 {
-	bool has_deleted = false;
+	HaulQueuedChanges first;
+	HaulOwnScan *scan;
+	bool found;
+
+	if (!haul_feed_is_queue(feed))
+		return progress->changes_read;
+
+	scan = haul_own_begin_scan(&haul_feed_queue, 1);
+	haul_own_seek(scan, &feed->id);
+	found = haul_own_next(scan, &first, HAUL_QUEUE_KEY_COLUMNS);
+	haul_own_end_scan(scan);
+	return found ? first.sender - 1 : PG_INT64_MAX;
+}
+
+void
+haul_skips_tidy(const HaulFeed *feed, HaulFeedProgress *progress, bool has_passed_all)
+{
+	int64 passed = has_passed_all ? PG_INT64_MAX : count_passed(feed, progress);
 	ListCell *cell;
 
 	foreach(cell, haul_own_list(&haul_feed_shares, progress->feed))
@@ -106,7 +124,7 @@ haul_skips_tidy(HaulFeedProgress *progress)
 
 		while (last > 0 && !has_bit(share, last))
 			last--;
-		if (share->first_number + last > progress->changes_read)
+		if (share->first_number + last > passed)
 			continue;
 
 		progress->counts.inserts += share->counts.inserts;
@@ -114,9 +132,7 @@ haul_skips_tidy(HaulFeedProgress *progress)
 		progress->counts.deletes += share->counts.deletes;
 		progress->counts.filtered += share->counts.filtered;
 		haul_own_delete(&haul_feed_shares, share);
-		has_deleted = true;
 	}
-	return has_deleted;
 }
 
 bool

@@ -23,9 +23,10 @@ extern bool haul_skips_take(HaulSkips *skips, const HaulEntry *entry,
 
 /*
  * Deletes what helpers have stored of changes that the progress has passed, and adds
- * their counts to it.  Returns whether there were any.
+ * their counts to it.  The caller may know that it has passed all.
  */
-extern bool haul_skips_tidy(HaulFeedProgress *progress);
+extern void haul_skips_tidy(const HaulFeed *feed, HaulFeedProgress *progress,
+							bool has_passed_all);
 
 /* Do the feed's skip_sqlstates have that error? */
 extern bool haul_skips_allows(const HaulFeed *feed, const ErrorData *error);

@@ -28,7 +28,7 @@ struct HaulFeedSource
 	bool is_before_mark;
 
 	/* If set, called in each transaction that stores the progress, and after it. */
-	void (*save)(HaulFeedSource *source);
+	void (*save)(HaulFeedSource *source, const HaulFeedProgress *progress);
 	void (*confirm)(HaulFeedSource *source);
 
 	/* May it have changes from before it was opened that it has not given yet? */

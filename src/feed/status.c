@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "commands/sequence.h"
 #include "utils/json.h"
 #include "utils/timestamp.h"
 
@@ -110,7 +111,7 @@ haul_status_store_unimported(HaulUnimported *row, HaulUnimportedStatus status)
 {
 	row->status = status;
 	if (row->id == 0)
-		row->id = haul_feed_next_change_id();
+		row->id = nextval_internal(haul_feed_change_sequence(), false);
 	haul_own_insert(&haul_feed_unimported, row);
 }
 
@@ -135,6 +136,16 @@ haul_status_set_error(int64 feed, HaulFeedPhase phase, const ErrorData *error,
 		haul_process_resign();
 	}
 	end_change(state);
+}
+
+void
+haul_status_count(const HaulEntry *entry, HaulFeedCounts *counts)
+{
+	counts->inserts +=
+		entry->kind == HAUL_ENTRY_INSERT || entry->kind == HAUL_ENTRY_SNAPSHOT;
+	counts->updates += entry->kind == HAUL_ENTRY_UPDATE;
+	counts->deletes += entry->kind == HAUL_ENTRY_DELETE;
+	counts->truncates += entry->kind == HAUL_ENTRY_TRUNCATE;
 }
 
 void

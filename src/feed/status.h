@@ -40,4 +40,7 @@ extern void haul_status_forget_faults(int64 feed);
 extern List *haul_status_list_unimported(int64 feed, HaulUnimportedStatus status);
 extern HaulUnimported *haul_status_find_unimported(int64 feed, int64 id);
 
+/* Counts a change that this process has applied or skipped. */
+extern void haul_status_count(const HaulEntry *entry, HaulFeedCounts *counts);
+
 #endif /* HAUL_STATUS_H */

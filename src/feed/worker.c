@@ -20,7 +20,6 @@
 #include "feed/lanes.h"
 #include "feed/process.h"
 #include "feed/replay.h"
-#include "feed/skips.h"
 #include "feed/status.h"
 
 #define FIRST_PAUSE_MILLISECONDS 100
@@ -112,10 +111,6 @@ load_feed(const Worker *worker, HaulFeedSource *base)
 	base->setup = haul_setup_load(haul_feed_row(&haul_feed_definitions, id));
 	base->progress = haul_feed_row(&haul_feed_progresses, id);
 	base->backlog = haul_backlog_create(base->progress->changes_read);
-
-	/* Helpers may have committed without us, and left nothing in the queue to apply. */
-	if (haul_skips_tidy(base->progress))
-		haul_status_store_progress(base->progress, base->progress);
 
 	/* It may have changed hands since it was claimed. */
 	if (base->setup->owner != worker->assignment.role)

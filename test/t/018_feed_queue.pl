@@ -162,6 +162,48 @@ is(applied('SELECT count(*), (SELECT inserts FROM haul.feed_status) FROM keyed')
 	'2000|2000', 'changes are counted though their helper commits alone');
 sql($node, q(SELECT haul.drop_feed('q')));
 
+# The same, with numbers that leap and go back: the first sender has the last change too.
+# Another commits only afterwards, with numbers among those that the helper has applied.
+
+sql($node, 'TRUNCATE keyed');
+sql($node, q(SELECT haul.create_feed('q', queue => true, workers => 2)));
+my $rows = q(SELECT count(send('c', 'keyed', jsonb_build_object('n', n))) FROM generate_series);
+sql($node, q(BEGIN; SELECT pg_advisory_xact_lock(1); PREPARE TRANSACTION 'gate'));
+my $first = start_statement($node,
+	"BEGIN; $rows(1, 500) n; SELECT pg_advisory_xact_lock(1); $rows(501, 1000) n; COMMIT");
+wait_until($node, q(count(*) = 1 FROM pg_locks WHERE locktype = 'advisory' AND NOT granted));
+sql($node, "$rows(1001, 1500) n");
+sql($node, "BEGIN; $rows(1501, 1600) n; PREPARE TRANSACTION 'late'");
+sql($node, "$rows(1601, 2000) n; SELECT setval('haul.change_id_seq', 10000000000)");
+sql($node, q(COMMIT PREPARED 'gate'));
+finish_statement($first);
+
+sql($node, q(BEGIN; SELECT FROM haul.feed_progress FOR UPDATE; PREPARE TRANSACTION 'gate'));
+sql($node, q(SELECT haul.start_feed('q')));
+wait_until($node, q(count(*) > 0 FROM keyed));
+$node->stop;
+$node->start;
+sql($node, q(COMMIT PREPARED 'late'));
+sql($node, q(COMMIT PREPARED 'gate'));
+is( applied('SELECT count(*), (SELECT (inserts, queued) FROM haul.feed_status), (SELECT count(*) FROM haul.feed_share) FROM keyed'),
+	'2000|(2000,0)|0', 'each is applied once, whatever their numbers');
+
+# A transaction can send changes and then drop the extension.
+
+sql($node, q(SELECT haul.stop_feed('q')));
+sql($node, <<'SQL');
+BEGIN;
+SELECT send('c', 'keyed', '{"n": 0}');
+CREATE TEMP TABLE source AS SELECT pg_get_functiondef('send'::regproc) AS definition;
+DROP EXTENSION pg_haul CASCADE;
+CREATE EXTENSION pg_haul;
+SELECT definition FROM source \gexec
+SELECT haul.create_feed('q', queue => true), haul.start_feed('q'), send('c', 'keyed', '{"n": -1}');
+COMMIT;
+SQL
+is(applied('SELECT array_agg(n) FROM keyed WHERE n < 1'), '{-1}', 'what was sent goes with the extension');
+sql($node, q(SELECT haul.drop_feed('q')));
+
 # Kills.  Senders note what they send, in transactions of one row or of many.
 
 srand 1;

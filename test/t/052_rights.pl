@@ -231,6 +231,7 @@ my %plain_calls = (
 	at_row => '0, 1',
 	enable_copy => '',
 	feed_position => 'NULL, NULL, 1',
+	feed_unwritten => '1',
 	feed_worker_is_alive => 'pg_backend_pid()',
 	find_pending => q{'{"schema": "public", "table": "hers", "index": "i"}'},
 	forget_commit => q{'job "hers", step "s"'},

@@ -1,6 +1,6 @@
 /*
- * pass.c
- *		Go through entries in order, within one transaction or subtransaction.
+ * split.c
+ *		Say which lane applies a change.
  */
 #include "postgres.h"
 
@@ -10,59 +10,7 @@
 #include "utils/typcache.h"
 
 #include "common/compat.h"
-#include "feed/pass.h"
-
-void
-haul_pass_begin(HaulPass *pass, const HaulApplierConfig *config)
-{
-	pass->feed = config->setup->feed;
-	pass->applier = haul_applier_begin(config);
-	pass->queue = haul_feed_is_queue(pass->feed) ?
-					  haul_own_begin_scan(&haul_feed_queue, HAUL_QUEUE_KEY_COLUMNS) :
-					  NULL;
-	pass->sender = 0;
-}
-
-void
-haul_pass_end(HaulPass *pass)
-{
-	if (pass->queue != NULL)
-		haul_own_end_scan(pass->queue);
-	haul_applier_end(pass->applier);
-}
-
-/* A sender's changes come in the order of the index, so that one search finds them all.
- */
-static void
-delete_queued(HaulPass *pass, const HaulEntry *entry)
-{
-	HaulQueuedChange row = {0};
-
-	if (entry->place != pass->sender)
-		haul_own_seek_from(pass->queue,
-						   (int64[]){pass->feed->id, entry->place, entry->number});
-	pass->sender = entry->place;
-
-	while (row.number < entry->number &&
-		   haul_own_next(pass->queue, &row, HAUL_QUEUE_KEY_COLUMNS))
-		;
-	if (row.number != entry->number)
-		ereport(ERROR, (errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-						errmsg("another process has taken a change from the queue")));
-	haul_own_delete_current(pass->queue);
-}
-
-void
-haul_pass_dismiss(HaulPass *pass, const HaulEntry *entry, HaulFeedCounts *counts)
-{
-	counts->inserts +=
-		entry->kind == HAUL_ENTRY_INSERT || entry->kind == HAUL_ENTRY_SNAPSHOT;
-	counts->updates += entry->kind == HAUL_ENTRY_UPDATE;
-	counts->deletes += entry->kind == HAUL_ENTRY_DELETE;
-	counts->truncates += entry->kind == HAUL_ENTRY_TRUNCATE;
-	if (pass->queue != NULL)
-		delete_queued(pass, entry);
-}
+#include "feed/split.h"
 
 static int
 count_targets(const HaulSetup *setup, const HaulTableMap *mapping)
@@ -174,9 +122,9 @@ lane_of_key(HaulChannel *channel, const HaulChange *change, int nlanes)
 }
 
 int
-haul_pass_choose_lane(HaulPass *pass, const HaulChange *change, int nlanes)
+haul_split_choose_lane(HaulApplier *applier, const HaulChange *change, int nlanes)
 {
-	List *channels = haul_applier_channels(pass->applier, change->shape);
+	List *channels = haul_applier_channels(applier, change->shape);
 	HaulChannel *channel = list_length(channels) == 1 ? linitial(channels) : NULL;
 
 	if (channel == NULL)
