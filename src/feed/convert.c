@@ -33,6 +33,28 @@ find_date_speller(const HaulFeedOptions *options, Oid type)
 	return memcpy(palloc(sizeof(speller)), &speller, sizeof(speller));
 }
 
+static const HaulSpeller *
+date_speller_of(HaulConverter *converter, Oid type)
+{
+	MemoryContext old_context;
+	ListCell *cell;
+
+	if (type == converter->base_type)
+		return converter->dates;
+	foreach(cell, converter->inner_types)
+	{
+		if (lfirst_oid(cell) == type)
+			return list_nth(converter->inner_dates, foreach_current_index(cell));
+	}
+
+	old_context = MemoryContextSwitchTo(converter->memory);
+	converter->inner_dates =
+		lappend(converter->inner_dates, find_date_speller(converter->options, type));
+	converter->inner_types = lappend_oid(converter->inner_types, type);
+	MemoryContextSwitchTo(old_context);
+	return llast(converter->inner_dates);
+}
+
 /* As in a load, a date that could mean two things is an error. */
 static char *
 respell_dates(const HaulSpeller *speller, const char *text, int len)
@@ -78,8 +100,8 @@ haul_converter_create(const HaulFeedOptions *options, HaulSpelling spelling, Oid
 	return converter;
 }
 
-static const char *spell(const HaulConverter *converter, const HaulJson *value,
-						 Oid type, int32 typmod);
+static const char *spell(HaulConverter *converter, const HaulJson *value, Oid type,
+						 int32 typmod);
 
 /* As both an array and a row take their members. */
 static void
@@ -96,7 +118,7 @@ append_quoted(StringInfo out, const char *text)
 }
 
 static void
-append_array(StringInfo out, const HaulConverter *converter, const HaulJson *array,
+append_array(StringInfo out, HaulConverter *converter, const HaulJson *array,
 			 Oid element_type, int32 typmod)
 {
 	HeapTuple row = haul_catalog_lookup(TYPEOID, element_type);
@@ -125,8 +147,7 @@ append_array(StringInfo out, const HaulConverter *converter, const HaulJson *arr
 }
 
 static void
-append_row(StringInfo out, const HaulConverter *converter, const HaulJson *object,
-		   Oid type)
+append_row(StringInfo out, HaulConverter *converter, const HaulJson *object, Oid type)
 {
 	TupleDesc desc = lookup_rowtype_tupdesc_copy(type, -1);
 	const char **names = palloc0(sizeof(char *) * (desc->natts + 1));
@@ -153,7 +174,7 @@ append_row(StringInfo out, const HaulConverter *converter, const HaulJson *objec
 }
 
 static const char *
-spell(const HaulConverter *converter, const HaulJson *value, Oid type, int32 typmod)
+spell(HaulConverter *converter, const HaulJson *value, Oid type, int32 typmod)
 {
 	bool is_string = value->type == HAUL_JSON_STRING;
 	const char *text = NULL;
@@ -165,10 +186,9 @@ spell(const HaulConverter *converter, const HaulJson *value, Oid type, int32 typ
 		(text = haul_debezium_spell(converter->options, value, type, typmod)) != NULL)
 		return text;
 
-	text = respell_dates(value->type <= HAUL_JSON_STRING ?
-							 find_date_speller(converter->options, type) :
-							 NULL,
-						 value->text, value->len);
+	text = respell_dates(
+		value->type <= HAUL_JSON_STRING ? date_speller_of(converter, type) : NULL,
+		value->text, value->len);
 	if (is_string && converter->spelling == HAUL_SPELLING_WAL2JSON &&
 		type == BYTEAOID && text[0] != '\\')
 		return psprintf("\\x%s", text);

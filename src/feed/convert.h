@@ -19,6 +19,8 @@ typedef struct HaulConverter
 	bool respells_scalars; /* numbers and booleans */
 	HaulCodec codec;
 	HaulSpeller *dates; /* NULL unless the type has them */
+	List *inner_types;	/* those of its elements and attributes that have been met */
+	List *inner_dates;	/* the same as "dates", for each */
 	bool parses_first;	/* may the native parser try before dates are respelled? */
 	void *domain_cache;
 	MemoryContext memory;
