@@ -98,21 +98,20 @@ haul_bundle_value(HaulBundle *bundle)
 static void
 report_damage(void)
 {
-	ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
-					errmsg("a row of haul.feed_queue is damaged")));
+	ereport(ERROR, (errcode(ERRCODE_PROTOCOL_VIOLATION), errmsg("invalid bundle")));
 }
 
 void
-haul_bundle_begin_read(HaulBundleReader *reader, bytea *value, HaulShapes *shapes)
+haul_bundle_begin_read(HaulBundleReader *reader, bytea *value, int nchanges,
+					   HaulShapes *shapes)
 {
 	StringInfo in = &reader->in;
 
 	*in = (StringInfoData){VARDATA_ANY(value), (int) VARSIZE_ANY_EXHDR(value)};
-	if (memchr(in->data, '\0', in->len) == NULL)
-		report_damage();
 	reader->encoding = pg_char_to_encoding(pq_getmsgrawstring(in));
-	if (!PG_VALID_BE_ENCODING(reader->encoding))
+	if (!PG_VALID_BE_ENCODING(reader->encoding) || nchanges < 1)
 		report_damage();
+	reader->nleft = nchanges;
 	reader->shapes = shapes;
 	reader->nshapes = 0;
 }
@@ -123,6 +122,22 @@ read_counted(StringInfo in)
 	int len = (int) pq_getmsgint(in, sizeof(int32));
 
 	return (StringInfoData){unconstify(char *, pq_getmsgbytes(in, len)), len};
+}
+
+/* Could haul.enqueue have made it?  Only other sources give OIDs, which are trusted. */
+static bool
+is_of_sent_change(const HaulShape *shape)
+{
+	const HaulShapeTraits *traits = &shape->traits;
+
+	for (int i = 0; i < shape->ncolumns; i++)
+	{
+		if (OidIsValid(shape->columns[i].type))
+			return false;
+	}
+	return shape->ncolumns <= HAUL_MAX_SOURCE_COLUMNS && !OidIsValid(traits->source) &&
+		   traits->spelling == HAUL_SPELLING_JSON && !traits->is_complete &&
+		   !traits->identity_is_row && !traits->identity_is_padded;
 }
 
 static int
@@ -137,7 +152,7 @@ read_shape(HaulBundleReader *reader)
 		StringInfoData description = read_counted(&reader->in);
 		const HaulShape *added = haul_shapes_add(reader->shapes, &description);
 
-		if (added->ncolumns > HAUL_MAX_SOURCE_COLUMNS)
+		if (!is_of_sent_change(added))
 			report_damage();
 		reader->shape_numbers[reader->nshapes++] = added->number;
 	}
@@ -150,7 +165,9 @@ haul_bundle_read(HaulBundleReader *reader, HaulEntry *entry)
 	StringInfo in = &reader->in;
 	StringInfoData body;
 
-	if (in->cursor == in->len)
+	if ((in->cursor == in->len) != (reader->nleft == 0))
+		report_damage();
+	if (reader->nleft-- == 0)
 		return NULL;
 
 	*entry = (HaulEntry){.kind = (char) pq_getmsgbyte(in)};
@@ -158,6 +175,8 @@ haul_bundle_read(HaulBundleReader *reader, HaulEntry *entry)
 		report_damage();
 	entry->number = pq_getmsgint64(in);
 	entry->time = pq_getmsgint64(in);
+	if (entry->number < 1 || !IS_VALID_TIMESTAMP(entry->time))
+		report_damage();
 	entry->shape = read_shape(reader);
 	body = read_counted(in);
 	entry->body_len = body.len;

@@ -33,12 +33,14 @@ typedef struct HaulBundleReader
 {
 	StringInfoData in;
 	int encoding; /* of the database that it was written in */
+	int nleft;	  /* changes */
 	HaulShapes *shapes;
 	int nshapes;
 	int shape_numbers[HAUL_MAX_BUNDLE_SHAPES];
 } HaulBundleReader;
 
-extern void haul_bundle_begin_read(HaulBundleReader *reader, bytea *value,
+/* As in any message, damage is a protocol violation. */
+extern void haul_bundle_begin_read(HaulBundleReader *reader, bytea *value, int nchanges,
 								   HaulShapes *shapes);
 
 /* Returns the next change's body, or NULL.  The entry lacks only its place. */

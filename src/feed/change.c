@@ -76,7 +76,8 @@ take_element(Body *body, HaulChange *change)
 	element.index = (int) take_number(body);
 	element.value = take_cell(body);
 	if (element.column < 0 || element.column >= change->shape->ncolumns ||
-		element.index < 1)
+		(uint32) element.action > HAUL_ELEMENT_DELETE || element.index < 1 ||
+		element.index > HAUL_MAX_ELEMENT_INDEX || !haul_cell_is_given(element.value))
 		report_malformed();
 	appendBinaryStringInfoNT(&change->elements, (char *) &element, sizeof(element));
 }

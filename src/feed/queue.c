@@ -156,27 +156,54 @@ add_json(Queue *queue, const HaulEntry *entry, const char *text, int encoding)
 }
 
 static void
-add_bundle(Queue *queue, const HaulQueuedChanges *row)
+unpack(Queue *queue, const HaulQueuedChanges *row)
 {
 	HaulBacklog *backlog = queue->base.backlog;
 	HaulBundleReader reader;
 	HaulEntry entry;
 	const char *body;
 
-	haul_bundle_begin_read(&reader, row->bundle, backlog->shapes);
+	haul_bundle_begin_read(&reader, row->bundle, row->count, backlog->shapes);
 	while ((body = haul_bundle_read(&reader, &entry)) != NULL)
 	{
 		entry.place = row->sender;
+
+		/* Damage that showed only when it was applied could not be traced to the row.
+		 */
+		haul_change_read(queue->change, &entry, body, backlog->shapes);
 		if (likely(reader.encoding == GetDatabaseEncoding()))
 			haul_backlog_add(backlog, entry, body);
 		else
 		{
 			/* It was restored from a dump, which converts only text. */
-			haul_change_read(queue->change, &entry, body, backlog->shapes);
 			add_json(queue, &entry, haul_event_write(queue->change, true),
 					 reader.encoding);
 		}
 	}
+}
+
+static void
+add_bundle(Queue *queue, const HaulQueuedChanges *row)
+{
+	PG_TRY();
+	{
+		unpack(queue, row);
+	}
+	PG_CATCH();
+	{
+		if (geterrcode() != ERRCODE_PROTOCOL_VIOLATION)
+			PG_RE_THROW();
+		MemoryContextSwitchTo(queue->scratch);
+		FlushErrorState();
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_DATA_CORRUPTED),
+			 errmsg("the row of haul.feed_queue with number " INT64_FORMAT
+					" is damaged",
+					row->number),
+			 errhint("Restore the row, or delete it to go on without its changes.")));
+	}
+	PG_END_TRY();
 }
 
 static void

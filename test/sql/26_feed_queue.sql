@@ -104,9 +104,27 @@ SELECT decode('
 CALL store(:'bundle');
 SELECT applied('kept');
 
-CALL store(overlay(:'bundle'::bytea PLACING 'x' FROM 8));
-SELECT applied();
-SELECT queued FROM haul.feed_status WHERE name = 'q';
+-- A damaged one stops the feed, and none of it is applied.
+CREATE PROCEDURE restart_with(bundle bytea) LANGUAGE sql AS $$
+    SELECT haul.stop_feed('q');
+    DELETE FROM haul.feed_queue;
+    CALL store(bundle);
+    SELECT haul.start_feed('q');
+$$;
+\set ECHO none
+SELECT format('CALL restart_with(%L)', damaged), format('SELECT %L, applied()', damage)
+FROM (SELECT :'bundle'::bytea) t (b), LATERAL (VALUES
+    ('kind', set_byte(b, 7, ascii('x'))),
+    ('spelling', set_byte(b, position('kept' IN b) + 8, 9)),
+    ('action', set_byte(b, position('\x4500000002' IN b) + 4, 127)),
+    ('cut in a change', substr(b, 1, 100)),
+    ('cut after a change', substr(b, 1, 113)),
+    ('cut before all', substr(b, 1, 7))) d (damage, damaged) \gexec
+\set ECHO all
+SELECT queued, last_error FROM haul.feed_status WHERE name = 'q';
+DELETE FROM haul.feed_queue;
+SELECT haul.start_feed('q');
+SELECT applied('kept');
 
 SELECT haul.drop_feed('q'), haul.drop_feed('other');
 SET client_min_messages = warning;
