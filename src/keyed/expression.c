@@ -21,6 +21,7 @@
 #include "common/settings.h"
 #include "common/statement.h"
 #include "keyed/expression.h"
+#include "store/rules.h"
 
 typedef struct Typing
 {
@@ -171,35 +172,6 @@ make_input(ParseState *state, ColumnRef *column)
 	return (Node *) input;
 }
 
-static bool
-note_function(Oid function, void *argument)
-{
-	HaulExpression *expression = argument;
-
-	if (function >= FirstNormalObjectId)
-	{
-		expression->calls_users_function = true;
-		expression->may_query |= func_volatile(function) != PROVOLATILE_IMMUTABLE;
-	}
-	return false;
-}
-
-static bool
-note_functions(Node *node, void *expression)
-{
-	return node != NULL && (check_functions_in_node(node, note_function, expression) ||
-							expression_tree_walker(node, note_functions, expression));
-}
-
-bool
-haul_expression_may_query(Node *node)
-{
-	HaulExpression expression = {0};
-
-	note_functions(node, &expression);
-	return expression.may_query;
-}
-
 static HaulSavedRole
 become_author(HaulAuthor author, bool needs_path)
 {
@@ -268,7 +240,8 @@ compile_own(HaulExpression *expression, const HaulFormula *formula, const Oid *t
 		node = coerce_to_specific_type(state, node, TEXTOID, "expression");
 	assign_expr_collations(state, node);
 
-	note_functions(node, expression);
+	expression->calls_users_function = haul_rules_calls_users_function(node);
+	expression->may_query = haul_rules_may_query_anew(node);
 	expression->is_immutable = !contain_mutable_functions(node);
 	expression->state = ExecInitExpr(expression_planner((Expr *) node), NULL);
 	haul_statement_revert(caller);

@@ -51,9 +51,6 @@ extern Node *haul_expression_transform(ParseState *state, Node *raw);
 extern Node *haul_expression_coerce(Node *node, Oid type, int32 typmod,
 									const char *what);
 
-/* Does it call a function of a user's that is not immutable? */
-extern bool haul_expression_may_query(Node *node);
-
 typedef struct HaulExpression
 {
 	HaulAuthor author;

@@ -15,7 +15,6 @@
 #include "rewrite/rowsecurity.h"
 
 #include "common/compat.h"
-#include "keyed/expression.h"
 #include "keyed/policies.h"
 
 typedef struct Test
@@ -65,8 +64,8 @@ find_conditions(Relation rel, CmdType command, Test *before, Test *after)
 		after->condition = (Node *) make_ands_explicit(conditions);
 }
 
-static bool
-can_be_tested(TupleDesc desc, Node *conditions)
+bool
+haul_policies_can_test(TupleDesc desc, Node *conditions)
 {
 	ListCell *cell;
 
@@ -168,10 +167,7 @@ haul_policies_list_all(const HaulPolicies *policies, AclMode rights)
 												 policies->updated.condition));
 	if (rights & ACL_DELETE)
 		all = list_append_unique(all, policies->to_delete.condition);
-	return checkExprHasSubLink((Node *) all) ||
-				   haul_expression_may_query((Node *) all) ?
-			   NIL :
-			   all;
+	return all;
 }
 
 static void
@@ -196,10 +192,10 @@ haul_policies_create(Relation rel)
 	find_conditions(rel, CMD_INSERT, NULL, &policies->inserted);
 	find_conditions(rel, CMD_UPDATE, &policies->to_update, &policies->updated);
 	find_conditions(rel, CMD_DELETE, &policies->to_delete, NULL);
-	if (!can_be_tested(desc, (Node *) list_make4(policies->inserted.condition,
-												 policies->to_update.condition,
-												 policies->updated.condition,
-												 policies->to_delete.condition)))
+	if (!haul_policies_can_test(
+			desc, (Node *) list_make4(
+					  policies->inserted.condition, policies->to_update.condition,
+					  policies->updated.condition, policies->to_delete.condition)))
 		return NULL;
 	MemoryContextRegisterResetCallback(CurrentMemoryContext, &policies->forgetter);
 	return policies;

@@ -9,7 +9,10 @@
 
 typedef struct HaulPolicies HaulPolicies;
 
-/* Returns NULL if they are volatile, or read what such a row lacks. */
+/* False if the conditions are volatile, or read what such a row lacks. */
+extern bool haul_policies_can_test(TupleDesc desc, Node *conditions);
+
+/* Returns NULL if they cannot be tested. */
 extern HaulPolicies *haul_policies_create(Relation rel);
 
 /* Could a DELETE find the row, or else an UPDATE? */
@@ -20,7 +23,7 @@ extern bool haul_policies_accept(HaulPolicies *policies, HaulRow row, bool inser
 
 /*
  * All the conditions, on old rows and on new, of the commands that take those rights.
- * No such statement objects to a row that meets them.  NIL if any could read a table.
+ * No such statement objects to a row that meets them.
  */
 extern List *haul_policies_list_all(const HaulPolicies *policies, AclMode rights);
 

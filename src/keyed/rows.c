@@ -28,6 +28,13 @@
 #include "store/rules.h"
 #include "store/target.h"
 
+bool
+haul_rows_is_catalog(Relation rel)
+{
+	return IsCatalogRelation(rel) ||
+		   RelationGetNamespace(rel) == get_namespace_oid("haul", false);
+}
+
 void
 haul_rows_check_relation(Relation rel)
 {
@@ -39,8 +46,7 @@ haul_rows_check_relation(Relation rel)
 		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
 						errmsg("cannot apply changes to \"%s\"", name),
 						errdetail_relkind_not_supported(kind)));
-	if (IsCatalogRelation(rel) ||
-		RelationGetNamespace(rel) == get_namespace_oid("haul", false))
+	if (haul_rows_is_catalog(rel))
 		ereport(ERROR,
 				(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				 errmsg("cannot apply changes to \"%s\", which is a catalog", name)));

@@ -48,6 +48,9 @@ typedef struct HaulRowTable
 	ExprContext *context; /* for routing */
 } HaulRowTable;
 
+/* Is it the server's or ours? */
+extern bool haul_rows_is_catalog(Relation rel);
+
 /* Raises the error if no rows of the relation can be changed so. */
 extern void haul_rows_check_relation(Relation rel);
 

@@ -414,6 +414,18 @@ make_visible(const HaulSearch *search, const HaulRowLeaf *leaf)
 		report_conflict(search);
 }
 
+/* The server notes only what a serializable transaction reads with its snapshot. */
+static void
+note_reading(const HaulSearch *search, const HaulRowLeaf *leaf)
+{
+	ItemPointerData address = leaf->found->tts_tid;
+
+	if (IsolationIsSerializable() &&
+		!table_tuple_fetch_row_version(leaf->rel, &address, GetActiveSnapshot(),
+									   leaf->found))
+		report_conflict(search);
+}
+
 /* Returns false if the row has changed meanwhile. */
 static bool
 lock_found(const HaulRowLeaf *leaf)
@@ -454,6 +466,7 @@ find_in_leaf(HaulSearch *search, HaulRowLeaf *leaf, bool locks)
 
 		/* BEFORE triggers could not cope with a row that changes under them. */
 		make_visible(search, leaf);
+		note_reading(search, leaf);
 		if (!(locks || leaf->has_before_triggers) || lock_found(leaf))
 			return true;
 	}

@@ -168,7 +168,8 @@ set_layout(HaulWriter *base, const HaulLayout *layout)
 {
 	BulkWriter *writer = (BulkWriter *) base;
 
-	haul_checker_set_layout(writer->checker, layout);
+	if (!writer->config.is_part)
+		haul_checker_set_layout(writer->checker, layout);
 	if (!writer->started)
 		start_statement(writer);
 }

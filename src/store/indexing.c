@@ -22,6 +22,7 @@
 #include "index/insert.h"
 #include "index/pending.h"
 #include "store/indexing.h"
+#include "store/rules.h"
 
 /* Fewer are added to an index sooner than it gets new files. */
 #define MIN_ROWS_TO_BUILD 10000
@@ -129,26 +130,13 @@ haul_indexing_open(HaulIndexing *indexing, ResultRelInfo *info, List *btrees)
 	return leaf;
 }
 
-static bool
-is_users_own(Oid function, void *unused)
-{
-	return function >= FirstNormalObjectId;
-}
-
-static bool
-calls_users_function(Node *node, void *unused)
-{
-	return node != NULL && (check_functions_in_node(node, is_users_own, NULL) ||
-							expression_tree_walker(node, calls_users_function, NULL));
-}
-
 /* A build would run a user's function as the owner, and with another search path. */
 static bool
 can_postpone(Relation index)
 {
 	return index->rd_index->indisvalid && !haul_btree_enforces(index) &&
-		   !calls_users_function((Node *) RelationGetIndexExpressions(index), NULL) &&
-		   !calls_users_function((Node *) RelationGetIndexPredicate(index), NULL);
+		   !haul_rules_calls_users_function((Node *) list_make2(
+			   RelationGetIndexExpressions(index), RelationGetIndexPredicate(index)));
 }
 
 static char *

@@ -17,35 +17,87 @@
 
 #include "common/catalog.h"
 #include "common/compat.h"
+#include "store/portable.h"
 #include "store/rules.h"
 
-/* The exception is for such as random() and uuid_generate_v4(). */
+/*
+ * A function in C says by its parallel label whether it runs queries.  Among volatile
+ * ones, "restricted" is that of such as random().
+ */
 static bool
-function_may_use_tables(Oid function, void *context)
+function_may_query(Oid function, bool if_stable)
 {
 	HeapTuple row = haul_catalog_lookup(PROCOID, function);
 	Form_pg_proc proc = (Form_pg_proc) GETSTRUCT(row);
-	bool result =
-		function != F_NEXTVAL && proc->provolatile == PROVOLATILE_VOLATILE &&
-		(proc->proparallel == PROPARALLEL_UNSAFE ||
-		 (proc->prolang != INTERNALlanguageId && proc->prolang != ClanguageId));
+	bool is_in_c = haul_portable_object(function) ||
+				   proc->prolang == INTERNALlanguageId || proc->prolang == ClanguageId;
+	bool result;
 
+	/* An aggregate counts as immutable in the catalog, whatever its functions are. */
+	if (proc->prokind == PROKIND_AGGREGATE)
+		result = !haul_portable_object(function);
+	else if (proc->provolatile == PROVOLATILE_VOLATILE)
+		result = function != F_NEXTVAL &&
+				 (!is_in_c || proc->proparallel == PROPARALLEL_UNSAFE);
+	else
+		result = if_stable && proc->provolatile == PROVOLATILE_STABLE &&
+				 (!is_in_c || proc->proparallel != PROPARALLEL_SAFE);
 	ReleaseSysCache(row);
 	return result;
 }
 
 static bool
-may_use_tables(Node *node, void *context)
+function_may_query_alone(Oid function)
 {
-	return node != NULL &&
-		   (check_functions_in_node(node, function_may_use_tables, NULL) ||
-			expression_tree_walker(node, may_use_tables, NULL));
+	return function_may_query(function, false);
+}
+
+bool
+haul_rules_function_may_query_anew(Oid function)
+{
+	return function_may_query(function, true);
+}
+
+static bool
+is_users_function(Oid function)
+{
+	return !haul_portable_object(function);
+}
+
+typedef struct FunctionTest
+{
+	bool (*holds)(Oid function);
+} FunctionTest;
+
+static bool
+test_function(Oid function, void *test)
+{
+	return ((FunctionTest *) test)->holds(function);
+}
+
+static bool
+calls_any(Node *node, void *test)
+{
+	return node != NULL && (check_functions_in_node(node, test_function, test) ||
+							expression_tree_walker(node, calls_any, test));
 }
 
 bool
 haul_rules_may_query(Expr *expression)
 {
-	return may_use_tables((Node *) expression, NULL);
+	return calls_any((Node *) expression, &(FunctionTest){function_may_query_alone});
+}
+
+bool
+haul_rules_may_query_anew(Node *expression)
+{
+	return calls_any(expression, &(FunctionTest){haul_rules_function_may_query_anew});
+}
+
+bool
+haul_rules_calls_users_function(Node *expression)
+{
+	return calls_any(expression, &(FunctionTest){is_users_function});
 }
 
 bool
@@ -75,8 +127,8 @@ haul_rules_type_may_query(Oid type)
 	domain = palloc(sizeof(DomainConstraintRef));
 	InitDomainConstraintRef(type, domain, CurrentMemoryContext, false);
 	foreach(cell, domain->constraints)
-		found |= may_use_tables(
-			(Node *) ((DomainConstraintState *) lfirst(cell))->check_expr, NULL);
+		found |=
+			haul_rules_may_query(((DomainConstraintState *) lfirst(cell))->check_expr);
 	return found || haul_rules_type_may_query(getBaseType(type));
 }
 
@@ -85,7 +137,7 @@ haul_rules_checks_may_query(TupleDesc desc)
 {
 	for (int i = 0; desc->constr != NULL && i < desc->constr->num_check; i++)
 	{
-		if (may_use_tables(stringToNode(desc->constr->check[i].ccbin), NULL))
+		if (haul_rules_may_query(stringToNode(desc->constr->check[i].ccbin)))
 			return true;
 	}
 	return false;

@@ -11,7 +11,14 @@
 /* Is there a function in it that could see the rows being stored? */
 extern bool haul_rules_may_query(Expr *expression);
 
-/* The same for a table's CHECK constraints, and for those of the domains in a type. */
+/* The same where it has a snapshot of its own, so that a stable function sees them. */
+extern bool haul_rules_may_query_anew(Node *expression);
+extern bool haul_rules_function_may_query_anew(Oid function);
+
+extern bool haul_rules_calls_users_function(Node *expression);
+
+/* As the first, for a table's CHECK constraints, and for those of the domains in a
+ * type. */
 extern bool haul_rules_checks_may_query(TupleDesc desc);
 extern bool haul_rules_type_may_query(Oid type);
 

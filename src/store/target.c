@@ -85,6 +85,14 @@ has_right(Oid relid, AclMode right)
 				ACLCHECK_OK);
 }
 
+bool
+haul_target_grants_all(Relation rel, Oid role, HaulLoadMode mode)
+{
+	AclMode rights = haul_mode_rights(mode);
+
+	return pg_class_aclmask(RelationGetRelid(rel), role, rights, ACLMASK_ALL) == rights;
+}
+
 static bool
 may_begin(Oid relid, HaulLoadMode mode)
 {

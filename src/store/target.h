@@ -44,6 +44,9 @@ typedef struct HaulTarget
 /* Checks that the user may load the relation at all. */
 extern void haul_target_check(Oid relid, HaulLoadMode mode, HaulIndexMode index_mode);
 
+/* Has the role all the rights that the mode may need, and for all columns? */
+extern bool haul_target_grants_all(Relation rel, Oid role, HaulLoadMode mode);
+
 /* An installed extension that may keep the table's rows outside it, or NULL. */
 extern const char *haul_target_diverting_extension(Oid relid);
 

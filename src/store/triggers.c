@@ -4,10 +4,14 @@
  *
  * PL/pgSQL is judged by its words, as the server's scanner finds them.  Every SQL
  * statement starts with a key word, and every function that is called is named.  A word
- * that might be either counts against the trigger, which costs only time.
+ * that might be either counts against the trigger, which costs only time.  So does any
+ * cast or operator in the database that could be called without being named.
  */
 #include "postgres.h"
 
+#include "access/genam.h"
+#include "access/table.h"
+#include "catalog/pg_cast.h"
 #include "catalog/pg_language.h"
 #include "catalog/pg_operator.h"
 #include "commands/proclang.h"
@@ -15,7 +19,6 @@
 #include "parser/scanner.h"
 #include "utils/builtins.h"
 #include "utils/catcache.h"
-#include "utils/fmgroids.h"
 
 #include "common/catalog.h"
 #include "common/compat.h"
@@ -34,6 +37,10 @@ static const char *const unreserved_harmless[] = {
 	"minute", "month",	 "new",		"old",	   "replace", "return", "second",
 	"text",	  "varying", "without", "year",	   "zone",	  NULL};
 
+/* Those that key words stand for, such as IN, BETWEEN, LIKE and SIMILAR TO. */
+static const char *const implied_operators[] = {
+	"=", "<>", "<", "<=", ">", ">=", "~", "!~", "~~", "!~~", "~~*", "!~~*"};
+
 typedef struct Reading
 {
 	int depth; /* of parentheses */
@@ -41,29 +48,6 @@ typedef struct Reading
 	bool follows_is; /* or NOT */
 	bool follows_is_distinct;
 } Reading;
-
-/* Even a stable function sees the earlier rows when a volatile one calls it. */
-static bool
-may_use_tables(Form_pg_proc proc)
-{
-	/* An aggregate counts as immutable in the catalog, whatever its functions are. */
-	if (proc->prokind == PROKIND_AGGREGATE)
-		return !haul_portable_object(proc->oid);
-	if (proc->provolatile == PROVOLATILE_IMMUTABLE || proc->oid == F_NEXTVAL)
-		return false;
-	return proc->proparallel != PROPARALLEL_SAFE ||
-		   !(haul_portable_object(proc->oid) || proc->prolang == ClanguageId);
-}
-
-static bool
-function_may_use_tables(Oid function)
-{
-	HeapTuple row = haul_catalog_lookup(PROCOID, function);
-	bool result = may_use_tables((Form_pg_proc) GETSTRUCT(row));
-
-	ReleaseSysCache(row);
-	return result;
-}
 
 /* In any schema, since the function can have a search path of its own. */
 static bool
@@ -76,10 +60,18 @@ name_may_use_tables(const char *name)
 	{
 		Form_pg_proc proc = (Form_pg_proc) GETSTRUCT(&functions->members[i]->tuple);
 
-		result |= proc->prorettype != TRIGGEROID && may_use_tables(proc);
+		result |= proc->prorettype != TRIGGEROID &&
+				  haul_rules_function_may_query_anew(proc->oid);
 	}
 	ReleaseSysCacheList(functions);
 	return result;
+}
+
+static bool
+is_users_querying(Oid function)
+{
+	return !haul_portable_object(function) &&
+		   haul_rules_function_may_query_anew(function);
 }
 
 static bool
@@ -93,9 +85,28 @@ operator_may_use_tables(const char *name)
 		Oid function =
 			((Form_pg_operator) GETSTRUCT(&operators->members[i]->tuple))->oprcode;
 
-		result |= !haul_portable_object(function) && function_may_use_tables(function);
+		result |= is_users_querying(function);
 	}
 	ReleaseSysCacheList(operators);
+	return result;
+}
+
+/* Which of these a trigger gets to depends on types that only running it would tell. */
+static bool
+unnamed_may_use_tables(void)
+{
+	Relation casts = table_open(CastRelationId, AccessShareLock);
+	SysScanDesc scan = systable_beginscan(casts, InvalidOid, false, NULL, 0, NULL);
+	bool result = false;
+	HeapTuple row;
+
+	while (!result && (row = systable_getnext(scan)) != NULL)
+		result = is_users_querying(((Form_pg_cast) GETSTRUCT(row))->castfunc);
+	systable_endscan(scan);
+	table_close(casts, AccessShareLock);
+
+	for (size_t i = 0; !result && i < lengthof(implied_operators); i++)
+		result = operator_may_use_tables(implied_operators[i]);
 	return result;
 }
 
@@ -160,7 +171,7 @@ source_may_use_tables(const char *source)
 	while (!result && core_yylex(&value, &start, scanner) != 0)
 		result = token_may_use_tables(&reading, state.scanbuf + start, value.str);
 	scanner_finish(scanner);
-	return result;
+	return result || unnamed_may_use_tables();
 }
 
 static bool
@@ -172,7 +183,7 @@ body_may_use_tables(Oid function)
 	bool result = proc->prolang == get_language_oid("plpgsql", true) ?
 					  source_may_use_tables(TextDatumGetCString(SysCacheGetAttr(
 						  PROCOID, row, Anum_pg_proc_prosrc, &isnull))) :
-					  may_use_tables(proc);
+					  haul_rules_function_may_query_anew(function);
 
 	ReleaseSysCache(row);
 	return result;

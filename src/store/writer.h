@@ -61,7 +61,7 @@ typedef struct HaulWriterConfig
 	int workers;
 	bool in_order;	  /* must rows be stored just as they come? */
 	bool never_locks; /* must others have the table throughout, even if it is empty? */
-	bool is_part;	  /* of a statement whose own triggers another fires? */
+	bool is_part;	  /* of a statement whose rights and triggers another sees to? */
 	bool is_dry;	  /* will no row be stored that can be checked without that? */
 	bool screened;	  /* have their keys been checked already? */
 

@@ -4,7 +4,7 @@ setup
 {
 	CREATE TABLE t (id int PRIMARY KEY, n int);
 	INSERT INTO t SELECT i, 0 FROM generate_series(1, 1000) i;
-	CREATE VIEW through_sql AS TABLE t;
+	CREATE VIEW through_sql AS SELECT * FROM t WHERE (SELECT true);
 	CREATE FUNCTION add_one(target regclass, last int, mode text, id text DEFAULT NULL,
 	                        OUT inserted bigint, OUT updated bigint, OUT rejected bigint)
 	LANGUAGE sql AS $$
@@ -33,6 +33,7 @@ step a_update   { UPDATE t SET n = n + 100 WHERE id = 500; }
 step a_insert   { INSERT INTO t VALUES (1200, 100); }
 step a_delete   { DELETE FROM t WHERE id = 500; }
 step a_once     { SELECT try_once(); }
+step a_serializable { SET TRANSACTION ISOLATION LEVEL SERIALIZABLE; SELECT n FROM t WHERE id = 7; }
 step a_commit   { COMMIT; }
 step a_rollback { ROLLBACK; }
 
@@ -42,6 +43,10 @@ step b_upsert     { SELECT * FROM add_one('t', 1500, 'upsert'); }
 step b_upsert_sql { SELECT * FROM add_one('through_sql', 1500, 'upsert'); }
 step b_repeatable { BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT count(*) FROM t; }
 step b_few        { SELECT rows_updated, writer FROM haul.load('t', program => 'echo 500,7', mode => 'update'); }
+step b_serializable { BEGIN ISOLATION LEVEL SERIALIZABLE; UPDATE t SET n = 1 WHERE id = 7; }
+step b_same       { SELECT rows_unchanged, writer FROM haul.load('t', program => 'echo 500,0', mode => 'update'); }
+step b_same_all   { SELECT rows_unchanged, writer FROM haul.load('t', program => 'seq -f %g,0 8 1000', mode => 'update'); }
+step b_missing    { SELECT rows_rejected, writer FROM haul.load('t', program => 'echo 1200', mode => 'delete', max_rejects => 1); }
 step b_commit     { COMMIT; }
 step b_once       { SELECT try_once(); }
 step b_values     { SELECT n, count(*) FROM t GROUP BY n ORDER BY n; }
@@ -63,6 +68,12 @@ permutation b_repeatable a_delete a_commit b_upsert b_commit b_values
 permutation b_repeatable a_update a_commit b_few b_commit
 permutation b_repeatable a_delete b_few a_commit b_commit
 permutation b_repeatable a_update b_update a_rollback b_few b_commit b_values
+
+# A serializable load has read the rows that it leaves alone, and that others are missing.
+permutation a_serializable b_serializable b_same a_update a_commit b_commit
+permutation a_serializable b_serializable b_same_all a_update a_commit b_commit
+permutation a_serializable b_serializable b_missing a_insert a_commit b_commit
+permutation a_serializable b_serializable b_missing a_update a_commit b_commit
 
 # The second load waits to see whether the first commits.
 permutation a_once b_once a_commit b_values

@@ -76,8 +76,6 @@ CREATE TABLE t (id int, earlier bigint);
 CREATE FUNCTION tally(int DEFAULT 0) RETURNS bigint LANGUAGE sql STABLE AS 'SELECT count(*) FROM t';
 CREATE FUNCTION tally_of(t) RETURNS bigint LANGUAGE sql RETURN tally();
 CREATE OPERATOR ### (RIGHTARG = int, FUNCTION = tally);
-CREATE FUNCTION tally_is_not(t, int) RETURNS bigint LANGUAGE sql RETURN tally();
-CREATE OPERATOR <> (LEFTARG = t, RIGHTARG = int, FUNCTION = tally_is_not);
 CREATE AGGREGATE tally_over(int) (SFUNC = int4larger, STYPE = int, FINALFUNC = tally);
 CREATE PROCEDURE get_tally(INOUT n bigint) LANGUAGE sql AS 'SELECT tally()';
 
@@ -110,11 +108,21 @@ SELECT try(body), body FROM (VALUES
     ('n := (NEW).tally_of'),
     ('n := count(*) AS distinct FROM t'),
     ('n := tally_over(1)'),
-    ('n := NEW != 1'),
     ('n := ### 1')) bodies (body);
 SELECT try('n := 2', 'tally_of(NEW) = 2');
 
-DROP FUNCTION tally_of, tally_is_not CASCADE;
+-- So it does through what it need not name.
+CREATE CAST (t AS bigint) WITH FUNCTION tally_of;
+SELECT try('n := NEW::bigint');
+DROP CAST (t AS bigint);
+CREATE FUNCTION tally_is(t, int) RETURNS bool LANGUAGE sql RETURN tally() = $2;
+CREATE OPERATOR ~~ (LEFTARG = t, RIGHTARG = int, FUNCTION = tally_is);
+SELECT try('n := CASE WHEN NEW LIKE NEW.id - 1 THEN NEW.id - 1 END');
+DROP OPERATOR ~~ (t, int);
+CREATE OPERATOR <> (LEFTARG = t, RIGHTARG = int, FUNCTION = tally_is);
+SELECT try('n := CASE WHEN NEW != NEW.id - 1 THEN NEW.id - 1 END');
+
+DROP FUNCTION tally_of, tally_is CASCADE;
 DROP TABLE t;
 DROP FUNCTION tidy, against_copy, shift, tally, try, look CASCADE;
 DROP PROCEDURE make, get_tally;

@@ -28,6 +28,7 @@ BEGIN
         WHEN 'foreign key' THEN 'ALTER TABLE %s ADD FOREIGN KEY (owner) REFERENCES owners'
         WHEN 'trigger' THEN 'CREATE TRIGGER keep BEFORE INSERT OR UPDATE ON %s
                              FOR EACH ROW EXECUTE FUNCTION keep_row()'
+        WHEN 'view' THEN 'CREATE VIEW %1$s_view AS SELECT balance, changes, code, id, owner FROM %1$s WHERE id < 9999'
         WHEN 'no key' THEN 'CREATE INDEX ON %s (id)' END, name);
     EXECUTE format('INSERT INTO %I (id, code, owner, balance)
                     SELECT i, ''c'' || i, i %% 90, 10 FROM generate_series(0, $1, 2) i', name) USING keys;
@@ -73,7 +74,7 @@ CREATE FUNCTION by_load(mode text, adds bool, workers int, max_rejects int) RETU
 LANGUAGE plpgsql AS $$
 DECLARE
     r haul.load_result := haul.load(
-        'actual', 'haul/in.csv', mode => mode, key => '{id}', workers => workers,
+        coalesce(to_regclass('actual_view'), 'actual'), 'haul/in.csv', mode => mode, key => '{id}', workers => workers,
         columns => CASE mode WHEN 'changes' THEN '{op}'::text[] ELSE '{NULL}' END || '{id,code,owner,amount}',
         op => CASE mode WHEN 'changes' THEN 'op' END, filter => 'amount <> 13', max_rejects => max_rejects,
         map => CASE WHEN adds THEN '{"balance": "target.balance + amount", "changes": "target.changes + 1"}'
@@ -113,7 +114,7 @@ BEGIN
             differences := concat(differences, 'rows with ', workers, '; ');
         END IF;
         PERFORM checked('actual');
-        DROP TABLE actual;
+        DROP TABLE actual CASCADE;
     END LOOP;
 
     -- With no rejects allowed, the first is the error.  Without those records all goes in.
@@ -130,11 +131,11 @@ BEGIN
     IF rows_differing('actual', 'expected') > 0 THEN
         differences := concat(differences, 'rows without rejects; ');
     END IF;
-    DROP TABLE actual, expected;
+    DROP TABLE actual, expected CASCADE;
 END $$;
 
 SELECT shape, mode, c.*
-FROM unnest('{indexed,partitioned,unique,foreign key,trigger,no key}'::text[]) WITH ORDINALITY s (shape, i),
+FROM unnest('{indexed,partitioned,unique,foreign key,trigger,no key,view}'::text[]) WITH ORDINALITY s (shape, i),
      unnest('{upsert,update,delete,changes}'::text[]) WITH ORDINALITY m (mode, j),
      compare((5 * i + j)::int, shape, mode, 700, 300, 30) c
 ORDER BY i, j;
@@ -146,5 +147,5 @@ FROM (VALUES (40, 'indexed', 'upsert', 9000), (41, 'indexed', 'changes', 3000), 
      compare(seed, shape, mode, 8000, keys, 2000) c
 ORDER BY seed;
 
-DELETE FROM haul.rejects WHERE target = 'keyed.actual';
+DELETE FROM haul.rejects WHERE target LIKE 'keyed.actual%';
 DROP SCHEMA keyed CASCADE;

@@ -105,7 +105,7 @@ FROM unnest(ARRAY['trim(x)', $$CASE WHEN x <> 'n/a' THEN x::numeric END$$, $$nul
 SELECT run(E'id,x\n1,2026-04-03 01:00\n', $$map => '{"name": "extract(hour FROM trim(x)::timestamptz AT TIME ZONE ''UTC'')"}',
            options => '{"time_zone": "Asia/Tokyo"}'$$);
 CREATE TABLE latest (id int PRIMARY KEY, day date);
-CREATE VIEW latest_view AS TABLE latest;
+CREATE VIEW latest_view AS SELECT * FROM latest WHERE (SELECT true);
 SELECT run(E'id,x\n1,03/04/2026\n1,n/a\n1,01/05/2026\n1,12/02/2026\n', $$mode => 'upsert', key => '{id}', options => '{"date_format": "DMY"}',
            map => '{"day": "greatest(target.day, nullif(x, ''n/a'')::date)"}'$$, t)
 FROM unnest('{latest,latest_view}'::text[]) t;

@@ -72,7 +72,7 @@ BEGIN
                    columns => CASE mode WHEN 'changes' THEN '{op}'::text[] ELSE '{NULL}' END || '{id,team,n}',
                    op => CASE mode WHEN 'changes' THEN 'op' END);
     RESET ROLE;
-    writer := r.writer || CASE WHEN r.note ~ 'some records' THEN ' and sql' ELSE '' END;
+    writer := r.writer;
     result := concat((r.rows_inserted, r.rows_updated, r.rows_unchanged, r.rows_deleted),
                      ARRAY(SELECT (line, sqlstate) FROM haul.rejects WHERE run_id = r.run_id ORDER BY line),
                      ARRAY(SELECT t::text FROM t ORDER BY id));
