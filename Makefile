@@ -33,6 +33,11 @@ override CPPFLAGS += -DUSE_LIBDEFLATE
 SHLIB_LINK += -ldeflate
 endif
 
+# Else each new process looks for a thousand of our own functions in every other library.
+ifeq ($(PORTNAME),linux)
+SHLIB_LINK += -Wl,-Bsymbolic-functions
+endif
+
 PG_PROVE_FLAGS += -I test/lib
 
 $(OBJS): $(wildcard src/*/*.h)

@@ -235,9 +235,15 @@ build_inner_level(Build *build)
 	haul_spool_close(children);
 }
 
-/* Returns the number of rows that the tree points to. */
-static int64
-build_tree(Relation index, HaulMerge *keys, BufferAccessStrategy strategy)
+void
+haul_build_begin(Relation index)
+{
+	TransferPredicateLocksToHeapRelation(index);
+	haul_compat_renew_index_storage(index);
+}
+
+int64
+haul_build_fill(Relation index, HaulMerge *keys, BufferAccessStrategy strategy)
 {
 	bool all_equal_image = _bt_allequalimage(index, false);
 	int posting_limit = haul_posting_limit(index, all_equal_image);
@@ -276,8 +282,8 @@ build_tree(Relation index, HaulMerge *keys, BufferAccessStrategy strategy)
 	return nrows;
 }
 
-static void
-record_size(Relation index, int64 nrows)
+void
+haul_build_end(Relation index, int64 nrows)
 {
 	Relation catalog = table_open(RelationRelationId, RowExclusiveLock);
 	HeapTuple row = haul_catalog_lookup_copy(RELOID, RelationGetRelid(index));
@@ -289,16 +295,6 @@ record_size(Relation index, int64 nrows)
 	heap_freetuple(row);
 	table_close(catalog, RowExclusiveLock);
 	CommandCounterIncrement();
-}
-
-void
-haul_build_btree(const HaulBtree *btree, HaulMerge *keys, BufferAccessStrategy strategy)
-{
-	Relation index = btree->index;
-
-	TransferPredicateLocksToHeapRelation(index);
-	haul_compat_renew_index_storage(index);
-	record_size(index, build_tree(index, keys, strategy));
 }
 
 void

@@ -13,9 +13,14 @@
 
 #include "index/merge.h"
 
-/* From the bottom up, out of the keys of all the table's rows. */
-extern void haul_build_btree(const HaulBtree *btree, HaulMerge *keys,
+/*
+ * From the bottom up, out of the keys of all the table's rows.  Filling writes no
+ * catalog, and returns the number of rows that the tree points to.
+ */
+extern void haul_build_begin(Relation index);
+extern int64 haul_build_fill(Relation index, HaulMerge *keys,
 							 BufferAccessStrategy strategy);
+extern void haul_build_end(Relation index, int64 nrows);
 
 /* As REINDEX does, which also makes it valid.  The index must not be open. */
 extern void haul_build_by_server(Oid index, int workers);

@@ -20,6 +20,7 @@
 #include "common/statement.h"
 #include "index/build.h"
 #include "index/complete.h"
+#include "index/finish.h"
 #include "index/gather.h"
 #include "index/pending.h"
 
@@ -48,14 +49,13 @@ static void
 build_gathered(Completion *completion, HaulGathered *gathered)
 {
 	const HaulBtree *btree = gathered->btree;
-	HaulMerge *keys = haul_sorter_drain(gathered->sorter);
 	bool scanned = gathered->blocks_scanned > 0 || gathered->blocks_from_files == 0;
 	const char *note = NULL;
 	ListCell *cell;
 
-	haul_build_btree(btree, keys, completion->strategy);
-	haul_merge_end(keys);
-	haul_sorter_shrink(gathered->sorter);
+	/* Its runs are in files of their own, and so it stays with this process. */
+	haul_finish_trees(haul_finish_add(NIL, gathered->sorter, true), 1,
+					  completion->strategy);
 	haul_pending_end(btree->index, gathered->broken_hot_chains);
 	foreach(cell, gathered->spools)
 		haul_spool_close(lfirst(cell));

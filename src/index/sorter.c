@@ -37,6 +37,16 @@ struct HaulSortBudget
 	Size space_size;
 };
 
+/* The ranges of its runs follow, and then the keys that were in memory. */
+typedef struct Packing
+{
+	Size count;
+	Size used;
+	int nruns;
+	bool has_guessed;
+	bool goes_by_guess;
+} Packing;
+
 HaulSortBudget *
 haul_sort_budget_create(Size bytes)
 {
@@ -93,21 +103,23 @@ free_space(HaulSortBudget *budget)
 }
 
 static void
-guess_order_if_useful(HaulSorter *sorter)
+guess_order(HaulSorter *sorter)
 {
-	MemoryContext old_context;
-	const HaulOrder *guess;
+	MemoryContext old_context = MemoryContextSwitchTo(sorter->budget->memory);
+	const HaulOrder *guess = haul_order_guess(sorter->order);
 
-	if (sorter->has_guessed ||
-		(sorter->count < MIN_KEYS_TO_GUESS && list_length(sorter->runs) < 2))
-		return;
-
-	old_context = MemoryContextSwitchTo(sorter->budget->memory);
-	guess = haul_order_guess(sorter->order);
 	MemoryContextSwitchTo(old_context);
 	if (guess != NULL)
 		sorter->order = guess;
 	sorter->has_guessed = true;
+}
+
+static void
+guess_order_if_useful(HaulSorter *sorter)
+{
+	if (!sorter->has_guessed &&
+		(sorter->count >= MIN_KEYS_TO_GUESS || list_length(sorter->runs) >= 2))
+		guess_order(sorter);
 }
 
 /* Starts a merge of the first few runs and the keys in memory, and forgets them. */
@@ -311,4 +323,78 @@ haul_sorter_drain(HaulSorter *sorter)
 
 	/* Also because keys that a guess tells apart may be duplicates. */
 	return begin_merge(sorter, true_order, list_length(sorter->runs));
+}
+
+int64
+haul_sorter_size(const HaulSorter *sorter)
+{
+	int64 size = (int64) sorter->used;
+	ListCell *cell;
+
+	foreach(cell, sorter->runs)
+	{
+		const HaulRunOfKeys *run = lfirst(cell);
+
+		size += run->range.end - run->range.start;
+	}
+	return size;
+}
+
+int64
+haul_sorter_pack(HaulSorter *sorter)
+{
+	HaulSpool *spool = sorter->budget->spool;
+	int64 start = haul_spool_size(spool);
+	Packing packing = {sorter->count, sorter->used, list_length(sorter->runs),
+					   sorter->has_guessed, sorter->order != sorter->true_order};
+	ListCell *cell;
+
+	haul_spool_append(spool, &packing, sizeof(packing));
+	foreach(cell, sorter->runs)
+	{
+		const HaulRunOfKeys *run = lfirst(cell);
+
+		Assert(run->range.spool == spool && run->blocks == NULL);
+		haul_spool_append(spool, &run->range, sizeof(run->range));
+	}
+	for (Size done = 0; done < sorter->used; done += HAUL_SPOOL_READ_SIZE)
+		haul_spool_append(spool, sorter->keys + done,
+						  Min(sorter->used - done, HAUL_SPOOL_READ_SIZE));
+
+	*sorter = (HaulSorter){sorter->budget,		 sorter->btree,
+						   sorter->true_order,	 sorter->true_order,
+						   .keys = sorter->keys, .capacity = sorter->capacity};
+	haul_sorter_shrink(sorter);
+	return start;
+}
+
+const HaulSpool *
+haul_sort_budget_flush(HaulSortBudget *budget)
+{
+	haul_spool_flush(budget->spool);
+	return budget->spool;
+}
+
+void
+haul_sorter_unpack(HaulSorter *sorter, const HaulSpool *spool, int64 offset)
+{
+	Packing packing;
+
+	haul_spool_read(spool, offset, &packing, sizeof(packing));
+	offset += sizeof(packing);
+	for (int i = 0; i < packing.nruns; i++, offset += sizeof(HaulSpoolRange))
+	{
+		HaulSpoolRange range;
+
+		haul_spool_read(spool, offset, &range, sizeof(range));
+		haul_sorter_add_run(sorter, (HaulRunOfKeys){{spool, range.start, range.end}});
+	}
+
+	haul_sorter_make_room(sorter, packing.used);
+	haul_spool_read(spool, offset, sorter->keys, packing.used);
+	sorter->count = packing.count;
+	sorter->used = packing.used;
+	if (packing.goes_by_guess)
+		guess_order(sorter);
+	sorter->has_guessed = packing.has_guessed;
 }

@@ -65,4 +65,16 @@ extern HaulMerge *haul_sorter_drain(HaulSorter *sorter);
 /* Gives back the memory of an empty sorter. */
 extern void haul_sorter_shrink(HaulSorter *sorter);
 
+/* In bytes. */
+extern int64 haul_sorter_size(const HaulSorter *sorter);
+
+/*
+ * Moves all that it holds to the budget's spool, and returns where.  Once that is
+ * flushed, an empty sorter of any process can take it over from the file.
+ */
+extern int64 haul_sorter_pack(HaulSorter *sorter);
+extern const HaulSpool *haul_sort_budget_flush(HaulSortBudget *budget);
+extern void haul_sorter_unpack(HaulSorter *sorter, const HaulSpool *spool,
+							   int64 offset);
+
 #endif /* HAUL_SORTER_H */

@@ -394,6 +394,7 @@ haul_direct_create(const HaulWriterConfig *config, const HaulShaping *shaping,
 	*direct = (Direct){
 		.base = {.name = "bulk", .can_hold = true, .apply = apply},
 		.client = {.deletes = (haul_mode_rights(shaping->mode) & ACL_DELETE) != 0,
+				   .workers = config->workers,
 				   .computes_purely = true,
 				   .complete = complete,
 				   .report = report},

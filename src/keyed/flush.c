@@ -170,11 +170,16 @@ sort_by_key(HaulKeyedTable *table, int count, HaulKeyOrder *order)
 	sort_changes(table->held, count, order);
 }
 
+static int
+workers_for(const HaulKeyedTable *table)
+{
+	return table->client != NULL ? table->client->workers : 1;
+}
+
 static void
 begin_bulk(const HaulKeyedTable *table, Bulk *bulk)
 {
-	bulk->target = haul_target_open(RelationGetRelid(table->rows->rel),
-									HAUL_INDEX_BATCH, false, false);
+	bulk->target = haul_target_open_part(RelationGetRelid(table->rows->rel));
 	if (bulk->target->sql_reason != NULL)
 		return;
 
@@ -183,7 +188,7 @@ begin_bulk(const HaulKeyedTable *table, Bulk *bulk)
 							.position = &bulk->position,
 							.rejects = &bulk->rejects,
 							.batch_pages = HAUL_DEFAULT_BATCH_PAGES,
-							.workers = 1,
+							.workers = workers_for(table),
 							.never_locks = true,
 							.is_part = true});
 	bulk->writer->set_layout(bulk->writer, &(HaulLayout){0});
@@ -314,7 +319,7 @@ apply_by_key(HaulKeyedTable *table)
 		take_sorted_runs(&pass, left);
 
 	if (pass.means.versions != NULL)
-		haul_versions_end(pass.means.versions);
+		haul_versions_end(pass.means.versions, workers_for(table));
 	end_bulk(&pass.bulk);
 
 	if (pass.nput_off > 0)

@@ -74,6 +74,7 @@ typedef struct HaulKeyedClient
 	const Bitmapset *updated;  /* the columns that its updates set */
 	const Bitmapset *computed; /* those among them that depend on the row */
 	bool deletes;
+	int workers; /* how many processes may add to the indexes */
 
 	/* If not NULL, errors go here where they can be caught without a rollback. */
 	MemoryContext error_memory;

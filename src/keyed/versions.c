@@ -11,7 +11,7 @@
 #include "storage/bufmgr.h"
 
 #include "common/compat.h"
-#include "index/insert.h"
+#include "index/finish.h"
 #include "index/mode.h"
 #include "keyed/versions.h"
 
@@ -137,18 +137,19 @@ haul_versions_update(HaulVersions *versions, HaulRowLeaf *leaf, HaulRow row)
  * to remove.  Where most pages get one, it would find mostly ours, which have to stay.
  */
 static void
-insert_keys(const HaulVersions *versions, HaulSorter *sorter)
+prepare_insertion(const HaulVersions *versions, HaulSorter *sorter)
 {
 	if (versions->is_one_off &&
 		(sorter->runs != NIL ||
 		 sorter->count > RelationGetNumberOfBlocks(sorter->btree->index)))
 		unconstify(HaulBtree *, sorter->btree)->gets_versions = false;
-	haul_insert_held_keys(sorter);
+	sorter->has_guessed = true;
 }
 
 void
-haul_versions_end(HaulVersions *versions)
+haul_versions_end(HaulVersions *versions, int workers)
 {
+	List *trees = NIL;
 	ListCell *cell;
 
 	for (int i = 0; i < versions->table->router->nleaves; i++)
@@ -156,7 +157,11 @@ haul_versions_end(HaulVersions *versions)
 		const LeafVersions *own = versions->leaves[i];
 
 		foreach(cell, own != NULL ? own->sorters : NIL)
-			insert_keys(versions, lfirst(cell));
+		{
+			prepare_insertion(versions, lfirst(cell));
+			trees = haul_finish_add(trees, lfirst(cell), false);
+		}
 	}
+	haul_finish_trees(trees, workers, NULL);
 	haul_sort_budget_release(versions->budget);
 }

@@ -19,6 +19,6 @@ extern HaulVersions *haul_versions_begin(HaulRowTable *table, bool is_one_off);
 /* As haul_rows_update(). */
 extern void haul_versions_update(HaulVersions *versions, HaulRowLeaf *leaf,
 								 HaulRow row);
-extern void haul_versions_end(HaulVersions *versions);
+extern void haul_versions_end(HaulVersions *versions, int workers);
 
 #endif /* HAUL_VERSIONS_H */

@@ -12,13 +12,13 @@
 
 #include "access/table.h"
 #include "access/tableam.h"
-#include "nodes/nodeFuncs.h"
 #include "storage/predicate.h"
 #include "utils/memutils.h"
 
 #include "common/catalog.h"
 #include "common/run.h"
 #include "index/build.h"
+#include "index/finish.h"
 #include "index/insert.h"
 #include "index/pending.h"
 #include "store/indexing.h"
@@ -323,24 +323,22 @@ take_for_building(Relation index)
 	return index->rd_refcnt == 1 && ConditionalLockRelation(index, AccessExclusiveLock);
 }
 
+/* With only its metapage, it has never had a key from another session. */
+static bool
+can_build(Relation index)
+{
+	return index->rd_index->indisvalid && take_for_building(index) &&
+		   RelationGetNumberOfBlocks(index) == 1;
+}
+
 static void
-finish_btree(HaulLeafIndexes *leaf, int number, bool alone)
+write_file(const HaulLeafIndexes *leaf, int number)
 {
 	HaulSorter *sorter = leaf->sorters[number];
-	const HaulBtree *btree = sorter->btree;
 	HaulMerge *keys = haul_sorter_drain(sorter);
 
-	/* With only its metapage, it has never had a key from another session. */
-	if (leaf->files[number] != NULL)
-		haul_info_write(leaf->files[number], btree,
-						leaf->indexing->estate->es_output_cid, &leaf->extents, keys);
-	else if (alone && btree->index->rd_index->indisvalid &&
-			 take_for_building(btree->index) &&
-			 RelationGetNumberOfBlocks(btree->index) == 1)
-		haul_build_btree(btree, keys, leaf->indexing->strategy);
-	else
-		haul_insert_keys(btree, keys);
-
+	haul_info_write(leaf->files[number], sorter->btree,
+					leaf->indexing->estate->es_output_cid, &leaf->extents, keys);
 	haul_merge_end(keys);
 	haul_sorter_shrink(sorter);
 }
@@ -356,28 +354,43 @@ has_index_to_build(const HaulLeafIndexes *leaf)
 	return leaf->postponed != NULL;
 }
 
-static void
-finish_leaf(HaulLeafIndexes *leaf, bool may_lock)
+/* Adds its B-trees to the list, but for those whose keys go to files. */
+static List *
+list_trees(List *trees, HaulLeafIndexes *leaf, bool may_lock)
 {
-	ResultRelInfo *info = leaf->info;
-	Relation table = info->ri_RelationDesc;
+	Relation table = leaf->info->ri_RelationDesc;
 	bool wanted = is_worth_building(leaf) && has_index_to_build(leaf);
-	bool alone =
+
+	leaf->is_alone =
 		wanted &&
 		(may_lock || CheckRelationLockedByMe(table, AccessExclusiveLock, false)) &&
 		ConditionalLockRelation(table, AccessExclusiveLock);
-	List *for_server = NIL;
-	ListCell *cell;
-
-	if (wanted && may_lock && !alone)
+	if (wanted && may_lock && !leaf->is_alone)
 		leaf->indexing->note = psprintf(
 			"another session was using %s, so its indexes were added to and not built anew",
 			haul_catalog_relation_name(RelationGetRelid(table)));
 
 	for (int i = 0; i < leaf->nsorters; i++)
-		finish_btree(leaf, i, alone);
+	{
+		HaulSorter *sorter = leaf->sorters[i];
 
-	for (int i = -1; alone && (i = bms_next_member(leaf->postponed, i)) >= 0;)
+		if (leaf->files[i] != NULL)
+			write_file(leaf, i);
+		else
+			trees = haul_finish_add(trees, sorter,
+									leaf->is_alone && can_build(sorter->btree->index));
+	}
+	return trees;
+}
+
+static void
+finish_others(HaulLeafIndexes *leaf)
+{
+	ResultRelInfo *info = leaf->info;
+	List *for_server = NIL;
+	ListCell *cell;
+
+	for (int i = -1; leaf->is_alone && (i = bms_next_member(leaf->postponed, i)) >= 0;)
 	{
 		if (!take_for_building(info->ri_IndexRelationDescs[i]))
 			continue;
@@ -396,14 +409,15 @@ finish_leaf(HaulLeafIndexes *leaf, bool may_lock)
 	/*
 	 * What a serializable transaction read of the old indexes, it now has of the table.
 	 */
-	if (alone)
-		CheckForSerializableConflictIn(table, NULL, InvalidBlockNumber);
+	if (leaf->is_alone)
+		CheckForSerializableConflictIn(info->ri_RelationDesc, NULL, InvalidBlockNumber);
 }
 
 void
 haul_indexing_finish(HaulIndexing *indexing)
 {
 	bool any_to_build = false;
+	List *trees = NIL;
 	bool may_lock;
 	ListCell *cell;
 
@@ -415,7 +429,13 @@ haul_indexing_finish(HaulIndexing *indexing)
 	foreach(cell, indexing->leaves)
 	{
 		if (((HaulLeafIndexes *) lfirst(cell))->started)
-			finish_leaf(lfirst(cell), may_lock);
+			trees = list_trees(trees, lfirst(cell), may_lock);
+	}
+	haul_finish_trees(trees, indexing->config->workers, indexing->strategy);
+	foreach(cell, indexing->leaves)
+	{
+		if (((HaulLeafIndexes *) lfirst(cell))->started)
+			finish_others(lfirst(cell));
 	}
 	haul_sort_budget_release(indexing->budget);
 	haul_spool_close(indexing->origins.spool);

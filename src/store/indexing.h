@@ -38,6 +38,7 @@ typedef struct HaulLeafIndexes
 
 	bool started;
 	bool was_empty;
+	bool is_alone;		  /* has the load got it to itself, to build its indexes? */
 	Bitmapset *postponed; /* which of info's indexes the server gets only at the end */
 	int64 nrows;
 	StringInfoData

@@ -355,9 +355,9 @@ find_shards(HaulTarget *target)
 }
 
 static const char *
-choose_writer(HaulTarget *target)
+choose_writer(HaulTarget *target, bool is_part)
 {
-	const char *reason = haul_target_needs_statement(target);
+	const char *reason = is_part ? NULL : haul_target_needs_statement(target);
 	const char *extension =
 		haul_target_diverting_extension(RelationGetRelid(target->rel));
 
@@ -393,14 +393,12 @@ find_shapes(HaulTarget *target)
 		target->nshapes = 0;
 }
 
-HaulTarget *
-haul_target_open(Oid relid, HaulIndexMode index_mode, bool allows_rejects, bool streams)
+static HaulTarget *
+open_target(Oid relid, HaulTarget terms, bool is_part)
 {
-	HaulTarget *target = palloc0(sizeof(HaulTarget));
+	HaulTarget *target = palloc(sizeof(HaulTarget));
 
-	target->index_mode = index_mode;
-	target->allows_rejects = allows_rejects;
-	target->streams = streams;
+	*target = terms;
 	haul_target_reopen(target, relid);
 	if (RELATION_IS_OTHER_TEMP(target->rel))
 		ereport(ERROR,
@@ -408,7 +406,7 @@ haul_target_open(Oid relid, HaulIndexMode index_mode, bool allows_rejects, bool 
 				 errmsg("cannot load into a temporary table of another session")));
 
 	target->name = haul_catalog_relation_name(relid);
-	target->sql_reason = choose_writer(target);
+	target->sql_reason = choose_writer(target, is_part);
 	if (target->sql_reason == NULL)
 		find_shapes(target);
 
@@ -417,6 +415,22 @@ haul_target_open(Oid relid, HaulIndexMode index_mode, bool allows_rejects, bool 
 	if (target->checks_bound && target->router == NULL)
 		target->router = haul_router_create(target->rel);
 	return target;
+}
+
+HaulTarget *
+haul_target_open(Oid relid, HaulIndexMode index_mode, bool allows_rejects, bool streams)
+{
+	return open_target(relid,
+					   (HaulTarget){.index_mode = index_mode,
+									.allows_rejects = allows_rejects,
+									.streams = streams},
+					   false);
+}
+
+HaulTarget *
+haul_target_open_part(Oid relid)
+{
+	return open_target(relid, (HaulTarget){.index_mode = HAUL_INDEX_BATCH}, true);
 }
 
 void

@@ -59,6 +59,9 @@ extern void haul_target_lock(Oid relid, LOCKMODE lock);
 extern HaulTarget *haul_target_open(Oid relid, HaulIndexMode index_mode,
 									bool allows_rejects, bool streams);
 
+/* For rows that another has held to the policies, and that no rule is to rewrite. */
+extern HaulTarget *haul_target_open_part(Oid relid);
+
 /*
  * Why it can be changed only by a statement on itself, wherever its rows are; or NULL.
  */
