@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/toast_compression.h"
 #include "miscadmin.h"
 
 #include "common/bits.h"
@@ -27,6 +28,7 @@ typedef struct Cursor
 	HaulSpoolReader reader;
 	const uint8 *blocks;
 	BlockNumber nblocks;
+	TupleDesc varying; /* the keys', unless each is one value that fits a word */
 } Cursor;
 
 struct HaulMerge
@@ -43,6 +45,49 @@ struct HaulMerge
 	PGAlignedBlock output;
 };
 
+/* Returns -1 if no key could have that header in so much room. */
+static inline int
+size_of_varlena(const char *value, int room)
+{
+	if (room < 1 || VARATT_IS_EXTERNAL(value))
+		return -1;
+	if (VARATT_IS_SHORT(value))
+		return VARSIZE_SHORT(value);
+	if (room < VARHDRSZ || VARSIZE(value) < VARHDRSZ ||
+		(VARATT_IS_COMPRESSED(value) &&
+		 (room < (int) VARHDRSZ_COMPRESSED || VARSIZE(value) < VARHDRSZ_COMPRESSED ||
+		  VARDATA_COMPRESSED_GET_COMPRESS_METHOD(value) > TOAST_LZ4_COMPRESSION_ID)))
+		return -1;
+	return (int) VARSIZE(value);
+}
+
+/* What is within a value is trusted, as it is on a page. */
+static bool
+holds_its_values(TupleDesc desc, IndexTuple key, int size)
+{
+	int end = (int) IndexInfoFindDataOffset(key->t_info);
+
+	for (int i = 0; i < desc->natts && end <= size; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(desc, i);
+		int len = column->attlen;
+
+		if (haul_order_is_null(key, i))
+			continue;
+		if (end == size || (len < 0 && !IndexTupleHasVarwidths(key)))
+			return false;
+		end = (int) att_align_pointer(end, column->attalign, len, (char *) key + end);
+		if (len == -1)
+			len = size_of_varlena((char *) key + end, size - end);
+		else if (len < 0)
+			len = (int) strnlen((char *) key + end, size - end) + 1;
+		if (len < 0)
+			return false;
+		end += len;
+	}
+	return end <= size;
+}
+
 /* The keys of an information file, which is only as sound as its checksum. */
 static void
 keep_wanted_blocks(Cursor *cursor)
@@ -56,7 +101,9 @@ keep_wanted_blocks(Cursor *cursor)
 
 	if (unlikely(posting->key_size <= (int) sizeof(IndexTupleData) ||
 				 posting->key_size != (int) MAXALIGN(posting->key_size) ||
-				 posting->key_size > BLCKSZ / 2 || MAXALIGN(used) != size))
+				 posting->key_size > BLCKSZ / 2 || MAXALIGN(used) != size ||
+				 (cursor->varying != NULL &&
+				  !holds_its_values(cursor->varying, posting->key, posting->key_size))))
 		ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
 						errmsg("an index information file holds a malformed key"),
 						errhint("Complete the index with REINDEX.")));
@@ -187,7 +234,10 @@ void
 haul_merge_add_run(HaulMerge *merge, const HaulRunOfKeys *run)
 {
 	Cursor *cursor = &merge->cursors[merge->ncursors++];
+	TupleDesc desc = merge->order->desc;
 
+	if (desc->natts > 1 || !TupleDescAttr(desc, 0)->attbyval)
+		cursor->varying = desc;
 	haul_spool_begin_read(&cursor->reader, run->range);
 	cursor->blocks = run->blocks;
 	cursor->nblocks = run->nblocks;

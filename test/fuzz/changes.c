@@ -1,6 +1,6 @@
 /*
  * changes.c
- *		Check the readers of change events, of JSON, and of pgoutput's messages.
+ *		Check the readers of change events, JSON, bundles and pgoutput's messages.
  */
 #include "postgres.h"
 
@@ -8,6 +8,7 @@
 #include "mb/pg_wchar.h"
 #include "utils/builtins.h"
 
+#include "feed/bundle.h"
 #include "feed/convert.h"
 #include "feed/event.h"
 #include "feed/pgoutput.h"
@@ -28,6 +29,7 @@ typedef struct Reading
 	HaulChange *change;
 	HaulEvent *event;
 	const char *written;
+	int nchanges; /* that a bundle is said to have */
 } Reading;
 
 static Reading
@@ -124,6 +126,45 @@ fuzz_events(PG_FUNCTION_ARGS)
 		}
 	}
 	PG_RETURN_BOOL(has_change);
+}
+
+static void
+read_bundle(void *argument)
+{
+	Reading *reading = argument;
+	bytea *value = (bytea *) fuzz_fenced(VARHDRSZ + reading->data.len);
+	HaulBundleReader reader;
+	HaulEntry entry;
+	const char *body;
+
+	SET_VARSIZE(value, VARHDRSZ + reading->data.len);
+	memcpy(VARDATA(value), reading->data.data, reading->data.len);
+	haul_bundle_begin_read(&reader, value, reading->nchanges, reading->shapes);
+	while ((body = haul_bundle_read(&reader, &entry)) != NULL)
+	{
+		haul_change_read(
+			reading->change, &entry,
+			fuzz_fenced_copy(body, (int) entry.body_len, HAUL_TEXT_PADDING),
+			reading->shapes);
+		reading->written = haul_event_write(reading->change, true);
+
+		/* Its text is trusted to be in its encoding, as that of any column is. */
+		pg_verifymbstr(reading->written, (int) strlen(reading->written), false);
+		fuzz_attempt(read_written, reading);
+		fuzz_attempt(convert_cells, reading);
+	}
+}
+
+PG_FUNCTION_INFO_V1(fuzz_bundle);
+
+Datum
+fuzz_bundle(PG_FUNCTION_ARGS)
+{
+	Reading reading = begin_reading(fcinfo);
+
+	/* The seed has three. */
+	reading.nchanges = 3 ^ FUZZ_KNOBS() / 64;
+	PG_RETURN_BOOL(fuzz_attempt(read_bundle, &reading));
 }
 
 static void

@@ -1,9 +1,13 @@
--- Change files, queued changes and pgoutput's messages.  The checks are in changes.c.
+-- Change files, queued changes and pgoutput's messages.  The checks are in changes.c and lines.c.
 
 CREATE FUNCTION check_events(jsonb, integer, bytea) RETURNS boolean
 LANGUAGE c AS 'pg_haul', 'fuzz_events';
 CREATE FUNCTION check_json(jsonb, integer, bytea) RETURNS boolean
 LANGUAGE c AS 'pg_haul', 'fuzz_json';
+CREATE FUNCTION check_lines(jsonb, integer, bytea) RETURNS boolean
+LANGUAGE c AS 'pg_haul', 'fuzz_lines';
+CREATE FUNCTION check_bundle(jsonb, integer, bytea) RETURNS boolean
+LANGUAGE c AS 'pg_haul', 'fuzz_bundle';
 CREATE FUNCTION check_pgoutput(jsonb, integer, bytea) RETURNS boolean
 LANGUAGE c AS 'pg_haul', 'fuzz_pgoutput';
 
@@ -36,6 +40,15 @@ SELECT add_variant('changes', 'debezium', 'check_events', '{}',
                    {"field": "r", "type": "array", "items": {"type": "bytes"}}]}]},
                "payload": {"op": "c", "source": {"schema": "s", "table": "t"},
                            "after": {"c": "z8c=", "h": "/wE=", "f": -1, "e": 86400000000, "r": ["AA=="]}}}'));
+
+SELECT add_variant('lines', 'lines', 'check_lines', '{}', string_agg(seed, ''),
+                   hex('efbbbf') || string_agg(seed, hex('0d0a')) || utf8(repeat('x', 1100)))
+FROM variants, unnest(seeds) seed WHERE checker = 'check_events'::regproc;
+
+SELECT haul.create_feed('bundled', queue => true);
+SELECT haul.enqueue('bundled', convert_from(seed, 'UTF8')::jsonb)
+FROM variants, unnest(seeds || seeds[1]) seed WHERE name = 'own_events';
+SELECT add_variant('changes', 'bundle', 'check_bundle', '{}', bundle) FROM haul.feed_queue;
 
 SELECT add_variant('changes', 'json', 'check_json', '{}',
                    utf8('{"a": [1, -2.5e+3, true, null], "b\t": {"": "\ud83d\ude00"}}'));

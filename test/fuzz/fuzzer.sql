@@ -13,6 +13,7 @@ INSERT INTO targets VALUES
     ('layouts', 'format/co[bpn]*.c format/picture.c format/fields.c format/hirdb.c common/options.c'),
     ('values', 'value/*.c'),
     ('changes', 'feed/debezium.c feed/event.c feed/json.c'),
+    ('lines', 'feed/debezium.c feed/event.c'),
     ('jobs', 'job/definition.c job/settings.c job/call.c job/template.c index/reference.c'),
     ('manifests', 'io/manifest.c common/options.c'),
     ('private', 'index/info.c');

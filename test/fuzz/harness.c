@@ -4,8 +4,8 @@
  *
  * An input's first byte picks a variant of the target, and its second holds knobs such
  * as the chunk size.  The variant's check gets the rest, in a transaction that is
- *rolled back.  It returns whether the data was accepted, and any error of its own is a
- *finding.
+ * rolled back.  It returns whether the data was accepted, and any error of its own is a
+ * finding.
  *
  * All limits are on CPU time, so that a loaded or suspended machine changes nothing.
  */
@@ -127,10 +127,10 @@ fuzz_attempt(void (*function)(void *), void *argument)
 	return succeeded;
 }
 
-static void
-save(const char *path, HaulField contents)
+void
+fuzz_save(const char *path, const char *mode, HaulField contents)
 {
-	FILE *file = fopen(path, "w");
+	FILE *file = fopen(path, mode);
 
 	if (file == NULL ||
 		fwrite(contents.data, 1, contents.len, file) != (size_t) contents.len ||
@@ -151,7 +151,7 @@ note_finding(const Variant *variant, HaulField input)
 		return;
 	fprintf(stderr, "finding: %s: %s\n%s\n%s\n", name, error->message,
 			error->detail ? error->detail : "", error->context ? error->context : "");
-	save(psprintf("%s/findings/%s", results, name), input);
+	fuzz_save(psprintf("%s/findings/%s", results, name), "w", input);
 
 	MemoryContextSwitchTo(lasting_memory);
 	findings = lappend_int(findings, id);
@@ -351,8 +351,8 @@ PG_FUNCTION_INFO_V1(fuzz_write_file);
 Datum
 fuzz_write_file(PG_FUNCTION_ARGS)
 {
-	save(text_to_cstring(PG_GETARG_TEXT_PP(0)),
-		 haul_print_contents(PG_GETARG_DATUM(1)));
+	fuzz_save(text_to_cstring(PG_GETARG_TEXT_PP(0)), "w",
+			  haul_print_contents(PG_GETARG_DATUM(1)));
 	PG_RETURN_VOID();
 }
 

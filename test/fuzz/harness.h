@@ -23,6 +23,9 @@ extern char *fuzz_fenced(Size size);
 /* A copy there, followed by "padding" bytes that should make no difference. */
 extern char *fuzz_fenced_copy(const char *bytes, int len, int padding);
 
+/* The mode is fopen's. */
+extern void fuzz_save(const char *path, const char *mode, HaulField contents);
+
 /*
  * Returns false if the function refuses its input.  An internal error is passed on.
  * It must hold nothing that only a rollback would release, unless the case then ends.

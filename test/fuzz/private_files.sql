@@ -4,13 +4,6 @@
 CREATE FUNCTION native_bytes(value bigint) RETURNS bytea
 RETURN number(value, 4, 'little');
 
--- A key's own bytes are trusted as those on a page are, so the keys have a fixed width.
-CREATE TABLE indexed (id integer, filler char(400));
-CREATE INDEX indexed_id ON indexed (id);
-SELECT write_file(path_of('input'), utf8(string_agg(format(E'%s,x\n', nullif(i % 9, 0)), '')))
-FROM generate_series(1, 30) i;
-SELECT haul.load('indexed', path_of('input'), index_mode => 'info-output');
-
 CREATE FUNCTION check_information(setting jsonb, knobs integer, data bytea) RETURNS boolean
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -21,17 +14,34 @@ BEGIN
     PERFORM write_file(setting ->> 'path',
                        CASE WHEN is_sealed THEN body || native_bytes(crc32c(body)) ELSE data END);
     IF is_sealed THEN
-        source := attempt($sql$SELECT source FROM haul.build_indexes('indexed')$sql$);
+        source := attempt(format('SELECT source FROM haul.build_indexes(%L)', setting ->> 'table'));
     ELSE
-        source := (haul.build_indexes('indexed')).source;
-        PERFORM bt_index_parent_check('indexed_id', heapallindexed => true);
+        source := (haul.build_indexes((setting ->> 'table')::regclass)).source;
+        PERFORM bt_index_parent_check((setting ->> 'table' || '_key')::regclass, heapallindexed => true);
     END IF;
     RETURN coalesce(source LIKE 'file%', false);
 END $$;
 
-SELECT add_variant('private', 'information', 'check_information',
-                   jsonb_build_object('path', 'pg_haul/' || name), pg_read_binary_file('pg_haul/' || name))
-FROM pg_ls_dir('pg_haul') name;
+-- Strings have short and long headers, and one is compressed.
+SELECT write_file(path_of('input'),
+                  utf8(string_agg(format(E'%s,%s,x\n', nullif(i % 9, 0),
+                                         repeat('w', CASE i WHEN 1 THEN 130 WHEN 2 THEN 900
+                                                     ELSE nullif(i % 9, 3) END)), '')))
+FROM generate_series(1, 30) i;
+
+CREATE PROCEDURE add_information(name text, key text) LANGUAGE plpgsql AS $$
+BEGIN
+    EXECUTE format('CREATE TABLE %s (id integer, words text, filler char(400));
+                    CREATE INDEX %1$s_key ON %1$s (%s)', name, key);
+    PERFORM haul.load(name::regclass, path_of('input'), index_mode => 'info-output');
+    PERFORM add_variant('private', name, 'check_information',
+                        jsonb_build_object('table', name, 'path', path), pg_read_binary_file(path))
+    FROM (SELECT 'pg_haul/' || file FROM pg_ls_dir('pg_haul') file) files (path)
+    WHERE path NOT IN (SELECT setting ->> 'path' FROM variants WHERE target = 'private');
+END $$;
+
+CALL add_information('fixed_keys', 'id');
+CALL add_information('varying_keys', 'words, id');
 
 -- A run's file has two parts, each after its size and checksum.
 CREATE FUNCTION sealed(part bytea) RETURNS bytea

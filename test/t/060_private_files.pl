@@ -54,6 +54,15 @@ like(build_with_header(0, 16, 0x2000 | 999, 0x2000 | 16), qr/holds a malformed k
 	'more addresses than the key has room for');
 is(build_with_header(0xfff0, 0, 3, 16), 'file', 'a block beyond the table is passed over');
 
+sql($node, "SELECT haul.build_indexes('t'); DROP TABLE t; CREATE TABLE t (id text); CREATE INDEX ON t (id);
+	SELECT haul.load('t', '$input', index_mode => 'info-output')");
+($information) = glob $node->data_dir . '/pg_haul/*';
+$body = substr slurp_file($information), 0, -4;
+
+is(build_with_header(0, 0, 3, 0x4000 | 16), 'file', 'a string as it was');
+substr $body, -8, 1, "\x7f";
+like(build_with_header(0, 0, 3, 0x4000 | 16), qr/holds a malformed key/, 'a string that is longer than its key');
+
 sql($node, "BEGIN; SELECT haul.load('t', '$input'); ROLLBACK");
 
 my $run = sql($node, 'SELECT max(run_id) FROM haul.runs');
