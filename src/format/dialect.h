@@ -114,6 +114,7 @@ typedef struct HaulDialect
 	bool counts_characters;
 	bool big_endian;
 	bool length_includes_itself;
+	bool has_simple_places; /* only fixed sizes, and counts of bytes like VARCHAR's? */
 	HaulCondition condition;
 	int nplaces;
 	HaulFieldPlace *places;

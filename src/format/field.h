@@ -6,6 +6,7 @@
 #define HAUL_FIELD_H
 
 #include "format/split.h"
+#include "format/vector.h"
 #include "value/charset.h"
 #include "value/word.h"
 
@@ -63,10 +64,16 @@ haul_field_trim(const HaulDecoder *decoder, HaulField *field)
 		haul_split_trim(field, decoder->trim);
 }
 
+/* And has it no zero byte?  It must be padded as a HaulParser needs. */
 static inline bool
 haul_field_is_ascii(const HaulField *field)
 {
-	return haul_is_ascii(field->data, field->len);
+	for (int at = 0; at < field->len; at += 64)
+	{
+		if (~haul_base_greater(field->data + at, 0) & haul_bits_below(field->len - at))
+			return false;
+	}
+	return true;
 }
 
 static inline bool

@@ -556,6 +556,22 @@ fix_positions_if_possible(HaulDialect *dialect)
 	dialect->record_length = offset;
 }
 
+static bool
+has_simple_places(const HaulDialect *dialect)
+{
+	for (int i = 0; i < dialect->nplaces; i++)
+	{
+		const HaulScalar *scalar = &dialect->places[i].scalar;
+
+		if (dialect->places[i].repetition.ndims > 0 ||
+			(scalar->length_size > 0 &&
+			 (scalar->length_size != sizeof(uint16) || scalar->length_unit != 1 ||
+			  scalar->big_endian != dialect->big_endian)))
+			return false;
+	}
+	return true;
+}
+
 static void
 complete_fixed(HaulFields *fields, const char *unused_positions)
 {
@@ -622,4 +638,6 @@ haul_fields_describe(HaulFields *fields, HaulFieldFormat *formats)
 		complete_fixed(fields, positions);
 	else if (dialect->framing == HAUL_FRAMING_SEQUENCE)
 		fix_positions_if_possible(dialect);
+	else if (dialect->framing == HAUL_FRAMING_OFFSETS)
+		dialect->has_simple_places = has_simple_places(dialect);
 }

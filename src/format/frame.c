@@ -38,7 +38,8 @@ step_over_scalar(const HaulScalar *scalar, const char *data, int at, int end)
 		if (end - at < scalar->length_size)
 			return PAST_END;
 		len = haul_number_load(data + at, scalar->length_size, scalar->big_endian);
-		if (len > (uint64) scalar->size / scalar->length_unit)
+		if (len > (uint64) scalar->size ||
+			len * scalar->length_unit > (uint64) scalar->size)
 			return IMPOSSIBLE;
 		len = len * scalar->length_unit + scalar->length_size;
 	}
@@ -127,6 +128,48 @@ offset_of(const HaulDialect *dialect, const HaulRecord *record, int number)
 							HAUL_OFFSET_SIZE, dialect->big_endian);
 }
 
+/*
+ * Takes the fields of a sound record, with no branch on which of them are NULL, as
+ * that can be at random.  Returns false if it is not sound.
+ */
+static pg_attribute_always_inline bool
+take_by_offsets(const HaulDialect *dialect, const HaulRecord *record, uint64 len,
+				bool big_endian)
+{
+	const char *data = record->data;
+	const char *offsets = data + HAUL_OFFSET_SIZE;
+	const HaulFieldPlace *place = dialect->places;
+	HaulField *field = record->fields;
+	const HaulField *last = field + dialect->nplaces;
+	uint64 at = (uint64) HAUL_OFFSET_SIZE * (1 + dialect->nplaces);
+
+	for (; field < last; field++, place++, offsets += HAUL_OFFSET_SIZE)
+	{
+		uint64 offset = haul_number_load(offsets, HAUL_OFFSET_SIZE, big_endian);
+		uint64 if_present = 0 - (uint64) (offset != 0);
+		uint64 size = (uint32) place->scalar.size & if_present;
+
+		if (unlikely(offset != (at & if_present)))
+			return false;
+		if (place->scalar.length_size != 0)
+		{
+			uint64 most = size;
+
+			if (unlikely(offset > len))
+				return false;
+			size = haul_number_load(data + offset, sizeof(uint16), big_endian) &
+				   if_present;
+			at += sizeof(uint16) & if_present;
+			if (unlikely(size > most))
+				return false;
+		}
+		*field =
+			(HaulField){data + at, (int) size, false, HAUL_FIELD_ABSENT & ~if_present};
+		at += size;
+	}
+	return at == len;
+}
+
 static int
 frame_offsets(const HaulDialect *dialect, HaulRecord *record, int available)
 {
@@ -141,6 +184,10 @@ frame_offsets(const HaulDialect *dialect, HaulRecord *record, int available)
 						 HAUL_OFFSET_SIZE, at, available);
 
 	if (len < 0 || record->max_fields == 0)
+		return len;
+	if (likely(dialect->has_simple_places && record->max_fields >= dialect->nplaces) &&
+		(dialect->big_endian ? take_by_offsets(dialect, record, len, true) :
+							   take_by_offsets(dialect, record, len, false)))
 		return len;
 
 	for (int i = 0; i < dialect->nplaces; i++)
@@ -169,17 +216,49 @@ frame_offsets(const HaulDialect *dialect, HaulRecord *record, int available)
 }
 
 /*
+ * Steps over a field of COPY's format, and returns where it ends.  A length below -1
+ * makes that too far for any record.
+ */
+static inline int64
+take_copy_field(const char *data, int64 at, HaulField *field)
+{
+	uint32 len = (uint32) haul_number_load(data + at, sizeof(int32), true);
+	uint32 is_null = len == PG_UINT32_MAX;
+
+	at += sizeof(int32);
+	*field = (HaulField){data + at, (int) (len + is_null), false,
+						 is_null * HAUL_FIELD_ABSENT};
+	return at + (len + is_null);
+}
+
+static pg_noinline int
+blame_copy_field(const HaulDialect *dialect, HaulRecord *record, int number, int at,
+				 int available)
+{
+	int32 len = (int32) haul_number_load(record->data + at, sizeof(int32), true);
+
+	blame(record, number, at);
+	return available - at >= (int) sizeof(int32) &&
+				   (len < -1 || len > dialect->max_record_length) ?
+			   IMPOSSIBLE :
+			   PAST_END;
+}
+
+/*
  * Each length has to be read before the next can be found.  Where it is the usual one,
- * the step is taken from the layout instead, and so the processor can run ahead.
+ * the step is taken from the layout instead, and so the processor can run ahead.  That
+ * ends at the first NULL, since the rest of them may come at random.
  */
 static pg_attribute_always_inline int
 frame_copy(const HaulDialect *dialect, HaulRecord *record, int available)
 {
 	const char *data = record->data;
-	const HaulFieldPlace *places = dialect->places;
-	int nplaces = dialect->nplaces;
+	const HaulFieldPlace *place = dialect->places;
+	HaulField *fields = record->fields;
+	int max_fields = record->max_fields;
 	int64 at = sizeof(int16);
 	int nfields;
+	int i = 0;
 
 	if (available < at)
 		return PREFIX_PAST_END;
@@ -188,29 +267,34 @@ frame_copy(const HaulDialect *dialect, HaulRecord *record, int available)
 	if (nfields < 0)
 		return IMPOSSIBLE;
 
-	for (int i = 0; i < nfields; i++)
+	for (int nguessed = Min(nfields, dialect->nplaces); i < nguessed; i++, place++)
 	{
-		int64 start = at + (int) sizeof(int32);
+		HaulField field = {data + at + sizeof(int32), place->size};
+		int64 next = at + (int) sizeof(int32) + place->size;
 		uint32 word;
-		int32 len;
 
 		memcpy(&word, data + at, sizeof(word));
-		len = (int32) pg_ntoh32(word);
-		if (likely(i < nplaces) && word == places[i].usual_length_word)
-			at = start + places[i].size;
-		else
-			at = start + Max(len, 0);
+		if (word == PG_UINT32_MAX)
+			break;
+		if (word != place->usual_length_word)
+			next = take_copy_field(data, at, &field);
+		if (unlikely(next > available))
+			break;
+		if (i < max_fields)
+			fields[i] = field;
+		at = next;
+	}
 
-		if (unlikely(at > available || len < -1))
-		{
-			blame(record, i, (int) (start - sizeof(int32)));
-			return start <= available &&
-						   (len < -1 || len > dialect->max_record_length) ?
-					   IMPOSSIBLE :
-					   PAST_END;
-		}
-		put_field(record, i, data + start, (int) (at - start),
-				  len < 0 ? HAUL_FIELD_ABSENT : 0);
+	for (; i < nfields; i++)
+	{
+		HaulField field;
+		int64 next = take_copy_field(data, at, &field);
+
+		if (unlikely(next > available))
+			return blame_copy_field(dialect, record, i, (int) at, available);
+		if (i < max_fields)
+			fields[i] = field;
+		at = next;
 	}
 	return (int) at;
 }
@@ -370,7 +454,6 @@ haul_frame_record(const HaulDialect *dialect, const HaulText *text, int offset,
 int
 haul_frame_cut(const HaulDialect *dialect, const HaulText *text)
 {
-	HaulRecord record = {0};
 	int cut = 0;
 	int len;
 
@@ -386,7 +469,9 @@ haul_frame_cut(const HaulDialect *dialect, const HaulText *text)
 
 	for (;; cut += len)
 	{
-		record.data = text->data + cut;
+		/* Made anew, so that the compiler sees that no field is wanted. */
+		HaulRecord record = {.data = text->data + cut};
+
 		len = frame(dialect, &record, text->len - cut);
 		if (len < 0)
 			break;

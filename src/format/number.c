@@ -10,12 +10,28 @@
 #include "utils/builtins.h"
 
 #include "format/number.h"
+#include "value/codec.h"
 #include "value/word.h"
 
 #define BAD (-1)
 
+/* In bytes, and then as text. */
+#define DATE_SIZE 4
+#define TIME_SIZE 3
+#define TIME_LEN 8
+
 /* Digits are copied this many at a time, whatever their number. */
 #define DIGIT_ROOM 64
+
+/* Gives each half of the first four bytes a byte of its own. */
+static inline uint64
+spread(uint64 word)
+{
+	word = (uint32) word;
+	word = (word | word << 16) & UINT64CONST(0x0000FFFF0000FFFF);
+	word = (word | word << 8) & UINT64CONST(0x00FF00FF00FF00FF);
+	return (word >> 4 | word << 8) & HAUL_EACH_BYTE(0x0F);
+}
 
 /* Writes the 2 * size half bytes as digits, and returns false if one is not a digit. */
 static inline bool
@@ -25,11 +41,8 @@ unpack(const char *bytes, int size, int unchecked, char *digits)
 
 	for (int i = 0; i < 2 * size; i += 8, bytes += 4)
 	{
-		uint64 word = (uint32) haul_word_load(bytes);
+		uint64 word = spread(haul_word_load(bytes));
 
-		word = (word | word << 16) & UINT64CONST(0x0000FFFF0000FFFF);
-		word = (word | word << 8) & UINT64CONST(0x00FF00FF00FF00FF);
-		word = (word >> 4 | word << 8) & HAUL_EACH_BYTE(0x0F);
 		bad |= haul_word_first(haul_word_at_least(word, 10),
 							   Min(2 * size - unchecked - i, 8));
 		haul_word_store(digits + i, word | HAUL_EACH_BYTE('0'));
@@ -89,15 +102,47 @@ sign_of(int half_byte)
 	return half_byte < 0xA ? 0 : half_byte == 0xD || half_byte == 0xB ? -1 : 1;
 }
 
-static inline int
-spell_packed(const HaulScalar *scalar, const char *bytes, char *out)
+static pg_noinline int
+spell_long_packed(const HaulScalar *scalar, const char *bytes, bool negative, char *out)
 {
 	char digits[2 * DIGIT_ROOM + 8];
-	int sign = sign_of(bytes[scalar->size - 1] & 0x0F);
 
-	if (!unpack(bytes, scalar->size, 1, digits) || sign == 0)
+	if (!unpack(bytes, scalar->size, 1, digits))
 		return BAD;
-	return spell_decimal(digits, 2 * scalar->size - 1, scalar->scale, sign < 0, out);
+	return spell_decimal(digits, 2 * scalar->size - 1, scalar->scale, negative, out);
+}
+
+/* Whatever the precision, the digits of most values fit in one word. */
+static inline int
+spell_packed(const HaulScalar *scalar, const char *bytes, char *start)
+{
+	int high_size = Max(scalar->size - 8, 0);
+	uint64 low = haul_number_load(bytes + high_size, scalar->size - high_size, true);
+	uint64 digits = spread(pg_bswap32((uint32) (low >> 4)));
+	int sign = sign_of((int) (low & 0x0F));
+	int scale = scalar->scale;
+	char *out = start;
+	int zeros;
+
+	if (sign == 0 || haul_word_at_least(digits, 10) != 0)
+		return BAD;
+	if (low >> 36 != 0 || scale < 0 || scale >= 8 || high_size > 8 ||
+		(haul_word_load(bytes) & haul_word_first_mask(high_size)) != 0)
+		return spell_long_packed(scalar, bytes, sign < 0, out);
+
+	*out = '-';
+	out += (sign < 0) & (digits != 0);
+	zeros = haul_word_first_marked(digits | UINT64CONST(1) << (7 - scale) * 8);
+	digits |= HAUL_EACH_BYTE('0');
+	haul_word_store(out, digits >> zeros * 8);
+	out += 8 - scale - zeros;
+	if (scale > 0)
+	{
+		*out = '.';
+		haul_word_store(out + 1, digits >> (8 - scale) * 8);
+		out += 1 + scale;
+	}
+	return (int) (out - start);
 }
 
 /* Beyond eight bytes it divides by ten, a byte at a time. */
@@ -136,7 +181,7 @@ spell_long_integer(const HaulScalar *scalar, const char *bytes, char *out)
 	return spell_decimal(digits, count, scalar->scale, negative, out);
 }
 
-static int
+static pg_noinline int
 spell_integer(const HaulScalar *scalar, const char *bytes, char *out)
 {
 	char digits[2 * DIGIT_ROOM];
@@ -194,7 +239,7 @@ split_overpunch(const HaulScalar *scalar, char byte, char *digit)
 	return found - punches < 20 ? 1 : -1;
 }
 
-static int
+static pg_noinline int
 spell_zoned(const HaulScalar *scalar, const char *bytes, char *out)
 {
 	char digits[2 * DIGIT_ROOM];
@@ -224,7 +269,7 @@ spell_zoned(const HaulScalar *scalar, const char *bytes, char *out)
 }
 
 /* Suppressed zeros all lead, so the digits that are there end where the number does. */
-static int
+static pg_noinline int
 spell_edited(const HaulScalar *scalar, const char *bytes, char *out)
 {
 	char digits[2 * DIGIT_ROOM] = {'0'};
@@ -246,7 +291,7 @@ spell_edited(const HaulScalar *scalar, const char *bytes, char *out)
 	return spell_decimal(digits, count, scalar->scale, negative, out);
 }
 
-static int
+static pg_noinline int
 spell_ieee_float(const HaulScalar *scalar, const char *bytes, char *out)
 {
 	uint64 bits = haul_number_load(bytes, scalar->size, scalar->big_endian);
@@ -265,7 +310,7 @@ spell_ieee_float(const HaulScalar *scalar, const char *bytes, char *out)
  * A sign, a power of 16 plus 64, and a fraction.  A double holds the range of both
  * sizes.
  */
-static int
+static pg_noinline int
 spell_ibm_float(const HaulScalar *scalar, const char *bytes, char *out)
 {
 	int fraction_bits = (scalar->size - 1) * BITS_PER_BYTE;
@@ -279,7 +324,7 @@ spell_ibm_float(const HaulScalar *scalar, const char *bytes, char *out)
 }
 
 /* Each "9" of the pattern is a digit, and each "-" after a space the sign. */
-static int
+static pg_noinline int
 spell_interval(const HaulScalar *scalar, const char *bytes, const char *pattern,
 			   char *out)
 {
@@ -297,42 +342,51 @@ spell_interval(const HaulScalar *scalar, const char *bytes, const char *pattern,
 	return len;
 }
 
-static inline char *
-spell_time(const char *digits, char *out)
+/* The next three return false if a half byte is not a digit. */
+
+static inline bool
+spell_date(const char *bytes, char *out)
 {
-	memcpy(out, digits, 2);
-	memcpy(out + 3, digits + 2, 2);
-	memcpy(out + 6, digits + 4, 2);
-	out[2] = out[5] = ':';
-	return out + 8;
+	uint64 digits = spread(haul_word_load(bytes));
+
+	haul_word_store(out, (uint32) digits | (digits >> 32 & 0xFFFF) << 40 |
+							 haul_word_load("0000-00-"));
+	haul_word_store(out + 8, digits >> 48 | HAUL_EACH_BYTE('0'));
+	return haul_word_at_least(digits, 10) == 0;
+}
+
+static inline bool
+spell_time(const char *bytes, char *out)
+{
+	uint64 digits = spread(haul_word_load(bytes) & 0xFFFFFF);
+
+	haul_word_store(out, (digits & 0xFFFF) | (digits & 0xFFFF0000) << 8 |
+							 digits >> 32 << 48 | haul_word_load("00:00:00"));
+	return haul_word_at_least(digits, 10) == 0;
+}
+
+static inline bool
+spell_fraction(const char *bytes, int size, char *out)
+{
+	uint64 digits = spread(haul_word_load(bytes) & haul_word_first_mask(size));
+
+	*out = '.';
+	haul_word_store(out + 1, digits | HAUL_EACH_BYTE('0'));
+	return haul_word_at_least(digits, 10) == 0;
 }
 
 static inline int
-spell_moment(const HaulScalar *scalar, const char *bytes, char *start)
+spell_timestamp(const HaulScalar *scalar, const char *bytes, char *out)
 {
-	char digits[3 * sizeof(uint64)];
-	char *out = start;
-	int fraction = 2 * scalar->size - 14;
+	int fraction_size = scalar->size - DATE_SIZE - TIME_SIZE;
+	int len = HAUL_DATE_LEN + 1 + TIME_LEN;
 
-	if (!unpack(bytes, scalar->size, 0, digits))
+	if (!spell_date(bytes, out) ||
+		!spell_time(bytes + DATE_SIZE, out + HAUL_DATE_LEN + 1) ||
+		!spell_fraction(bytes + DATE_SIZE + TIME_SIZE, fraction_size, out + len))
 		return BAD;
-	if (scalar->kind == HAUL_KIND_TIME)
-		return (int) (spell_time(digits, out) - start);
-
-	memcpy(out, digits, 4);
-	memcpy(out + 5, digits + 4, 2);
-	memcpy(out + 8, digits + 6, 2);
-	out[4] = out[7] = '-';
-	out += 10;
-	if (scalar->kind == HAUL_KIND_TIMESTAMP)
-	{
-		*out = ' ';
-		out = spell_time(digits + 8, out + 1);
-		*out = '.';
-		memcpy(out + 1, digits + 14, 6);
-		out += fraction + (fraction > 0);
-	}
-	return (int) (out - start);
+	out[HAUL_DATE_LEN] = ' ';
+	return len + (fraction_size > 0) + 2 * fraction_size;
 }
 
 int
@@ -359,8 +413,12 @@ haul_number_spell(const HaulScalar *scalar, const char *bytes, char *out)
 			return spell_interval(scalar, bytes, "+9999 years +99 mons +99 days", out);
 		case HAUL_KIND_HOUR_TO_SECOND:
 			return spell_interval(scalar, bytes, "+99:99:99", out);
+		case HAUL_KIND_DATE:
+			return spell_date(bytes, out) ? HAUL_DATE_LEN : BAD;
+		case HAUL_KIND_TIME:
+			return spell_time(bytes, out) ? TIME_LEN : BAD;
 		default:
-			return spell_moment(scalar, bytes, out);
+			return spell_timestamp(scalar, bytes, out);
 	}
 }
 

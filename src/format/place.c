@@ -107,6 +107,24 @@ locate(const HaulDialect *dialect, const Body *body, const HaulFieldPlace *place
 					   HAUL_FIELD_MISSING};
 }
 
+static pg_noinline void
+locate_all(const HaulDialect *dialect, const Body *body, HaulField *field)
+{
+	/* In variables, or each store to a field would have them read again. */
+	const HaulFieldPlace *place = dialect->places;
+	const HaulField *last = field + dialect->nplaces;
+	const char *data = body->data;
+	int plain_len = body->is_multibyte ? -1 : body->len;
+
+	for (; field < last; field++, place++)
+	{
+		if (likely(place->is_plain && place->offset + place->size <= plain_len))
+			*field = (HaulField){data + place->offset, place->size};
+		else
+			*field = locate(dialect, body, place);
+	}
+}
+
 static int
 read_count(const HaulDialect *dialect, const Body *body, const HaulTable *table)
 {
@@ -297,15 +315,7 @@ haul_place_fields(const HaulDialect *dialect, HaulRecord *record, int header_siz
 	for (int i = 0; i < dialect->ntables; i++)
 		body.counts[i] = read_count(dialect, &body, &dialect->tables[i]);
 
-	for (int i = 0; i < dialect->nplaces; i++)
-	{
-		const HaulFieldPlace *place = &dialect->places[i];
-
-		fields[i] = likely(place->is_plain && place->offset + place->size <= body.len &&
-						   !body.is_multibyte) ?
-						(HaulField){body.data + place->offset, place->size} :
-						locate(dialect, &body, place);
-	}
+	locate_all(dialect, &body, fields);
 
 	if (dialect->framing == HAUL_FRAMING_LINES)
 		record->fault = judge_line(dialect, &body, record);

@@ -21,25 +21,26 @@ is_padding(const HaulScalar *scalar, const char *bytes)
 		   (scalar->zero_pads && memcmp(bytes, zeros, scalar->blank_len) == 0);
 }
 
-void
-haul_scalar_trim_slowly(const HaulScalar *scalar, HaulField *field)
+HaulField
+haul_scalar_trim_slowly(const HaulScalar *scalar, HaulField field)
 {
 	int step = scalar->blank_len;
 
-	while (field->len >= step && field->len % step == 0 &&
-		   is_padding(scalar, field->data + field->len - step))
-		field->len -= step;
-	while (scalar->trim == HAUL_TRIM_BOTH && field->len >= step &&
-		   memcmp(field->data, scalar->blank, step) == 0)
+	while (field.len >= step && field.len % step == 0 &&
+		   is_padding(scalar, field.data + field.len - step))
+		field.len -= step;
+	while (scalar->trim == HAUL_TRIM_BOTH && field.len >= step &&
+		   memcmp(field.data, scalar->blank, step) == 0)
 	{
-		field->data += step;
-		field->len -= step;
+		field.data += step;
+		field.len -= step;
 	}
+	return field;
 }
 
 /* Zero bytes are a value in a binary number, and nothing at all in other fields. */
 bool
-haul_scalar_is_blank(const HaulScalar *scalar, const HaulField *field)
+haul_scalar_is_blank(const HaulScalar *scalar, HaulField field)
 {
 	bool zero_is_value =
 		scalar->kind == HAUL_KIND_INTEGER || scalar->kind == HAUL_KIND_IEEE_FLOAT ||
@@ -47,22 +48,21 @@ haul_scalar_is_blank(const HaulScalar *scalar, const HaulField *field)
 	bool blanks = true;
 	bool zeros = !zero_is_value;
 
-	for (int i = 0; i < field->len && (blanks || zeros); i++)
+	for (int i = 0; i < field.len && (blanks || zeros); i++)
 	{
-		blanks &= field->data[i] == scalar->blank[i % scalar->blank_len];
-		zeros &= field->data[i] == '\0';
+		blanks &= field.data[i] == scalar->blank[i % scalar->blank_len];
+		zeros &= field.data[i] == '\0';
 	}
 	return blanks || zeros;
 }
 
 bool
-haul_scalar_is_padded_sentinel(const HaulScalar *scalar, const HaulField *field)
+haul_scalar_is_padded_sentinel(const HaulScalar *scalar, HaulField field)
 {
 	int len = scalar->sentinel_len;
 
-	return field->len >= len && memcmp(field->data, scalar->sentinel, len) == 0 &&
-		   haul_scalar_is_blank(scalar,
-								&(HaulField){field->data + len, field->len - len});
+	return field.len >= len && memcmp(field.data, scalar->sentinel, len) == 0 &&
+		   haul_scalar_is_blank(scalar, (HaulField){field.data + len, field.len - len});
 }
 
 StringInfoData

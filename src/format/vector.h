@@ -117,6 +117,13 @@ haul_base_greater(const char *block, char byte)
 	return HAUL_BASE_BITS(HAUL_BASE_GREATER, block, byte);
 }
 
+/* The bits for the first count (1 or more) bytes. */
+static inline uint64
+haul_bits_below(int count)
+{
+	return PG_UINT64_MAX >> (64 - Min(count, 64));
+}
+
 /* Each bit becomes the exclusive or of itself and all below it. */
 static inline uint64
 haul_base_running_parity(uint64 bits)

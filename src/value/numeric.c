@@ -61,12 +61,11 @@ make_header(bool is_zero, bool negative, int weight, int scale)
 static pg_attribute_always_inline char *
 write_short_numeric(const HaulDecimal *number, int scale, char *out)
 {
-	int unused_bits = (8 - number->fraction_len) * 4;
 	uint64 whole = haul_digits_join_fours(
 		haul_word_first(haul_digits_load(number->whole), number->whole_len));
 	uint64 fraction =
 		haul_digits_join_fours(haul_digits_load(number->fraction) &
-							   PG_UINT64_MAX >> unused_bits >> unused_bits);
+							   haul_word_first_mask(number->fraction_len));
 	uint64 digits = (uint32) (whole | whole >> 16) | (fraction | fraction >> 16) << 32;
 	int leading = pg_rightmost_one_pos64(digits | UINT64CONST(1) << 63) / 16;
 	uint16 header = make_header(digits == 0, number->negative, 1 - leading, scale);

@@ -46,6 +46,15 @@ haul_word_first(uint64 word, int count)
 	return word << half << half;
 }
 
+/* All the bits of the first count (0 to 8) bytes. */
+static inline uint64
+haul_word_first_mask(int count)
+{
+	int half = (8 - count) * 4;
+
+	return PG_UINT64_MAX >> half >> half;
+}
+
 /* Marks the bytes that are limit (1 to 128) or more. */
 static inline uint64
 haul_word_at_least(uint64 word, int limit)
