@@ -303,25 +303,16 @@ static void
 parse_column(HaulRowScan *scan, Column *column)
 {
 	HaulGroup *group = &scan->group;
-	uint64 declined =
-		column->parser.parse(&column->parser, scan->left & group->regular);
+	HaulParsed parsed = haul_column_parse(&column->parser, scan->left & group->regular);
 
 	/* A domain has its say on a NULL too. */
-	for (uint64 rows = column->input.is_domain ? 0 : declined; rows != 0;
-		 rows &= rows - 1)
-	{
-		int row = pg_rightmost_one_pos64(rows);
-
-		if (haul_column_is_null(&column->parser,
-								&group->records[row].fields[column->field]))
-		{
-			group->isnull[row * group->ncolumns + column->number] = true;
-			declined &= ~HAUL_ROW_BIT(row);
-		}
-	}
+	if (column->input.is_domain)
+		parsed.declined |= parsed.nulls;
+	else
+		haul_group_set_nulls(group, column->number, parsed.nulls);
 
 	column->is_parsed = true;
-	column->declined = declined | ~group->regular;
+	column->declined = parsed.declined | ~group->regular;
 	scan->awkward |= column->declined;
 }
 

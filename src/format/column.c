@@ -49,27 +49,62 @@ parse_sent(HaulColumn *column, uint64 rows)
 	return column->sent_parser(&column->codec, rows, &column->cells);
 }
 
+/* What haul_scalar_prepare() comes down to for a column. */
+typedef enum Preparation
+{
+	PREPARE_NOTHING,
+	PREPARE_END,
+	PREPARE_BOTH_ENDS,
+	PREPARE_FULLY
+} Preparation;
+
+/* Returns the rows that it declines. */
+static pg_attribute_always_inline uint64
+transcribe_all(const HaulColumn *column, uint64 rows, Preparation preparation,
+			   Transcriber transcribe, HaulField *fields)
+{
+	const HaulScalar *scalar = &column->decoder.format->scalar;
+	const HaulCells cells = column->cells;
+	char blank = scalar->blank[0];
+	uint64 declined = 0;
+
+	for (; rows != 0; rows &= rows - 1)
+	{
+		Size row = pg_rightmost_one_pos64(rows);
+		const HaulField *stored = &cells.fields[row * cells.fields_stride];
+		HaulField field = {stored->data, stored->len};
+
+		if (preparation == PREPARE_END || preparation == PREPARE_BOTH_ENDS)
+			haul_scalar_trim_plainly(&field, blank, preparation == PREPARE_BOTH_ENDS);
+		if (likely(stored->pending == 0 &&
+				   !(preparation == PREPARE_FULLY &&
+					 haul_scalar_prepare(scalar, &field)) &&
+				   transcribe(column, &field, texts + row * TEXT_ROOM)))
+			fields[row] = (HaulField){field.data, field.len};
+		else
+			declined |= HAUL_ROW_BIT(row);
+	}
+	return declined;
+}
+
 static pg_attribute_always_inline uint64
 transcribe_and_parse(HaulColumn *column, uint64 rows, Transcriber transcribe)
 {
 	const HaulScalar *scalar = &column->decoder.format->scalar;
 	HaulField fields[HAUL_MAX_GROUP_ROWS];
 	HaulCells cells = column->cells;
-
-	for (uint64 left = rows; left != 0; left &= left - 1)
-	{
-		Size row = pg_rightmost_one_pos64(left);
-		HaulField *field = &fields[row];
-
-		*field = cells.fields[row * cells.fields_stride];
-		if (unlikely(field->pending != 0 || haul_scalar_prepare(scalar, field) ||
-					 !transcribe(column, field, texts + row * TEXT_ROOM)))
-			*field = (HaulField){.pending = HAUL_FIELD_UNVERIFIED};
-	}
+	uint64 declined =
+		!haul_scalar_is_plain(scalar) ?
+			transcribe_all(column, rows, PREPARE_FULLY, transcribe, fields) :
+		scalar->trim == HAUL_TRIM_NONE ?
+			transcribe_all(column, rows, PREPARE_NOTHING, transcribe, fields) :
+		scalar->trim == HAUL_TRIM_BOTH ?
+			transcribe_all(column, rows, PREPARE_BOTH_ENDS, transcribe, fields) :
+			transcribe_all(column, rows, PREPARE_END, transcribe, fields);
 
 	cells.fields = fields;
 	cells.fields_stride = 1;
-	return column->codec.parse(&column->codec, rows, &cells);
+	return declined | column->codec.parse(&column->codec, rows & ~declined, &cells);
 }
 
 static inline bool
@@ -445,7 +480,8 @@ haul_column_init(HaulColumn *column, const HaulDialect *dialect,
 				 int32 typmod, List *labels)
 {
 	haul_codec_init(&column->codec, attribute, type, typmod, labels);
-	column->parse = decline;
+	column->decoder.format = NULL;
+	column->usual_null = (HaulUsualNull){0};
 	if (format == NULL)
 		return;
 
@@ -469,19 +505,18 @@ haul_column_init(HaulColumn *column, const HaulDialect *dialect,
 					  HAUL_GROUP_AREA_SIZE);
 }
 
-bool
-haul_column_is_null(const HaulColumn *column, const HaulField *field)
+HaulParsed
+haul_column_parse(HaulColumn *column, uint64 rows)
 {
-	const HaulFieldFormat *format = column->decoder.format;
-	HaulField trimmed = *field;
+	HaulParsed parsed = {.declined = rows};
+	uint64 other_nulls;
 
-	if (format->scalar.kind == HAUL_KIND_DELIMITED)
-		return !field->quoted && !format->force_not_null &&
-			   haul_field_is_marker(field, format->null_marker) &&
-			   haul_field_is_ascii(field);
-	if (field->pending != 0 || format->repetition.ndims > 0)
-		return field->pending == HAUL_FIELD_ABSENT;
-	return haul_scalar_prepare(&format->scalar, &trimmed) ||
-		   (trimmed.len == 0 && format->scalar.kind == HAUL_KIND_CHARACTERS &&
-			haul_field_is_marker(&trimmed, format->null_marker));
+	if (column->decoder.format == NULL)
+		return parsed;
+
+	parsed.nulls = haul_nulls_find_usual(&column->usual_null, &column->cells, rows);
+	parsed.declined = column->parse(column, rows & ~parsed.nulls);
+	other_nulls = haul_nulls_find_others(&column->usual_null, &column->decoder,
+										 &column->cells, parsed.declined, parsed.nulls);
+	return (HaulParsed){parsed.nulls | other_nulls, parsed.declined & ~other_nulls};
 }

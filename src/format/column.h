@@ -5,15 +5,16 @@
 #ifndef HAUL_COLUMN_H
 #define HAUL_COLUMN_H
 
-#include "format/field.h"
+#include "format/nulls.h"
 
 typedef struct HaulColumn HaulColumn;
 
 struct HaulColumn
 {
 	HaulCodec codec;
-	HaulCells cells; /* which its group sets */
-	HaulDecoder decoder;
+	HaulCells cells;	 /* which its group sets */
+	HaulDecoder decoder; /* its format is NULL if the column has no field */
+	HaulUsualNull usual_null;
 
 	/* As a HaulParser: it raises no error, and returns the rows that it declines. */
 	uint64 (*parse)(HaulColumn *column, uint64 rows);
@@ -30,7 +31,14 @@ extern void haul_column_init(HaulColumn *column, const HaulDialect *dialect,
 							 const HaulFieldFormat *format, Form_pg_attribute attribute,
 							 Oid type, int32 typmod, List *labels);
 
-/* A quick test of a declined field, which may miss. */
-extern bool haul_column_is_null(const HaulColumn *column, const HaulField *field);
+/* The rows that have been given no value. */
+typedef struct HaulParsed
+{
+	uint64 nulls;
+	uint64 declined; /* these may be NULL too, but need decoding */
+} HaulParsed;
+
+/* Raises no error. */
+extern HaulParsed haul_column_parse(HaulColumn *column, uint64 rows);
 
 #endif /* HAUL_COLUMN_H */

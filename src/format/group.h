@@ -71,4 +71,14 @@ haul_group_clear(HaulGroup *group)
 	memset(group->isnull, false, sizeof(bool) * group->ncolumns * group->nrows);
 }
 
+static inline void
+haul_group_set_nulls(HaulGroup *group, int number, uint64 rows)
+{
+	bool *isnull = group->isnull + number;
+	Size stride = group->ncolumns;
+
+	for (; rows != 0; rows &= rows - 1)
+		isnull[pg_rightmost_one_pos64(rows) * stride] = true;
+}
+
 #endif /* HAUL_GROUP_H */

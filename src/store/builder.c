@@ -201,14 +201,12 @@ put_text(HaulGroup *group, Column *column, int row, const HaulField *text)
 		   put_value(group, column, row);
 }
 
+/* The column's NULLs are dealt with together. */
 static bool
-put_null(HaulBuilder *builder, int index, int row)
+put_null(HaulBuilder *builder, int row)
 {
-	const HaulColumnPlan *plan = builder->columns[index].plan;
-
-	builder->group.isnull[row * builder->ncolumns + index] = true;
 	builder->progress.with_nulls |= HAUL_ROW_BIT(row);
-	return !plan->not_null || plan->source >= HAUL_COLUMN_MAPPED;
+	return true;
 }
 
 /* For any cell but one that the native parser took as it was. */
@@ -228,12 +226,11 @@ put_other(HaulBuilder *builder, int index, int row)
 			field = group->records[row].fields[column->plan->field];
 			meaning = haul_field_decode(&column->parser.decoder, &field);
 			if (meaning == HAUL_FIELD_NULL)
-				return put_null(builder, index, row);
+				return put_null(builder, row);
 			return meaning == HAUL_FIELD_VALUE && put_text(group, column, row, &field);
 		case HAUL_COLUMN_DEFAULT:
 			*value = ExecEvalExpr(column->expression, builder->context, &isnull);
-			return isnull ? put_null(builder, index, row) :
-							put_value(group, column, row);
+			return isnull ? put_null(builder, row) : put_value(group, column, row);
 		case HAUL_COLUMN_SEQUENCE:
 			*value = Int64GetDatum(0);
 			if (!put_value(group, column, row))
@@ -243,7 +240,7 @@ put_other(HaulBuilder *builder, int index, int row)
 				column->parser.codec.length;
 			return true;
 		default:
-			return put_null(builder, index, row);
+			return put_null(builder, row);
 	}
 }
 
@@ -261,15 +258,19 @@ parse_group(HaulBuilder *builder)
 	for (int i = 0; i < builder->ncolumns; i++)
 	{
 		Column *column = &builder->columns[i];
-		uint64 left = column->parser.parse(&column->parser, builder->progress.alive);
+		HaulParsed parsed = haul_column_parse(&column->parser, builder->progress.alive);
 
-		for (builder->progress.with_nulls = 0; left != 0; left &= left - 1)
+		builder->progress.with_nulls = parsed.nulls;
+		for (uint64 left = parsed.declined; left != 0; left &= left - 1)
 		{
 			builder->progress.current_row = pg_rightmost_one_pos64(left);
 			if (!put_other(builder, i, builder->progress.current_row))
 				builder->progress.alive &= ~HAUL_ROW_BIT(builder->progress.current_row);
 		}
 
+		haul_group_set_nulls(group, i, builder->progress.with_nulls);
+		if (column->plan->not_null && column->plan->source < HAUL_COLUMN_MAPPED)
+			builder->progress.alive &= ~builder->progress.with_nulls;
 		if (column->parser.codec.length < 0)
 			builder->progress.with_varlenas |= ~builder->progress.with_nulls;
 		with_nulls |= builder->progress.with_nulls;

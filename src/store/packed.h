@@ -17,6 +17,8 @@
 #include "access/heaptoast.h"
 #include "access/htup_details.h"
 
+#include "value/word.h"
+
 /* What a packed row can take beyond its body. */
 #define HAUL_PACKED_OVERHEAD (SizeOfMultiInsertTuple + sizeof(uint32) + 1)
 
@@ -92,8 +94,16 @@ haul_packed_begin_row(char *out, int ncolumns, uint16 infomask, const bool *isnu
 	body[0] = 0;
 	if (infomask & HEAP_HASNULL)
 	{
+		int i = 0;
+
+		/* The multiplication gathers the lowest bit of each byte in the top one. */
 		memset(body, 0, prefix_len);
-		for (int i = 0; i < ncolumns; i++)
+		for (; i + BITS_PER_BYTE <= ncolumns; i += BITS_PER_BYTE)
+			body[i / BITS_PER_BYTE] =
+				(char) ~(haul_word_load((const char *) isnull + i) *
+							 UINT64CONST(0x0102040810204080) >>
+						 56);
+		for (; i < ncolumns; i++)
 			body[i / BITS_PER_BYTE] |= (char) (!isnull[i] << i % BITS_PER_BYTE);
 	}
 	return body + prefix_len;
