@@ -27,6 +27,7 @@
 #include "feed/process.h"
 #include "feed/split.h"
 #include "feed/status.h"
+#include "parallel/worker.h"
 #include "value/codec.h"
 
 #define INBOX_SIZE ((Size) 4 * 1024 * 1024)
@@ -305,8 +306,7 @@ launch_helper(HaulLanes *lanes, const HaulSetup *setup)
 
 	shm_mq_set_sender(inbox, MyProc);
 	shm_mq_set_receiver(outbox, MyProc);
-	worker.bgw_main_arg = UInt32GetDatum(dsm_segment_handle(lanes->segment));
-	worker.bgw_notify_pid = MyProcPid;
+	haul_worker_give_segment(&worker, lanes->segment);
 	if (!RegisterDynamicBackgroundWorker(&worker, &handle))
 		return false;
 

@@ -20,6 +20,7 @@
 
 #include "common/compat.h"
 #include "feed/process.h"
+#include "parallel/worker.h"
 
 #define PULSE_MILLISECONDS 1000
 
@@ -35,15 +36,8 @@ BackgroundWorker
 haul_process_describe(const char *type, const char *function,
 					  HaulAssignment its_assignment)
 {
-	BackgroundWorker worker = {.bgw_flags = BGWORKER_SHMEM_ACCESS |
-											BGWORKER_BACKEND_DATABASE_CONNECTION,
-							   .bgw_start_time = BgWorkerStart_RecoveryFinished,
-							   .bgw_restart_time = BGW_NEVER_RESTART,
-							   .bgw_library_name = "$libdir/pg_haul"};
+	BackgroundWorker worker = haul_worker_describe(type, function);
 
-	strlcpy(worker.bgw_type, type, BGW_MAXLEN);
-	strlcpy(worker.bgw_name, type, BGW_MAXLEN);
-	strlcpy(worker.bgw_function_name, function, BGW_MAXLEN);
 	memcpy(worker.bgw_extra, &its_assignment, sizeof(its_assignment));
 	return worker;
 }

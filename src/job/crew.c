@@ -30,6 +30,7 @@
 #include "feed/process.h"
 #include "job/crew.h"
 #include "job/transaction.h"
+#include "parallel/worker.h"
 
 #define WORKER_TYPE "pg_haul step"
 #define SEGMENT_MAGIC UINT64CONST(0x70675f6861756c32)
@@ -262,8 +263,7 @@ start_member(Crew *crew, HaulTask *task)
 	queue = shm_mq_create(base + QUEUE_OFFSET, QUEUE_SIZE);
 	shm_mq_set_receiver(queue, MyProc);
 
-	worker.bgw_main_arg = UInt32GetDatum(dsm_segment_handle(member->segment));
-	worker.bgw_notify_pid = MyProcPid;
+	haul_worker_give_segment(&worker, member->segment);
 
 	/* The statement's memory is gone by the time that an exit detaches the segment. */
 	old_context = MemoryContextSwitchTo(TopMemoryContext);

@@ -15,7 +15,6 @@
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "pgstat.h"
-#include "postmaster/bgworker.h"
 #include "storage/proc.h"
 #include "tcop/tcopprot.h"
 #include "utils/guc.h"
@@ -23,6 +22,7 @@
 #include "utils/timestamp.h"
 
 #include "parallel/helpers.h"
+#include "parallel/worker.h"
 
 #define SEGMENT_MAGIC UINT64CONST(0x70675f6861756c31)
 
@@ -165,18 +165,13 @@ haul_helpers_create(Size shared_size, const HaulArchive *arguments)
 int
 haul_helpers_launch(HaulHelpers *helpers, const char *function, int count)
 {
-	BackgroundWorker worker = {
-		.bgw_type = "pg_haul helper",
-		.bgw_flags = BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION,
-		.bgw_start_time = BgWorkerStart_ConsistentState,
-		.bgw_restart_time = BGW_NEVER_RESTART,
-		.bgw_library_name = "$libdir/pg_haul",
-		.bgw_main_arg = UInt32GetDatum(dsm_segment_handle(helpers->segment)),
-		.bgw_notify_pid = MyProcPid};
+	BackgroundWorker worker = haul_worker_describe("pg_haul helper", function);
 	MemoryContext old_context;
 
+	/* An extract can run on a standby. */
+	worker.bgw_start_time = BgWorkerStart_ConsistentState;
 	snprintf(worker.bgw_name, BGW_MAXLEN, "pg_haul helper for PID %d", MyProcPid);
-	strlcpy(worker.bgw_function_name, function, BGW_MAXLEN);
+	haul_worker_give_segment(&worker, helpers->segment);
 	BecomeLockGroupLeader();
 	old_context = MemoryContextSwitchTo(TopMemoryContext);
 
