@@ -28,7 +28,6 @@ typedef struct Chunk
 	bool continues;		 /* is there another piece? */
 	uint32 plan_version; /* that made the batch; 0 if none has */
 	char text[HAUL_MAX_CHUNK_SIZE + HAUL_TEXT_PADDING];
-	HaulBatch batch;
 } Chunk;
 
 /* The ring follows, and then any for LOB files. */
@@ -36,7 +35,8 @@ typedef struct Shared
 {
 	slock_t lock;
 	uint32 plan_version;
-	dsm_handle plan_segment; /* holds the version again, and the archived plan */
+	dsm_handle plan_segment;  /* holds the version again, and the archived plan */
+	dsm_handle batch_segment; /* a batch for each slot; set before any plan */
 	Size lob_ring_offset;
 } Shared;
 
@@ -47,6 +47,7 @@ typedef struct Worker
 {
 	Shared *shared;
 	HaulRing *ring;
+	dsm_segment *batch_segment; /* NULL in a helper that has had no plan */
 
 	HaulReader *reader;	  /* NULL unless this process reads */
 	HaulPortion *portion; /* in its place, for a job that commits as it goes */
@@ -113,6 +114,13 @@ read_chunk(Worker *worker)
 	return true;
 }
 
+static HaulBatch *
+batch_of(const Worker *worker, const Chunk *chunk)
+{
+	return (HaulBatch *) dsm_segment_address(worker->batch_segment) +
+		   haul_ring_slot_number(worker->ring, chunk);
+}
+
 /* Builds the rows of the first chunk that waits; false if none does. */
 static bool
 build_chunk(Worker *worker)
@@ -128,7 +136,7 @@ build_chunk(Worker *worker)
 		HaulText text = chunk->span.text;
 
 		text.data = chunk->text;
-		haul_builder_run(worker->builder, &text, &chunk->batch);
+		haul_builder_run(worker->builder, &text, batch_of(worker, chunk));
 		chunk->plan_version = worker->plan_version;
 	}
 	haul_ring_complete(worker->ring, chunk);
@@ -152,7 +160,7 @@ lob_ring(Shared *shared)
 
 /* A helper's side */
 
-/* If the segment is gone, the caller is about to name another. */
+/* If a segment is gone, the caller is about to name another, or to close the ring. */
 static void
 fetch_plan_if_new(Worker *worker, MemoryContext plan_memory)
 {
@@ -164,9 +172,14 @@ fetch_plan_if_new(Worker *worker, MemoryContext plan_memory)
 	SpinLockAcquire(&worker->shared->lock);
 	latest.plan_version = worker->shared->plan_version;
 	latest.plan_segment = worker->shared->plan_segment;
+	latest.batch_segment = worker->shared->batch_segment;
 	SpinLockRelease(&worker->shared->lock);
 
-	if (latest.plan_version == worker->plan_version ||
+	if (latest.plan_version == worker->plan_version)
+		return;
+	if (worker->batch_segment == NULL)
+		worker->batch_segment = dsm_attach(latest.batch_segment);
+	if (worker->batch_segment == NULL ||
 		(segment = dsm_attach(latest.plan_segment)) == NULL)
 		return;
 
@@ -247,16 +260,26 @@ publish_plan(HaulPipeline *pipeline)
 	pipeline->plan_segment = segment;
 }
 
-/* The size of a stream is known only as it is read. */
+/* The size of a stream may be known only as it is read. */
+static int64
+expected_size(const HaulPipeline *pipeline)
+{
+	const HaulPortion *portion = pipeline->self.portion;
+
+	if (pipeline->sources->all_files)
+		return pipeline->sources->total_size;
+	return Max(pipeline->bytes_delivered, portion != NULL ?
+											  haul_portion_expected_size(portion) :
+											  pipeline->sources->total_size);
+}
+
 static bool
 helpers_would_pay(const HaulPipeline *pipeline)
 {
-	int64 size = pipeline->sources->all_files ? pipeline->sources->total_size :
-												pipeline->bytes_delivered;
 	int weight = pipeline->self.lobs != NULL ? LOB_INPUT_WEIGHT : 1;
 
 	return !pipeline->tried_helpers && pipeline->max_helpers > 0 &&
-		   size >= (int64) haul_min_parallel_input * 1024 / weight;
+		   expected_size(pipeline) >= (int64) haul_min_parallel_input * 1024 / weight;
 }
 
 static void
@@ -294,6 +317,12 @@ start_helpers(HaulPipeline *pipeline)
 			haul_helpers_finish(helpers);
 	}
 
+	/* Reserving this much takes as long as the helpers do to start. */
+	if (pipeline->helpers != NULL)
+	{
+		self->batch_segment = dsm_create(text_slots * sizeof(HaulBatch), 0);
+		self->shared->batch_segment = dsm_segment_handle(self->batch_segment);
+	}
 	if (pipeline->helpers != NULL && self->lobs != NULL)
 		haul_lobs_set_ring(self->lobs, lob_ring(self->shared), self->ring, helpers);
 	if (pipeline->helpers != NULL && pipeline->plan != NULL)
@@ -410,7 +439,7 @@ haul_pipeline_next(HaulPipeline *pipeline, HaulSpan *span, HaulBatch **batch)
 		join_pieces(pipeline, chunk, &span->text);
 	else if (chunk->plan_version != 0 &&
 			 chunk->plan_version == pipeline->self.plan_version)
-		*batch = &chunk->batch;
+		*batch = batch_of(&pipeline->self, chunk);
 	return true;
 }
 
@@ -423,6 +452,9 @@ haul_pipeline_finish(HaulPipeline *pipeline, int *missing)
 	if (pipeline->plan_segment != NULL)
 		dsm_detach(pipeline->plan_segment);
 	if (pipeline->helpers != NULL)
+	{
+		dsm_detach(pipeline->self.batch_segment);
 		haul_helpers_finish(pipeline->helpers);
+	}
 	return count;
 }

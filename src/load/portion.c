@@ -30,6 +30,7 @@ typedef struct Portion
 
 	int64 room;
 	bool has_begun;
+	int64 start; /* the offset at which this load began */
 	int64 bytes_read;
 	int64 bytes_before; /* those of earlier loads */
 } Portion;
@@ -248,10 +249,24 @@ haul_portion_begin(HaulPortion *public, HaulReaderConfig *config, HaulSources *s
 
 	portion->bytes_before = portion->bytes_read;
 	portion->has_begun = false;
+	portion->start = public->place.offset;
 	public->records = 0;
 	if (portion->reader == NULL)
 		open_source(portion, config, sources);
 	MemoryContextSwitchTo(old_context);
+}
+
+int64
+haul_portion_expected_size(const HaulPortion *public)
+{
+	const Portion *portion = (const Portion *) public;
+	double size = (double) (public->place.offset - portion->start);
+
+	/* The first may be a header, or unlike the rest. */
+	if (public->records < 2)
+		return 0;
+	return (int64) Min(size / (double) public->records * (double) portion->room,
+					   (double) (portion->sources.total_size - portion->start));
 }
 
 /* Cutting */

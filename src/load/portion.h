@@ -56,6 +56,9 @@ extern HaulSources *haul_portion_offered_sources(void);
 extern void haul_portion_begin(HaulPortion *portion, HaulReaderConfig *config,
 							   HaulSources *sources);
 
+/* Of that load's input, going by its records so far; 0 if there is no telling. */
+extern int64 haul_portion_expected_size(const HaulPortion *portion);
+
 /* As haul_reader_next().  The first span comes again for each load, for its header. */
 extern bool haul_portion_next(HaulPortion *portion, HaulSpan *span);
 

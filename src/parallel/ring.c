@@ -112,10 +112,16 @@ haul_ring_claim(HaulRing *ring)
 	return slot;
 }
 
+int
+haul_ring_slot_number(HaulRing *ring, const void *slot)
+{
+	return (int) (((const char *) slot - slot_at(ring, 0)) / ring->slot_size);
+}
+
 void
 haul_ring_complete(HaulRing *ring, const void *slot)
 {
-	Size index = ((const char *) slot - slot_at(ring, 0)) / ring->slot_size;
+	int index = haul_ring_slot_number(ring, slot);
 
 	SpinLockAcquire(&ring->lock);
 	ring->done[index] = true;

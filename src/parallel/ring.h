@@ -31,6 +31,9 @@ extern void haul_ring_end_input(HaulRing *ring);
 extern void *haul_ring_claim(HaulRing *ring);
 extern void haul_ring_complete(HaulRing *ring, const void *slot);
 
+/* Counts from 0, for what is kept beside the ring. */
+extern int haul_ring_slot_number(HaulRing *ring, const void *slot);
+
 /* Taking. */
 extern void *haul_ring_oldest_if_done(HaulRing *ring);
 extern void haul_ring_release(HaulRing *ring);
