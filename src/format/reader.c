@@ -6,7 +6,8 @@
  * - A span starts at the start of a record, never inside a quoted field.
  * - Every byte is in exactly one span, but for a byte order mark, the skipped
  *   lines at the top and an end-of-data marker or trailer at the very end.
- * - Where spans end depends only on the bytes, not on how they arrive.
+ * - Where spans end depends only on the bytes, not on how they arrive, unless their
+ *   supplier says where records end.
  */
 #include "postgres.h"
 
@@ -263,8 +264,15 @@ static int
 measure_frames(HaulReader *reader)
 {
 	const HaulText *unread = &reader->unread;
-	int len = haul_split_cut(&reader->config.dialect, unread);
+	const int64 *record_end = reader->source->record_end;
+	int64 known = record_end != NULL ? *record_end - (unread->position - 1) : 0;
+	int len;
 
+	/* That saves going through the length of every field. */
+	if (known > 0 && known <= unread->len)
+		return (int) known;
+
+	len = haul_split_cut(&reader->config.dialect, unread);
 	if (len > 0 || !reader->stream_ended)
 		return len;
 	if (reader->config.dialect.framing != HAUL_FRAMING_COPY)

@@ -49,6 +49,7 @@ typedef struct HaulSource
 
 	HaulReadFunction supply;
 	void *supplier;
+	const int64 *record_end; /* if set, the offset of the last one that was supplied */
 } HaulSource;
 
 typedef struct HaulSources
@@ -57,7 +58,7 @@ typedef struct HaulSources
 	HaulSource *items;
 	bool all_files;
 	bool offers_stdin; /* could the user have named it instead? */
-	int64 total_size;  /* of the files among them */
+	int64 total_size;  /* of those whose size is known */
 	char *manifest;	   /* the path of the one that describes them, or NULL */
 } HaulSources;
 

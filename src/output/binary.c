@@ -82,9 +82,6 @@ put_value(HaulFormatter *formatter, Column *column, StringInfo out, char *at, Si
 	HaulStoredNumeric number;
 	HaulField bytes;
 
-	if (column->way == WAY_NUMBER)
-		return put_number(put_number(at, column->length, sizeof(int32)), value,
-						  column->length);
 	if (column->way == WAY_NUMERIC && haul_numeric_open(value, &number))
 		return put_numeric(
 			haul_formatter_reserve(out, at, room + sizeof(uint16) * number.count),
@@ -112,9 +109,20 @@ add_record(HaulFormatter *formatter, const Datum *values, const bool *isnull,
 
 	for (int i = 0; i < ncolumns; i++)
 	{
-		formatter->column = i;
-		at = isnull[i] ? put_number(at, -1, sizeof(int32)) :
-						 put_value(formatter, &columns[i], out, at, room, values[i]);
+		int length = columns[i].length;
+		int if_null = -(int) isnull[i];
+
+		/* A number is written even if it is NULL, to be overwritten: that saves a
+		 * branch. */
+		at = put_number(at, length | if_null, sizeof(int32));
+		if (columns[i].way == WAY_NUMBER)
+			at = put_number(at, values[i], length) - (length & if_null);
+		else if (!isnull[i])
+		{
+			formatter->column = i;
+			at = put_value(formatter, &columns[i], out, at - sizeof(int32), room,
+						   values[i]);
+		}
 	}
 	out->len = (int) (at - out->data);
 }

@@ -150,7 +150,10 @@ put(HaulOutputs *outputs, Lane *lane, HaulField bytes)
 	if (outputs->destination->is_client)
 		haul_client_write(bytes.data, bytes.len);
 	else if (outputs->destination->spool != NULL)
+	{
+		haul_spool_append(outputs->destination->spool, &bytes.len, sizeof(bytes.len));
 		haul_spool_append(outputs->destination->spool, bytes.data, bytes.len);
+	}
 	else
 		haul_descriptor_write(descriptor_of(outputs, lane), bytes.data, bytes.len);
 

@@ -21,7 +21,7 @@ typedef struct HaulDestination
 	List *paths; /* of files and pipes */
 	const char *program;
 	bool is_client;
-	HaulSpool *spool;
+	HaulSpool *spool; /* each piece follows its length, an int */
 
 	int parts; /* or 0 */
 	bool by_partition;

@@ -48,7 +48,10 @@ typedef struct Transfer
 
 	HaulExtractRequest extract;
 	HaulPassage passage;
-	HaulSpoolRange unread;
+	HaulSpoolRange unread; /* pieces of whole records, each after its length */
+	int left_of_piece;
+	int64 supplied;
+	int64 record_end;
 	List *notes;
 } Transfer;
 
@@ -164,16 +167,34 @@ through_output_file(Transfer *transfer)
 	return haul_load_run(transfer->load);
 }
 
+static void
+take_from_spool(HaulSpoolRange *unread, void *out, int size)
+{
+	haul_spool_read(unread->spool, unread->start, out, size);
+	unread->start += size;
+}
+
 /* A HaulReadFunction. */
 static int
 read_spool(void *argument, char *buffer, int size)
 {
-	HaulSpoolRange *unread = argument;
+	Transfer *transfer = argument;
+	HaulSpoolRange *unread = &transfer->unread;
 
 	CHECK_FOR_INTERRUPTS();
-	size = (int) Min(size, unread->end - unread->start);
-	haul_spool_read(unread->spool, unread->start, buffer, size);
-	unread->start += size;
+	if (unread->start == unread->end)
+		return 0;
+	if (transfer->left_of_piece == 0)
+		take_from_spool(unread, &transfer->left_of_piece, sizeof(int));
+
+	size = Min(size, transfer->left_of_piece);
+	take_from_spool(unread, buffer, size);
+	transfer->left_of_piece -= size;
+	transfer->supplied += size;
+
+	/* The last piece may be a trailer, which is no record. */
+	if (transfer->left_of_piece == 0 && unread->start < unread->end)
+		transfer->record_end = transfer->supplied;
 	return size;
 }
 
@@ -186,7 +207,9 @@ through_spool(Transfer *transfer)
 	extract_here(transfer);
 	transfer->unread = haul_spool_from(spool, 0);
 	transfer->load->sources =
-		haul_sources_from_function(read_spool, &transfer->unread, "the query");
+		haul_sources_from_function(read_spool, transfer, "the query");
+	transfer->load->sources->items[0].record_end = &transfer->record_end;
+	transfer->load->sources->total_size = haul_spool_size(spool);
 	haul_told_input_apply(transfer->load, &transfer->passage.told);
 	result = haul_load_run(transfer->load);
 	haul_spool_close(spool);
