@@ -45,3 +45,16 @@ CREATE OR REPLACE VIEW haul.feed_status WITH (security_barrier) AS
     LATERAL (SELECT CASE WHEN own.state IS NULL THEN 'stopped'
                          WHEN alive OR own.pid = 0 OR own.state = 'error' THEN own.state
                          ELSE 'down' END AS state) shown;
+
+-- Loads
+
+-- Only money depends on a setting, and helpers are given that.
+CREATE FUNCTION haul.read_number(
+    value        text,
+    of_type      anyelement,
+    "decimal"    text,
+    thousands    text,
+    doubts_point boolean)
+RETURNS anyelement AS 'MODULE_PATHNAME', 'haul_read_number' LANGUAGE C IMMUTABLE PARALLEL SAFE;
+
+COMMENT ON FUNCTION haul.read_number IS 'internal: a cast from text to a number in the expressions of a load';

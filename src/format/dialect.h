@@ -130,6 +130,13 @@ haul_dialect_has_lines(const HaulDialect *dialect)
 	return dialect->framing <= HAUL_FRAMING_LINES;
 }
 
+/* Semicolons are what a spreadsheet saves where the decimal mark is a comma. */
+static inline bool
+haul_dialect_doubts_point(const HaulDialect *dialect)
+{
+	return dialect->csv && !dialect->is_exact && dialect->delimiter[0] == ';';
+}
+
 /* What messages count records in. */
 static inline const char *
 haul_dialect_unit(const HaulDialect *dialect)

@@ -26,9 +26,7 @@ haul_decoder_init(HaulDecoder *decoder, const HaulDialect *dialect,
 							HAUL_TRIM_BOTH :
 							HAUL_TRIM_NONE;
 
-	/* Semicolons are what a spreadsheet saves where the decimal mark is a comma. */
-	if (dialect->csv && !dialect->is_exact && dialect->delimiter[0] == ';')
-		decoder->spelling.doubts_point = true;
+	decoder->spelling.doubts_point |= haul_dialect_doubts_point(dialect);
 	if (format->spelling.kind != HAUL_SPELLS_NOTHING)
 		initStringInfo(&decoder->respelled);
 

@@ -2,8 +2,10 @@
  * casts.c
  *		Make an expression's casts from text read numbers and dates as a field is read.
  *
- * The server's cast would take 03/04/2026 by DateStyle, whatever "date_format" says.
- * So it is replaced by a call of haul.read_spelled(), with the field's options.
+ * The server's cast would take 03/04/2026 by DateStyle, whatever "date_format" says,
+ * and 1.250 for 1.25 in any file.  So it is replaced by a call of haul.read_spelled()
+ *or haul.read_number(), with the field's options.  Only the latter is portable, since a
+ * date can be "today".
  */
 #include "postgres.h"
 
@@ -33,14 +35,24 @@ typedef enum Argument
 	ARG_DATE_FORMAT,
 	ARG_TIMESTAMP_FORMAT,
 	ARG_TIME_ZONE,
-	NUMBER_OF_ARGUMENTS
+	ARG_DOUBTS_POINT = ARG_DATE_FORMAT /* for a number, in place of those three */
 } Argument;
 
 typedef struct Rewriting
 {
 	const HaulScope *scope;
 	const HaulOptions *options;
+	HaulShaping *shaping;
 } Rewriting;
+
+typedef struct Reading
+{
+	HaulSpeller spelling;
+	bool always_doubts; /* its doubts_point, whatever the input */
+	pg_tz *zone;		/* or NULL */
+	FmgrInfo input;
+	Oid parameter;
+} Reading;
 
 /*
  * The first that the expression reads, of those that are still as the input has them.
@@ -126,25 +138,33 @@ make_option(const char *value)
 					 value == NULL, false);
 }
 
+/* The input's dialect is not known yet, and may differ from one source to the next. */
 static Node *
-make_call(const CoerceViaIO *cast, const HaulValueOptions *options)
+make_doubt(HaulShaping *shaping, const HaulSpeller *spelling)
 {
-	const Oid types[NUMBER_OF_ARGUMENTS] = {TEXTOID, ANYELEMENTOID, TEXTOID, TEXTOID,
-											TEXTOID, TEXTOID,		TEXTOID};
-	List *arguments =
-		list_make2(coerce_to_specific_type(NULL, (Node *) cast->arg, TEXTOID, "a cast"),
-				   makeNullConst(cast->resulttype, -1, InvalidOid));
+	if (spelling->doubts_point || spelling->marks_are_stated)
+		return makeBoolConst(false, false);
+	shaping->doubt_column = (AttrNumber) (shaping->desc->natts + 1);
+	return (Node *) makeVar(1, shaping->doubt_column, BOOLOID, -1, InvalidOid, 0);
+}
 
+static Node *
+make_call(char *function, const CoerceViaIO *cast, const HaulValueOptions *options,
+		  List *more)
+{
+	List *arguments = list_concat(
+		list_make4(coerce_to_specific_type(NULL, (Node *) cast->arg, TEXTOID, "a cast"),
+				   makeNullConst(cast->resulttype, -1, InvalidOid),
+				   make_option(options->decimal), make_option(options->thousands)),
+		more);
+	Oid types[FUNC_MAX_ARGS];
+
+	for (int i = 0; i < list_length(arguments); i++)
+		types[i] = i == ARG_LIKE ? ANYELEMENTOID : exprType(list_nth(arguments, i));
 	return (Node *) makeFuncExpr(
-		LookupFuncName(list_make2(makeString("haul"), makeString("read_spelled")),
-					   NUMBER_OF_ARGUMENTS, types, false),
-		cast->resulttype,
-		list_concat(arguments, list_make5(make_option(options->decimal),
-										  make_option(options->thousands),
-										  make_option(options->date_format),
-										  make_option(options->timestamp_format),
-										  make_option(options->time_zone))),
-		InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
+		LookupFuncName(list_make2(makeString("haul"), makeString(function)),
+					   list_length(arguments), types, false),
+		cast->resulttype, arguments, InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
 }
 
 static Node *
@@ -169,18 +189,87 @@ rewrite(Node *node, void *argument)
 	if (spelling.kind == HAUL_SPELLS_NOTHING)
 		return node;
 
-	/* Helpers can make the server's cast of a number, but not this call. */
-	if (haul_spelling_is_number(spelling.kind) &&
-		(!spelling.marks_are_stated || may_change_marks((Node *) cast->arg, NULL)))
+	if (!haul_spelling_is_number(spelling.kind))
+		return make_call("read_spelled", cast, &options,
+						 list_make3(make_option(options.date_format),
+									make_option(options.timestamp_format),
+									make_option(options.time_zone)));
+	if (may_change_marks((Node *) cast->arg, NULL))
 		return node;
-	return make_call(cast, &options);
+	return make_call("read_number", cast, &options,
+					 list_make1(make_doubt(rewriting->shaping, &spelling)));
 }
 
 Node *
 haul_casts_follow_options(Node *expression, const HaulScope *scope,
-						  const HaulOptions *options)
+						  const HaulOptions *options, HaulShaping *shaping)
 {
-	return rewrite(expression, &(Rewriting){scope, options});
+	return rewrite(expression, &(Rewriting){scope, options, shaping});
+}
+
+/* A load gives constants for the options, so this is done once. */
+static Reading *
+prepare_reading(FunctionCallInfo fcinfo, Argument last_option)
+{
+	FmgrInfo *call = fcinfo->flinfo;
+	Oid type = get_fn_expr_rettype(call);
+	char *given[ARG_TIME_ZONE + 1] = {0};
+	bool lasts = true;
+	MemoryContext memory;
+	Reading *reading;
+	Oid function;
+
+	for (int i = ARG_DECIMAL; i <= (int) last_option; i++)
+	{
+		given[i] = haul_argument_string(fcinfo, i);
+		lasts &= call->fn_expr != NULL && IsA(call->fn_expr, FuncExpr) &&
+				 IsA(list_nth(((FuncExpr *) call->fn_expr)->args, i), Const);
+	}
+
+	memory = lasts ? call->fn_mcxt : CurrentMemoryContext;
+	reading = MemoryContextAllocZero(memory, sizeof(Reading));
+	haul_spelling_init(
+		&reading->spelling, type,
+		&(HaulValueOptions){.decimal = given[ARG_DECIMAL],
+							.thousands = given[ARG_THOUSANDS],
+							.date_format = given[ARG_DATE_FORMAT],
+							.timestamp_format = given[ARG_TIMESTAMP_FORMAT]});
+	if (reading->spelling.kind == HAUL_SPELLS_NOTHING)
+		ereport(ERROR, (errcode(ERRCODE_DATATYPE_MISMATCH),
+						errmsg("type %s is neither a number nor a date",
+							   format_type_be(type))));
+
+	reading->always_doubts = reading->spelling.doubts_point;
+	if (given[ARG_TIME_ZONE] != NULL)
+		reading->zone = haul_zone_find(given[ARG_TIME_ZONE]);
+	getTypeInputInfo(type, &function, &reading->parameter);
+	fmgr_info_cxt(function, &reading->input, memory);
+	call->fn_extra = lasts ? reading : NULL;
+	return reading;
+}
+
+static Datum
+read_value(FunctionCallInfo fcinfo, Argument last_option, bool doubts_point)
+{
+	Reading *reading = fcinfo->flinfo->fn_extra != NULL ?
+						   fcinfo->flinfo->fn_extra :
+						   prepare_reading(fcinfo, last_option);
+	char *value = haul_argument_string(fcinfo, ARG_VALUE);
+	HaulField field;
+	StringInfoData room;
+
+	if (value == NULL)
+		PG_RETURN_NULL();
+
+	field = (HaulField){value, (int) strlen(value)};
+	haul_split_trim(&field, HAUL_TRIM_BOTH);
+	initStringInfo(&room);
+	reading->spelling.doubts_point = reading->always_doubts || doubts_point;
+	haul_spelling_apply(&reading->spelling, &field, &room);
+	value = pnstrdup(field.data, field.len);
+	pfree(room.data);
+	return haul_zone_input(reading->zone, &reading->input, value, reading->parameter,
+						   -1);
 }
 
 PG_FUNCTION_INFO_V1(haul_read_spelled);
@@ -188,37 +277,15 @@ PG_FUNCTION_INFO_V1(haul_read_spelled);
 Datum
 haul_read_spelled(PG_FUNCTION_ARGS)
 {
-	Oid type = get_fn_expr_rettype(fcinfo->flinfo);
-	char *value = haul_argument_string(fcinfo, ARG_VALUE);
-	HaulValueOptions options = {
-		.decimal = haul_argument_string(fcinfo, ARG_DECIMAL),
-		.thousands = haul_argument_string(fcinfo, ARG_THOUSANDS),
-		.date_format = haul_argument_string(fcinfo, ARG_DATE_FORMAT),
-		.timestamp_format = haul_argument_string(fcinfo, ARG_TIMESTAMP_FORMAT),
-		.time_zone = haul_argument_string(fcinfo, ARG_TIME_ZONE)};
-	HaulSpeller spelling;
-	HaulField field;
-	StringInfoData room;
-	FmgrInfo input;
-	Oid function;
-	Oid parameter;
+	return read_value(fcinfo, ARG_TIME_ZONE, false);
+}
 
-	haul_spelling_init(&spelling, type, &options);
-	if (spelling.kind == HAUL_SPELLS_NOTHING)
-		ereport(ERROR, (errcode(ERRCODE_DATATYPE_MISMATCH),
-						errmsg("type %s is neither a number nor a date",
-							   format_type_be(type))));
-	if (value == NULL)
-		PG_RETURN_NULL();
+PG_FUNCTION_INFO_V1(haul_read_number);
 
-	field = (HaulField){value, (int) strlen(value)};
-	haul_split_trim(&field, HAUL_TRIM_BOTH);
-	initStringInfo(&room);
-	haul_spelling_apply(&spelling, &field, &room);
-
-	getTypeInputInfo(type, &function, &parameter);
-	fmgr_info(function, &input);
-	return haul_zone_input(
-		options.time_zone != NULL ? haul_zone_find(options.time_zone) : NULL, &input,
-		pnstrdup(field.data, field.len), parameter, -1);
+Datum
+haul_read_number(PG_FUNCTION_ARGS)
+{
+	return read_value(fcinfo, ARG_THOUSANDS,
+					  !PG_ARGISNULL(ARG_DOUBTS_POINT) &&
+						  PG_GETARG_BOOL(ARG_DOUBTS_POINT));
 }

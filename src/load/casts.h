@@ -7,9 +7,14 @@
 
 #include "common/options.h"
 #include "load/scope.h"
+#include "store/shaping.h"
 
-/* Takes and returns an expression that has not been planned. */
+/*
+ * Takes and returns an expression that has not been planned.  If that needs the
+ * shaping's doubt_column, it sets it to the one after the work row's last.
+ */
 extern Node *haul_casts_follow_options(Node *expression, const HaulScope *scope,
-									   const HaulOptions *options);
+									   const HaulOptions *options,
+									   HaulShaping *shaping);
 
 #endif /* HAUL_CASTS_H */

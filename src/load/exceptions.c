@@ -305,6 +305,15 @@ make_values(HaulExceptions *exceptions)
 	exceptions->current = store->shaping->record_column - 1;
 	if (exceptions->current >= 0)
 		set_value(exceptions, haul_shaping_record_value(record), false);
+	exceptions->current = store->shaping->doubt_column - 1;
+	if (exceptions->current >= 0)
+	{
+		HaulDialect dialect = *store->position->dialect;
+
+		/* The record may be of an earlier source. */
+		haul_dialect_separate(&dialect, layout->separation);
+		set_value(exceptions, BoolGetDatum(haul_dialect_doubts_point(&dialect)), false);
+	}
 
 	for (int i = 0; i < store->shaping->nstored; i++)
 	{

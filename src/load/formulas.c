@@ -332,7 +332,7 @@ analyze_formula(const Compilation *work, const HaulScope *scope, const Formula *
 									  psprintf("column \"%s\"", formula->column_name) :
 								  formula->purpose == PURPOSE_OP ? "\"op\"" :
 																   "\"filter\"");
-	return haul_casts_follow_options(node, scope, work->options);
+	return haul_casts_follow_options(node, scope, work->options, work->shaping);
 }
 
 /* Such as now() has one value for the whole load, and so any process can have it. */
@@ -540,6 +540,17 @@ describe_work_row(Compilation *work)
 	shaping->key_desc = extend_columns(work->scope.target, last_key);
 }
 
+static void
+add_doubt_column(HaulShaping *shaping)
+{
+	AttrNumber place = shaping->doubt_column;
+
+	shaping->desc = extend_columns(shaping->desc, place);
+	TupleDescInitEntry(shaping->desc, place, "doubt", BOOLOID, -1, 0);
+	shaping->columns = repalloc(shaping->columns, sizeof(HaulShapedColumn) * place);
+	shaping->columns[place - 1] = (HaulShapedColumn){HAUL_TURN_FILTER};
+}
+
 /* A field is passed over if its column seems generated, and not even expected. */
 static void
 place_column(const Compilation *work, Form_pg_attribute column)
@@ -637,6 +648,8 @@ haul_formulas_compile(const HaulLoadRequest *request, Relation target,
 	haul_scope_settle(&work.scope);
 	describe_work_row(&work);
 	for_each_formula(&work, compile_formula);
+	if (shaping->doubt_column != InvalidAttrNumber)
+		add_doubt_column(shaping);
 	describe_input(&work);
 	return shaping;
 }

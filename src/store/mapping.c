@@ -367,6 +367,17 @@ give_record(HaulMapping *mapping, HaulRecord record)
 	mapping->work->tts_isnull[index] = false;
 }
 
+/* A draft has this already. */
+static void
+give_doubt(HaulMapping *mapping)
+{
+	int index = mapping->shaping->doubt_column - 1;
+
+	mapping->work->tts_values[index] =
+		BoolGetDatum(haul_dialect_doubts_point(mapping->position->dialect));
+	mapping->work->tts_isnull[index] = false;
+}
+
 HaulRecordFate
 haul_mapping_from_record(HaulMapping *mapping)
 {
@@ -379,6 +390,8 @@ haul_mapping_from_record(HaulMapping *mapping)
 	begin_row(mapping);
 	if (mapping->shaping->record_column != InvalidAttrNumber)
 		give_record(mapping, *record);
+	if (mapping->shaping->doubt_column != InvalidAttrNumber)
+		give_doubt(mapping);
 
 	/* What reads only the record's bytes does not mind how many fields it has. */
 	is_whole = record->fault == HAUL_FAULT_NONE && record->text_len > 0 &&

@@ -275,6 +275,11 @@ haul_planner_make_plan(const HaulTarget *target, HaulMapping *mapping,
 		mapped->drafted_as_text = !plan_field(draft, i, mapped);
 		reads_ahead |= haul_lobs_has_column(mapping->lobs, i);
 	}
+	if (shaping->doubt_column != InvalidAttrNumber)
+		draft->columns[shaping->doubt_column - 1] =
+			(HaulColumnPlan){.source = HAUL_COLUMN_DEFAULT,
+							 .expression = (Expr *) makeBoolConst(
+								 haul_dialect_doubts_point(&draft->dialect), false)};
 
 	/* Helpers that read LOB files do more than parse, so that needs no note. */
 	*reason = NULL;

@@ -9,6 +9,7 @@
 #include "access/htup_details.h"
 #include "access/transam.h"
 #include "access/xact.h"
+#include "catalog/namespace.h"
 #include "catalog/pg_language.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
@@ -33,9 +34,9 @@ is_committed(HeapTuple row)
 	return !TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(row->t_data));
 }
 
-/* An immutable one looks at neither catalogs nor settings. */
+/* For an input function or one of ours: if immutable, it looks at no catalog. */
 static bool
-input_function_is_portable(Oid function)
+compiled_function_is_portable(Oid function)
 {
 	HeapTuple row = haul_catalog_lookup(PROCOID, function);
 	Form_pg_proc proc;
@@ -72,7 +73,7 @@ haul_portable_type(Oid type)
 											type == MONEYOID || type == XMLOID))
 		portable = true; /* stable only because of settings, which helpers get */
 	else
-		portable = input_function_is_portable(form->typinput);
+		portable = compiled_function_is_portable(form->typinput);
 
 	ReleaseSysCache(row);
 	return portable;
@@ -84,8 +85,10 @@ function_is_not_portable(Oid function, void *context)
 	/* Usual defaults, which no order of evaluation would make predictable. */
 	if (function == F_GEN_RANDOM_UUID || function == F_CLOCK_TIMESTAMP)
 		return false;
-	return !haul_portable_object(function) ||
-		   func_volatile(function) != PROVOLATILE_IMMUTABLE;
+	if (haul_portable_object(function))
+		return func_volatile(function) != PROVOLATILE_IMMUTABLE;
+	return get_func_namespace(function) != get_namespace_oid("haul", false) ||
+		   !compiled_function_is_portable(function);
 }
 
 static bool

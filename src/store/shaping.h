@@ -56,6 +56,7 @@ typedef struct HaulShaping
 	Expr *op;
 	AttrNumber op_column;	  /* where its result goes */
 	AttrNumber record_column; /* for "_record", or InvalidAttrNumber */
+	AttrNumber doubt_column; /* for haul_dialect_doubts_point(), or InvalidAttrNumber */
 
 	/* The fields that the input may have, as the format code is told of them. */
 	HaulRowType input;

@@ -111,6 +111,36 @@ SELECT run(E'id,x\n1,03/04/2026\n1,n/a\n1,01/05/2026\n1,12/02/2026\n', $$mode =>
 FROM unnest('{latest,latest_view}'::text[]) t;
 SELECT outcome($$SELECT haul.read_spelled('1', NULL::text, NULL, NULL, NULL, NULL, NULL)$$);
 
+-- With no option too, a cast takes or refuses what the plain field would, and stays with the helpers.
+SELECT expression, content, run(convert_to(replace(content, '/', E'\n'), 'UTF8'), format('map => %L', jsonb_build_object('total', expression)))
+FROM unnest(ARRAY['x', 'trim(x)', $$nullif(x, 'n/a')::numeric$$, 'CASE WHEN id > 0 THEN x::float8 END']) expression,
+     unnest('{id;x/1;1.250, id|x/1|1.250, "id;x/1;1,25/2;1.25/3;1.250,5"}'::text[]) content;
+SET pg_haul.min_parallel_input = 0;
+TRUNCATE t;
+SELECT workers, counts(r)
+FROM haul.load('t', put_bytes('in', convert_to(E'id;x\n' || repeat(E'1;1,5\n', 200000) || E'2;1.250\n', 'UTF8')),
+               map => '{"total": "trim(x)"}', workers => 2, max_rejects => 1) r;
+SELECT sum(total) FROM t;
+TRUNCATE t;
+RESET pg_haul.min_parallel_input;
+SELECT run(E'id;x\n1;1.250\n', $$filter => 'trim(x)::numeric < 2'$$);
+SELECT run(E'id;x\n1;1.250\n', $$map => '{"total": "replace(x, '','', ''.'')::numeric"}'$$);
+
+-- Each record goes by its own source, however late its expression is evaluated.
+CREATE TABLE sums (id int PRIMARY KEY, total numeric);
+CREATE VIEW sums_view AS SELECT id, total FROM sums WHERE id > 0;
+SELECT count(put_bytes('mixed-' || i, convert_to(format(E'id%1$sx\n%2$s%1$s1.250\n%2$s%1$s2.5\n', delimiter, i), 'UTF8')))
+FROM unnest('{|,;,|}'::text[]) WITH ORDINALITY d (delimiter, i);
+SELECT replace(put_bytes('mixed-0', ''), '-0', '-[123]') AS mixed \gset
+SELECT counts(r) FROM unnest('{sums,sums_view}'::text[]) t,
+     haul.load(t, :'mixed', mode => 'upsert', key => '{id}', max_rejects => 1, staging => true,
+               map => '{"total": "target.total + trim(x)::numeric"}') r;
+TABLE sums ORDER BY id;
+TRUNCATE t;
+SELECT counts(r) FROM haul.load('t', :'mixed', max_rejects => 1, exception_table => 'doubted', map => '{"total": "trim(x)"}') r;
+SELECT id, total, haul_error FROM doubted;
+SELECT haul.read_number('1.250', NULL::numeric, mark, NULL, true) FROM unnest('{.,","}'::text[]) mark;
+
 -- Figures are not put in order as text, unless that is asked for.
 SELECT run(E'id,x,y\n1,9,10\n', format('filter => %L', filter || ' AND y IS NOT NULL'))
 FROM unnest(ARRAY['greatest(x, y) IS NOT NULL', 'x BETWEEN y AND y', $$x > '10'$$, $$x BETWEEN '2026-01-01' AND '2026-12-31'$$,

@@ -237,6 +237,7 @@ my %plain_calls = (
 	forget_commit => q{'job "hers", step "s"'},
 	held_rows => '',
 	is_own => q{'ann'},
+	read_number => q{'1', 1, NULL, NULL, false},
 	read_spelled => q{'1', 1, NULL, NULL, NULL, NULL, NULL},
 	recent_runs => '');
 
