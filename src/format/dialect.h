@@ -115,6 +115,7 @@ typedef struct HaulDialect
 	bool big_endian;
 	bool length_includes_itself;
 	bool has_simple_places; /* only fixed sizes, and counts of bytes like VARCHAR's? */
+	int plain_length;		/* that holds all the places, or 0 unless all are plain */
 	HaulCondition condition;
 	int nplaces;
 	HaulFieldPlace *places;

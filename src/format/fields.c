@@ -572,6 +572,21 @@ has_simple_places(const HaulDialect *dialect)
 	return true;
 }
 
+static int
+plain_length(const HaulDialect *dialect)
+{
+	int length = 0;
+
+	for (const HaulFieldPlace *place = dialect->places;
+		 place < dialect->places + dialect->nplaces; place++)
+	{
+		if (!place->is_plain)
+			return 0;
+		length = Max(length, place->offset + place->size);
+	}
+	return length;
+}
+
 static void
 complete_fixed(HaulFields *fields, const char *unused_positions)
 {
@@ -640,4 +655,5 @@ haul_fields_describe(HaulFields *fields, HaulFieldFormat *formats)
 		fix_positions_if_possible(dialect);
 	else if (dialect->framing == HAUL_FRAMING_OFFSETS)
 		dialect->has_simple_places = has_simple_places(dialect);
+	dialect->plain_length = plain_length(dialect);
 }

@@ -116,6 +116,13 @@ locate_all(const HaulDialect *dialect, const Body *body, HaulField *field)
 	const char *data = body->data;
 	int plain_len = body->is_multibyte ? -1 : body->len;
 
+	if (dialect->plain_length > 0 && dialect->plain_length <= plain_len)
+	{
+		for (; field < last; field++, place++)
+			*field = (HaulField){data + place->offset, place->size};
+		return;
+	}
+
 	for (; field < last; field++, place++)
 	{
 		if (likely(place->is_plain && place->offset + place->size <= plain_len))

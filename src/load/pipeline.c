@@ -47,7 +47,7 @@ typedef struct Worker
 {
 	Shared *shared;
 	HaulRing *ring;
-	dsm_segment *batch_segment; /* NULL in a helper that has had no plan */
+	dsm_segment *batch_segment; /* NULL in a helper that cannot build */
 
 	HaulReader *reader;	  /* NULL unless this process reads */
 	HaulPortion *portion; /* in its place, for a job that commits as it goes */
@@ -200,6 +200,15 @@ fetch_plan_if_new(Worker *worker, MemoryContext plan_memory)
 	dsm_detach(segment);
 }
 
+/* The last process to do so frees them, which the caller can do while helpers exit. */
+static void
+detach_batches(Worker *worker)
+{
+	if (worker->batch_segment != NULL)
+		dsm_detach(worker->batch_segment);
+	worker->batch_segment = NULL;
+}
+
 static bool
 help(void *shared, HaulArchive *arguments, int number)
 {
@@ -217,9 +226,12 @@ help(void *shared, HaulArchive *arguments, int number)
 	{
 		CHECK_FOR_INTERRUPTS();
 		fetch_plan_if_new(&worker, plan_memory);
-		if (!read_chunk(&worker) && (worker.builder == NULL || !build_chunk(&worker)) &&
-			(worker.lobs == NULL || !haul_lobs_work(worker.lobs, lob_ring(shared))))
-			haul_ring_wait(worker.ring);
+		if (read_chunk(&worker) || (worker.builder != NULL && build_chunk(&worker)) ||
+			(worker.lobs != NULL && haul_lobs_work(worker.lobs, lob_ring(shared))))
+			continue;
+		if (haul_ring_is_all_claimed(worker.ring))
+			detach_batches(&worker);
+		haul_ring_wait(worker.ring);
 	}
 	haul_ring_wake(worker.ring);
 	return haul_ring_is_drained(worker.ring);
@@ -453,7 +465,8 @@ haul_pipeline_finish(HaulPipeline *pipeline, int *missing)
 		dsm_detach(pipeline->plan_segment);
 	if (pipeline->helpers != NULL)
 	{
-		dsm_detach(pipeline->self.batch_segment);
+		haul_ring_close(pipeline->self.ring);
+		detach_batches(&pipeline->self);
 		haul_helpers_finish(pipeline->helpers);
 	}
 	return count;

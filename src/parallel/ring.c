@@ -159,14 +159,29 @@ haul_ring_is_drained(HaulRing *ring)
 	return drained;
 }
 
-static void
-close_ring(dsm_segment *segment, Datum argument)
+bool
+haul_ring_is_all_claimed(HaulRing *ring)
 {
-	HaulRing *ring = (HaulRing *) DatumGetPointer(argument);
+	bool claimed;
 
+	SpinLockAcquire(&ring->lock);
+	claimed = ring->input_ended && ring->claimed == ring->published;
+	SpinLockRelease(&ring->lock);
+	return claimed;
+}
+
+void
+haul_ring_close(HaulRing *ring)
+{
 	SpinLockAcquire(&ring->lock);
 	ring->closed = true;
 	unlock_and_wake(ring);
+}
+
+static void
+close_ring(dsm_segment *segment, Datum argument)
+{
+	haul_ring_close((HaulRing *) DatumGetPointer(argument));
 }
 
 void

@@ -30,6 +30,7 @@ extern void haul_ring_end_input(HaulRing *ring);
 /* Working. */
 extern void *haul_ring_claim(HaulRing *ring);
 extern void haul_ring_complete(HaulRing *ring, const void *slot);
+extern bool haul_ring_is_all_claimed(HaulRing *ring); /* with no more to come? */
 
 /* Counts from 0, for what is kept beside the ring. */
 extern int haul_ring_slot_number(HaulRing *ring, const void *slot);
@@ -41,6 +42,7 @@ extern bool haul_ring_is_drained(HaulRing *ring);
 
 /* Tells all others that the taker is gone, once it detaches the segment. */
 extern void haul_ring_close_on_detach(HaulRing *ring, dsm_segment *segment);
+extern void haul_ring_close(HaulRing *ring);
 extern bool haul_ring_is_closed(HaulRing *ring);
 
 /*
