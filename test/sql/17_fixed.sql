@@ -23,6 +23,32 @@ SELECT fixed('a text, b text OPTIONS (trim ''both''), c text OPTIONS (trim ''non
 SELECT fixed('a int, b text', $$fields '2, 4', null 'NA'$$, E'NANA  \n 1    \n');
 SELECT fixed('a int OPTIONS (sentinel ''-9''), b text OPTIONS (padding ''*'')', $$fields '2, 4'$$, E'-9ab**\n-8a*b*\n');
 
+-- Over many groups, NULLs are written in changing ways, beside values that differ from them only late.
+CREATE VIEW spotty (i, field, wanted) AS
+SELECT i, field, nullif(nullif(trim(field), ''), 'not a value')
+FROM generate_series(1, 3000) i,
+     one_of(i, 1, CASE i / 200 % 3 WHEN 0 THEN '{"", "         x", x}' WHEN 1 THEN '{not a value, not a valve, not a}'
+                                   ELSE '{"", not a value, " not a value", y}' END::text[]) field;
+CREATE TABLE spots (i int, narrow text, wide text);
+SELECT rows_loaded
+FROM haul.load('spots', (SELECT put_bytes('spots', convert_to(string_agg(format(E'%4s%-12s%70s\n', i, field, field), ''), 'UTF8')) FROM spotty),
+               options => '{"format": "fixed", "fields": "4, 12, 70", "trim": "both", "sentinel": "none", "null": "not a value", "empty": "null"}');
+SELECT count(*) FILTER (WHERE wanted IS NULL) BETWEEN 1000 AND 2000,
+       count(*) FILTER (WHERE (narrow, wide) IS DISTINCT FROM (wanted, wanted))
+FROM spots JOIN spotty USING (i);
+TRUNCATE spots;
+SELECT rows_loaded
+FROM haul.load('spots', (SELECT put_bytes('spots', convert_to(string_agg(format(E'%4s%-12s%70s\n', i, wanted, wanted), ''), 'UTF8')) FROM spotty),
+               options => '{"format": "fixed", "fields": "4, 12, 70", "trim": "both"}');
+SELECT count(*) FILTER (WHERE (narrow, wide) IS DISTINCT FROM (wanted, wanted)) FROM spots JOIN spotty USING (i);
+TRUNCATE spots;
+SELECT rows_loaded
+FROM haul.load('spots', (SELECT put_bytes('spots', convert_to(string_agg(format(E'%s,%s,"%2$s"\n', i, field), ''), 'UTF8')) FROM spotty),
+               options => '{"null": "not a value", "trim": "none", "header": false}');
+SELECT count(*) FILTER (WHERE (narrow, wide) IS DISTINCT FROM (nullif(field, 'not a value'), field)) FROM spots JOIN spotty USING (i);
+DROP TABLE spots;
+DROP VIEW spotty;
+
 -- Line ends, blank lines, a title, a header and a byte order mark
 SELECT fixed('a int, b text', $$fields '2, 2'$$, E'01ab\r\n\r\n02cd\n  \n    \n03ef');
 SELECT fixed('a int, b text', $$fields '2, 2'$$, E'01ab\r02cd\r03ef\r');
