@@ -14,6 +14,14 @@
 #define ICONV_NAME_CHARACTERS                                                          \
 	"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_.:"
 
+/*
+ * iconv gets so much input at a time, and room for all that can come of it.  With
+ * IBM1390 and IBM1399, many releases of glibc abort if the room ends within the two
+ * characters that one code stands for.
+ */
+#define SLICE_SIZE (16 * 1024)
+#define MAX_GROWTH 4
+
 struct HaulIconv
 {
 	iconv_t descriptor;
@@ -109,15 +117,20 @@ haul_iconv_run(HaulIconv *conversion, const char *input, int len, StringInfo out
 {
 	int mark = conversion->has_begun ? 0 : follow_mark(conversion, input, len);
 	char *next = unconstify(char *, input) + mark;
-	size_t left = len - mark;
+	const char *slice_end;
 	int error;
 
 	do
 	{
+		int sliced = (int) Min(input + len - next, SLICE_SIZE);
+
+		/* The other way, a slice could part two characters that make one code. */
+		size_t left = conversion->to_utf8 ? sliced : input + len - next;
 		char *end;
 		size_t room;
 
-		enlargeStringInfo(out, (int) left + 16);
+		slice_end = next + left;
+		enlargeStringInfo(out, Max((int) left, sliced * MAX_GROWTH) + 16);
 		end = out->data + out->len;
 		room = out->maxlen - out->len - 1;
 		error =
@@ -126,10 +139,11 @@ haul_iconv_run(HaulIconv *conversion, const char *input, int len, StringInfo out
 				0;
 		*end = '\0';
 		out->len = (int) (end - out->data);
-	} while (error == E2BIG);
+	} while (error == E2BIG ||
+			 (slice_end < input + len && (error == 0 || error == EINVAL)));
 
 	*invalid = error == EILSEQ;
-	return len - (int) left;
+	return (int) (next - input);
 }
 
 void

@@ -19,3 +19,11 @@ FROM (VALUES ($$type 'MCHAR(6)'$$, 'C1 0E45410F 40'),
 SELECT read_both($$v text OPTIONS (type 'NCHAR(2)', encoding 'IBM930')$$, $$format 'hirdb', framing 'sentinel'$$, hex('4541 4040'));
 
 SELECT read_both('a text', format($$copybook %L, encoding 'IBM939'$$, put('01 A PIC X(7).', 'in.cpy')), hex('C1 0E 4562 4566 0F'));
+
+-- Some codes stand for two characters, between which the room for the output must not end.
+CREATE TABLE pairs (v text);
+SELECT sum(rows_loaded) FROM generate_series(0, 5) n,
+    haul.load('pairs', put_bytes('in', hex(repeat('C1', n) || '0E' || repeat('ECB5', 20000) || '0F15')),
+              options => '{"encoding": "IBM1390", "header": false}');
+SELECT count(*) FROM pairs WHERE ltrim(v, 'A') = repeat(U&'\304B\309A', 20000);
+DROP TABLE pairs;
