@@ -10,8 +10,11 @@
 #define HAUL_USUAL_GZIP_LEVEL 6
 #define HAUL_MAX_GZIP_LEVEL 9
 
-/* The most that so many bytes can become. */
-#define HAUL_DEFLATE_BOUND(len) ((Size) (len) + (Size) (len) / 256 + 256)
+/*
+ * The most that so many bytes can become.  Some systems have zlib-ng in zlib's place,
+ * whose level 1 never stores bytes as they are, and takes up to nine bits for each.
+ */
+#define HAUL_DEFLATE_BOUND(len) ((Size) (len) + (Size) (len) / 8 + 256)
 
 typedef struct HaulDeflater HaulDeflater;
 
