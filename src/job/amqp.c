@@ -427,19 +427,55 @@ is_data_section(pn_data_t *section)
 		   pn_data_next(section);
 }
 
-/* Bytes may come in several, of which Proton's own decoding keeps only the last. */
+static bool
+has_property(const HaulAmqp *amqp, const char *name, const char *prefix)
+{
+	pn_data_t *properties = pn_connection_remote_properties(amqp->driver.connection);
+	pn_bytes_t value;
+
+	pn_data_rewind(properties);
+	if (!pn_data_next(properties) || !pn_data_enter(properties) ||
+		!pn_data_lookup(properties, name))
+		return false;
+	value = pn_data_get_bytes(properties);
+	return value.size >= strlen(prefix) &&
+		   memcmp(value.start, prefix, strlen(prefix)) == 0;
+}
+
+/* It reverses those that are sent to it by AMQP 1.0, and nothing shows which were. */
+static void
+check_broker_keeps_order(const HaulAmqp *amqp)
+{
+	if (has_property(amqp, "product", "RabbitMQ") &&
+		has_property(amqp, "version", "3."))
+		ereport(ERROR,
+				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				 errmsg("a message on \"%s\" has several data sections", amqp->address),
+				 errdetail("RabbitMQ 3 does not keep them in order."),
+				 errhint("Remove it, and send its bytes as one section.")));
+}
+
+/*
+ * Bytes may come in several, of which Proton's own decoding keeps only the last.  That
+ * also reports no malformed section, so this comes first.
+ */
 static void
 join_data_sections(HaulAmqp *amqp, const char *encoded, Size size, StringInfo body)
 {
+	int count = 0;
+
 	for (ssize_t used; size > 0; encoded += used, size -= used)
 	{
 		CHECK_FOR_INTERRUPTS();
 		pn_data_clear(amqp->section);
 		if ((used = pn_data_decode(amqp->section, encoded, size)) <= 0)
 			report_malformed(amqp);
-		if (is_data_section(amqp->section))
-			appendBinaryStringInfo(body, pn_data_get_binary(amqp->section).start,
-								   (int) pn_data_get_binary(amqp->section).size);
+		if (!is_data_section(amqp->section))
+			continue;
+		if (++count == 2)
+			check_broker_keeps_order(amqp);
+		appendBinaryStringInfo(body, pn_data_get_binary(amqp->section).start,
+							   (int) pn_data_get_binary(amqp->section).size);
 	}
 }
 
@@ -450,8 +486,12 @@ decode(HaulAmqp *amqp, const char *encoded, Size size)
 	pn_data_t *body;
 	pn_bytes_t bytes = {0};
 
+	message->body = (StringInfoData){palloc(size + 1), 0, (int) size + 1};
+	join_data_sections(amqp, encoded, size, &message->body);
+
+	/* Given no bytes, Proton would abort the process. */
 	pn_message_clear(amqp->decoded);
-	if (pn_message_decode(amqp->decoded, encoded, size) != 0)
+	if (size == 0 || pn_message_decode(amqp->decoded, encoded, size) != 0)
 		report_malformed(amqp);
 	message->id = spell_id(pn_message_get_id(amqp->decoded));
 
@@ -467,8 +507,6 @@ decode(HaulAmqp *amqp, const char *encoded, Size size)
 		bytes = pn_data_get_bytes(body);
 	}
 
-	message->body = (StringInfoData){palloc(size + 1), 0, (int) size + 1};
-	join_data_sections(amqp, encoded, size, &message->body);
 	if (message->body.len == 0 && bytes.size > 0)
 		appendBinaryStringInfo(&message->body, bytes.start, (int) bytes.size);
 	return message;

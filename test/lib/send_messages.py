@@ -1,9 +1,7 @@
 """Sends AMQP 1.0 messages: send_messages.py URL ADDRESS, with a JSON object on each line of
-the input.  That has a "body", and may have an "id" and "as": "bytes", "uuid", "map" or
-"sections", for which the body is an array."""
+the input.  That has a "body", and may have an "id" and "as": "bytes", "uuid" or "map"."""
 
 import json
-import struct
 import sys
 import uuid
 
@@ -22,14 +20,6 @@ for line in sys.stdin:
         message.id = uuid.UUID(int=fields["id"])
     elif fields.get("as") == "map":
         message.body = {"text": fields["body"]}
-    elif fields.get("as") == "sections":
-        message.body = None
-        deliveries.append(sender.link.delivery(sender.link.delivery_tag()))
-        sender.link.stream(message.encode())
-        for part in fields["body"]:
-            sender.link.stream(b"\x00\x53\x75\xb0" + struct.pack(">I", len(part)) + part.encode())
-        sender.link.advance()
-        continue
     deliveries.append(sender.link.send(message))
 connection.wait(lambda: all(delivery.settled for delivery in deliveries))
 connection.close()

@@ -78,11 +78,6 @@ send_messages(
 like(drain(), qr/\A(?!.*ERROR)/s, 'a trickle runs');
 is(take_rows(), "1a 2b 3\xc3\xa9 4d 5e", 'a message is a small file, and an id is loaded once');
 
-# Whole lines, since RabbitMQ 3.10 passes sections on in reverse.
-send_messages({ id => 'sections', body => [ "1,a\n", "2,b\n" ], as => 'sections' });
-drain();
-is(take_rows(), '1a 2b', 'bytes may come in several sections');
-
 send_messages({ id => 'good', body => '6,f' }, { id => 'bad', body => 'x,g' }, { id => 'ID:1', body => '1,a' });
 like(drain(), qr/invalid input syntax.*"message bad", line 1/s, 'a bad record ends it');
 drain(max_rejects => 1);
