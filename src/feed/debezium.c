@@ -56,7 +56,8 @@ static const Logical logicals[] = {
 	{"io.debezium.time.Timestamp", TIMESTAMPOID, HAUL_TIME_MILLISECONDS},
 	{"io.debezium.time.MicroTimestamp", TIMESTAMPOID, HAUL_TIME_MICROSECONDS},
 	{"io.debezium.time.NanoTimestamp", TIMESTAMPOID, HAUL_TIME_NANOSECONDS},
-	{"io.debezium.time.MicroDuration", INTERVALOID},
+	{"io.debezium.time.MicroDuration", INTERVALOID, HAUL_TIME_MICROSECONDS},
+	{"io.debezium.time.NanoDuration", INTERVALOID, HAUL_TIME_NANOSECONDS},
 	{"io.debezium.time.ZonedTimestamp", TIMESTAMPTZOID},
 	{"io.debezium.data.VariableScaleDecimal", NUMERICOID},
 	{"io.debezium.data.Bits", VARBITOID},
@@ -191,12 +192,25 @@ microseconds_of(int64 count, HaulTimeUnit unit)
 	return result;
 }
 
+/* JDBC's values count as microseconds, and in nanoseconds they would not fit. */
+static bool
+is_infinite(int64 count, HaulTimeUnit unit)
+{
+	if (unit == HAUL_TIME_NANOSECONDS &&
+		(count == PG_INT64_MAX || count == PG_INT64_MIN))
+		return true;
+	if (unit == HAUL_TIME_MILLISECONDS &&
+		(count == JDBC_INFINITY / 1000 || count == JDBC_MINUS_INFINITY / 1000))
+		return true;
+	return count == JDBC_INFINITY || count == JDBC_MINUS_INFINITY;
+}
+
 static Timestamp
 timestamp_of(int64 count, HaulTimeUnit unit)
 {
 	Timestamp result;
 
-	if (count == JDBC_INFINITY || count == JDBC_MINUS_INFINITY)
+	if (is_infinite(count, unit))
 		return count > 0 ? DT_NOEND : DT_NOBEGIN;
 	if (pg_add_s64_overflow(microseconds_of(count, unit), UNIX_EPOCH_MICROSECONDS,
 							&result) ||
@@ -221,7 +235,8 @@ spell_count(int64 count, Meaning meaning)
 								DirectFunctionCall1(int84, Int64GetDatum(count))),
 			DATEOID, NULL);
 	if (meaning.type == INTERVALOID)
-		return psprintf(INT64_FORMAT " microseconds", count);
+		return psprintf(INT64_FORMAT " microseconds",
+						microseconds_of(count, meaning.unit));
 	if (meaning.type == TIMEOID)
 	{
 		count = microseconds_of(count, meaning.unit);
@@ -317,7 +332,9 @@ haul_debezium_spell(const HaulFeedOptions *options, const HaulJson *value, Oid t
 
 	if (type == NUMERICOID && value->type == HAUL_JSON_STRING)
 		return spell_bare_decimal(value, options->decimals, typmod);
-	if (meaning.unit == HAUL_TIME_ADAPTIVE)
+	if (type == INTERVALOID)
+		meaning.unit = HAUL_TIME_MICROSECONDS;
+	else if (meaning.unit == HAUL_TIME_ADAPTIVE)
 		meaning.unit = typmod >= 0 && typmod <= 3 ? HAUL_TIME_MILLISECONDS :
 													HAUL_TIME_MICROSECONDS;
 	return spell(value, meaning);

@@ -141,12 +141,16 @@ my @adaptive = (
 	[ 'time(3)', 54796945, '15:13:16.945', named('int32', 'time.Time') ],
 	[ 'time', 86400000000, '24:00', named('int64', 'time.MicroTime') ],
 	[ 'timestamp(3)', 1529507596945, $moment, named('int64', 'time.Timestamp') ],
+	[ 'timestamp(3)', '9223372036825200', 'infinity', named('int64', 'time.Timestamp') ],
+	[ 'timestamp(3)', '-9223372036832400', '-infinity', named('int64', 'time.Timestamp') ],
 	[ 'timestamp', 1529507596945104, "${moment}104", named('int64', 'time.MicroTimestamp') ],
 	[ 'timestamp', -1, '1969-12-31 23:59:59.999999', named('int64', 'time.MicroTimestamp') ]);
 my @milliseconds = (
 	[ 'time', 1, '00:00:00.001', named('int32', 'Time') ],
 	[ 'timestamptz', 1529507596945, "$moment+00", named('int64', 'Timestamp') ]);
 my @nanoseconds = (
+	[ 'timestamp', '9223372036854775807', 'infinity', named('int64', 'time.NanoTimestamp') ],
+	[ 'timestamp', '-9223372036854775808', '-infinity', named('int64', 'time.NanoTimestamp') ],
 	[ 'time', 1500, '00:00:00.000002', named('int64', 'time.NanoTime') ],
 	[ 'timestamp', '1529507596945104400', "${moment}104", named('int64', 'time.NanoTimestamp') ]);
 my @bytes = (
@@ -160,7 +164,8 @@ sub bare
 	return map { [ @{$_}[ 0 .. 2 ] ] } @cases;
 }
 
-check_values('with a schema', '', @plain, @adaptive, @milliseconds, @nanoseconds, @bytes);
+check_values('with a schema', '', @plain, @adaptive, @milliseconds, @nanoseconds, @bytes,
+	[ 'interval', 2000000000, '2 s', named('int64', 'time.NanoDuration') ]);
 check_values('with none', '', bare(@plain), [ 'bit(1)', 'true', '1' ], [ 'numeric(3,1)', 1.25, '1.3' ]);
 check_values('adaptive', '"time_unit": "adaptive"', bare(@adaptive));
 check_values('milliseconds', '"time_unit": "milliseconds"', bare(@milliseconds));
