@@ -4,8 +4,7 @@
  *
  * To the client, the statement has two results, as if it were two statements:
  * that of a COPY, and then its own.  In the extended protocol libpq can take only one,
- * so there the first is left out after output.  After input it is kept, since drivers
- * that always use that protocol wait for it.
+ * so there the first is left out, unless the client is a driver that waits for it.
  */
 #include "postgres.h"
 
@@ -123,6 +122,18 @@ haul_client_read(StringInfo message, char *buffer, int size)
 	return size;
 }
 
+/*
+ * Some drivers, such as tokio-postgres, send even a COPY as a named statement with
+ * results in binary.  They take the first message after the data for its result.
+ */
+static bool
+awaits_copy_result(Portal portal)
+{
+	return portal == NULL || portal->tupDesc == NULL ||
+		   (portal->prepStmtName != NULL &&
+			(portal->tupDesc->natts == 0 || portal->formats[0] != 0));
+}
+
 static void
 end_copy(uint64 rows, bool is_output)
 {
@@ -137,14 +148,16 @@ end_copy(uint64 rows, bool is_output)
 	/* A statement that is itself a COPY has just the one result. */
 	if (portal != NULL && portal->commandTag == CMDTAG_COPY)
 		return;
-	if (is_simple_query || !is_output)
+	if (is_simple_query || (!is_output && awaits_copy_result(portal)))
 		pq_putmessage(MESSAGE_COMMAND_COMPLETE, tag, strlen(tag) + 1);
 
 	/*
 	 * A plain SELECT described its rows before it ran, and the client dropped
-	 * that when the copy began.  Other statements describe theirs afterwards.
+	 * that when the copy began.  Other statements describe theirs afterwards,
+	 * but only in a simple query.
 	 */
-	if (portal != NULL && portal->strategy == PORTAL_ONE_SELECT)
+	if (portal != NULL && portal->tupDesc != NULL &&
+		(portal->strategy == PORTAL_ONE_SELECT || !is_simple_query))
 	{
 		StringInfoData message;
 

@@ -86,7 +86,26 @@ put('S');
 is(get_until('G'), '1 2 T G', 'the extended protocol asks for data');
 send_data("5,e\n");
 put('S');
-is(get_until('Z'), 'C(COPY 1) T D(1,bulk) C(SELECT 1) Z', 'and gets the same results');
+is(get_until('Z'), 'T D(1,bulk) C(SELECT 1) Z', 'and gets one result, as libpq needs');
+
+put('P', "\0INSERT INTO result $select RETURNING writer\0\0\0");
+put('B', "\0\0" . pack 'nnn', 0, 0, 0);
+put('D', "P\0");
+put('E', "\0" . pack 'N', 0);
+put('S');
+get_until('G');
+send_data();
+put('S');
+is(get_until('Z'), 'T D(bulk) C(INSERT 0 1) Z', 'there RETURNING has to describe its rows again');
+
+put('P', "named\0SELECT writer FROM haul.load('t', 'stdin')\0\0\0");
+put('B', "\0named\0" . pack 'nnnn', 0, 0, 1, 1);
+put('E', "\0" . pack 'N', 0);
+put('S');
+get_until('G');
+send_data();
+put('S');
+is(get_until('Z'), 'C(COPY 0) T D(bulk) C(SELECT 1) Z', 'a named statement with binary results gets both');
 
 put('P', "\0SELECT rows FROM haul.extract('SELECT 7', 'stdout')\0\0\0");
 put('B', "\0\0" . pack 'nnn', 0, 0, 0);
