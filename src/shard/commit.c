@@ -208,11 +208,11 @@ end_executor(QueryDesc *query)
 	(next_end_hook != NULL ? next_end_hook : standard_ExecutorEnd)(query);
 }
 
-/* COPY runs no plan, but it locks just the partitions that get rows. */
+/* COPY and TRUNCATE run no plan, but they lock just the partitions that they change. */
 static void
-enlist_copy(const CopyStmt *copy)
+enlist_locked(const RangeVar *table, LOCKMODE lock)
 {
-	Oid relid = RangeVarGetRelid(copy->relation, NoLock, false);
+	Oid relid = RangeVarGetRelid(table, NoLock, false);
 	ListCell *cell;
 
 	foreach(cell, find_all_inheritors(relid, NoLock, NULL))
@@ -220,8 +220,7 @@ enlist_copy(const CopyStmt *copy)
 		LOCKTAG tag;
 
 		SET_LOCKTAG_RELATION(tag, MyDatabaseId, lfirst_oid(cell));
-		if (haul_compat_holds_lock(&tag, RowExclusiveLock) &&
-			haul_shard_is(lfirst_oid(cell)))
+		if (haul_compat_holds_lock(&tag, lock) && haul_shard_is(lfirst_oid(cell)))
 			haul_commit_connect(haul_shard_locate(lfirst_oid(cell), GetUserId()));
 	}
 }
@@ -233,15 +232,20 @@ process_utility(PlannedStmt *statement, const char *query, bool read_only_tree,
 				QueryCompletion *completion)
 {
 	const CopyStmt *copy = (CopyStmt *) statement->utilityStmt;
+	const TruncateStmt *truncate = (TruncateStmt *) statement->utilityStmt;
+	ListCell *cell;
 
 	/* After any other, such as a CALL that commits, the statement may be gone. */
 	bool is_copy = stakes != NULL && IsA(copy, CopyStmt) && copy->is_from;
+	bool is_truncate = stakes != NULL && IsA(truncate, TruncateStmt);
 
 	(next_utility_hook != NULL ? next_utility_hook : standard_ProcessUtility)(
 		statement, query, read_only_tree, context, parameters, environment, destination,
 		completion);
 	if (is_copy)
-		enlist_copy(copy);
+		enlist_locked(copy->relation, RowExclusiveLock);
+	foreach(cell, is_truncate ? truncate->relations : NIL)
+		enlist_locked(lfirst(cell), AccessExclusiveLock);
 }
 
 void

@@ -87,6 +87,12 @@ for my $step (
 	sql($front, "SELECT haul.forget_commit('$name')");
 }
 
+create_job($front, 'j', { name => 's', sql => 'TRUNCATE t' });
+crash_during($run);
+await_standby('');
+like(error_of($front, $run), qr/has reached shards.*"s0" is committed/s, 'a step that only truncates stops too');
+sql($front, "SELECT haul.forget_commit('$name')");
+
 my $load = "SELECT haul.load('t', '$file', load_id => 'monday')";
 crash_during($load);
 stops($load, 'load_id "monday" of public.t');
