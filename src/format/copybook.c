@@ -9,6 +9,7 @@
 
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
+#include "utils/hsearch.h"
 
 #include "common/compat.h"
 #include "common/names.h"
@@ -273,6 +274,31 @@ group_name(const HaulItem *item, int levels_up)
 	return item != NULL ? item->entry->name : NULL;
 }
 
+/* Even the number of a line can be shared, or be part of another item's own name. */
+static void
+number_the_rest(const HaulCopybook *copybook)
+{
+	HASHCTL control = {
+		.keysize = NAMEDATALEN, .entrysize = NAMEDATALEN, .hcxt = CurrentMemoryContext};
+	HTAB *taken = hash_create("pg_haul items", list_length(copybook->items), &control,
+							  HASH_ELEM | HASH_STRINGS | HASH_CONTEXT);
+	int number = 1;
+	ListCell *cell;
+
+	foreach(cell, copybook->items)
+	{
+		HaulItem *item = lfirst(cell);
+		const char *stem = item->column;
+
+		if (stem == NULL)
+			continue;
+		while (hash_search(taken, item->column, HASH_FIND, NULL) != NULL)
+			item->column = column_name(stem, psprintf("_%d", ++number));
+		hash_search(taken, item->column, HASH_ENTER, NULL);
+	}
+	hash_destroy(taken);
+}
+
 /* Items of one name get that of a group in front, and failing that a number behind. */
 static void
 name_columns(HaulCopybook *copybook)
@@ -314,6 +340,7 @@ name_columns(HaulCopybook *copybook)
 					psprintf("%s_%s", group_name(item, up), item->entry->name), "");
 		}
 	}
+	number_the_rest(copybook);
 }
 
 static void

@@ -65,6 +65,14 @@ SELECT failure($$SELECT haul.describe(NULL)$$);
 SELECT failure($$SELECT haul.describe('haul/target.csv', '{"fields": "1"}')$$);
 SELECT failure($$SELECT haul.describe('haul/none.cpy')$$);
 
+-- Items of one name and group get columns of their own, also if they share a line.
+SELECT haul.describe(put(E'01 R.\n 05 A PIC X. 05 A PIC X.\n 05 A-2 PIC X.\n', 'twins.cpy')) AS twins \gset
+\echo :twins
+:twins;
+SELECT rows_loaded FROM haul.load('twins', put('abc'), options => '{"copybook": "haul/twins.cpy", "encoding": "UTF8"}');
+TABLE twins;
+DROP TABLE twins;
+
 -- No literal gets into the comment that says what is redefined.
 SELECT to_json(failure($$SELECT haul.describe(put(E'01 R.\n 05 "a\rb" PIC X.\n 05 C REDEFINES "a\rb" PIC X.\n', 'odd.cpy'))$$));
 
