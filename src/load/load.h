@@ -18,15 +18,29 @@ typedef enum HaulIdentity
 	HAUL_IDENTITY_GENERATE
 } HaulIdentity;
 
+typedef struct HaulCopiedRecord
+{
+	int64 line;
+	int64 first_line; /* which it had in the file */
+} HaulCopiedRecord;
+
+/* Where the records of a source come from, if it is a copy of a file's rejects. */
+typedef struct HaulProvenance
+{
+	char *file;
+	StringInfoData records; /* HaulCopiedRecords, in order */
+} HaulProvenance;
+
 typedef struct HaulLoadRequest
 {
 	int64 run_id; /* 0 for the next */
 	Oid target;
 	HaulSources *sources;
-	Oid layout;				   /* a foreign table, or InvalidOid */
-	const HaulRowType *fields; /* in place of one, if the source tells its own */
-	Jsonb *options;			   /* or NULL */
-	List *columns;			   /* C strings, or NULL for a field to leave out */
+	const HaulProvenance *provenance; /* for each of those, or NULL */
+	Oid layout;						  /* a foreign table, or InvalidOid */
+	const HaulRowType *fields;		  /* in place of one, if the source tells its own */
+	Jsonb *options;					  /* or NULL */
+	List *columns;					  /* C strings, or NULL for a field to leave out */
 	HaulLoadMode mode;
 	HaulIndexMode index_mode;
 	const char *order_by;

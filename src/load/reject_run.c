@@ -136,7 +136,7 @@ note_files(HaulRejectRun *run, const HaulRejects *rejects)
 		top = haul_rejects_top(rejects, source);
 		if (rejects->origins[source].seems_spare)
 			appendStringInfoChar(&top, '\n');
-		run->files = lappend(run->files, rejects->sources->items[source].label);
+		run->files = lappend(run->files, haul_rejects_file(rejects, source));
 		run->tops = lappend(run->tops, in_hex(top.data, top.len));
 		run->has_no_header &= !rejects->store->layouts[source]->has_header;
 	}

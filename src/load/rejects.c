@@ -201,6 +201,35 @@ write_record(HaulRejects *rejects, const HaulPosition *position,
 	}
 }
 
+char *
+haul_rejects_file(const HaulRejects *rejects, int source)
+{
+	return rejects->provenance != NULL ? rejects->provenance[source].file :
+										 rejects->sources->items[source].label;
+}
+
+/* A correction may have made several records of one, which all have its line. */
+static int64
+first_line_of(const HaulRejects *rejects, const HaulPosition *position)
+{
+	const StringInfoData *all;
+	const HaulCopiedRecord *records;
+	int count;
+
+	if (rejects->provenance == NULL)
+		return position->line;
+
+	all = &rejects->provenance[position->source].records;
+	records = (const HaulCopiedRecord *) all->data;
+	for (count = all->len / (int) sizeof(HaulCopiedRecord); count > 1;
+		 count -= count / 2)
+	{
+		if (records[count / 2].line <= position->line)
+			records += count / 2;
+	}
+	return count > 0 ? records->first_line : position->line;
+}
+
 static void
 reject(HaulRejectHandler *handler, HaulPosition *position, ErrorData *error)
 {
@@ -233,8 +262,8 @@ reject(HaulRejectHandler *handler, HaulPosition *position, ErrorData *error)
 	entry = (HaulRejectEntry){.run_id = rejects->run_id,
 							  .number = rejects->earlier + ++rejects->count,
 							  .target = rejects->store->target->name,
-							  .file = rejects->sources->items[position->source].label,
-							  .line = position->line,
+							  .file = haul_rejects_file(rejects, position->source),
+							  .line = first_line_of(rejects, position),
 							  .column = position->column != NULL ? position->column :
 																   error->column_name,
 							  .error = error,
@@ -259,6 +288,7 @@ haul_rejects_begin(const HaulLoadRequest *request, int64 run_id)
 		.run_id = run_id,
 		.limit = limit,
 		.sources = request->sources,
+		.provenance = request->provenance,
 		.earlier = haul_run_totals().rows_rejected,
 		.origins = palloc0(sizeof(HaulRejectOrigin) * request->sources->count),
 		.path = haul_path_for_run(request->reject_file, run_id)};

@@ -30,6 +30,7 @@ typedef struct HaulRejects
 	int64 earlier; /* those of the run's earlier transactions */
 
 	const HaulSources *sources;
+	const HaulProvenance *provenance;
 	const char *path; /* NULL if no file is wanted */
 	List *paths;	  /* of all the files so far */
 	char *current_path;
@@ -58,6 +59,9 @@ extern void haul_rejects_close(HaulRejects *rejects);
 
 /* Stores the reasons. */
 extern void haul_rejects_end(HaulRejects *rejects);
+
+/* The "file" of the source's rejects. */
+extern char *haul_rejects_file(const HaulRejects *rejects, int source);
 
 /* What a file of the source's rejects starts with, and what may end each. */
 extern StringInfoData haul_rejects_top(const HaulRejects *rejects, int source);

@@ -41,7 +41,23 @@ typedef struct Copy
 {
 	File file;
 	off_t size;
+	char line_end; /* 0 if the format has no lines */
+	int64 lines;   /* or else records */
 } Copy;
+
+static int
+count_lines(const Copy *copy, const char *bytes, int len)
+{
+	bool is_ebcdic = copy->line_end == HAUL_EBCDIC_NEW_LINE;
+	int count = 0;
+
+	for (int i = 0; i < len && copy->line_end != 0; i++)
+		count += bytes[i] == copy->line_end ||
+				 (is_ebcdic ? bytes[i] == HAUL_EBCDIC_LINE_FEED :
+							  bytes[i] == '\r' && bytes[len - 1] == '\r' &&
+								  (i == len - 1 || bytes[i + 1] != '\n'));
+	return count;
+}
 
 static void
 append_bytes(Copy *copy, char *bytes, int len)
@@ -52,6 +68,7 @@ append_bytes(Copy *copy, char *bytes, int len)
 				(errcode_for_file_access(), errmsg("could not write to file \"%s\": %m",
 												   FilePathName(copy->file))));
 	copy->size += len;
+	copy->lines += count_lines(copy, bytes, len);
 }
 
 static void
@@ -64,35 +81,39 @@ append_hex(Copy *copy, const char *digits)
 }
 
 static bool
-lacks_line_end(const HaulRejectRun *run, const char *record, int len)
+lacks_line_end(const Copy *copy, const char *record, int len)
 {
-	char end;
-
-	return hex_decode(run->line_end, strlen(run->line_end), &end) > 0 &&
-		   (len == 0 || (record[len - 1] != end && record[len - 1] != '\r' &&
+	return copy->line_end != 0 &&
+		   (len == 0 || (record[len - 1] != copy->line_end && record[len - 1] != '\r' &&
 						 record[len - 1] != '\n'));
 }
 
 static void
-copy_reject(const HaulRejectRun *run, Copy *copies, HeapTuple row)
+copy_reject(Copy *copies, HaulProvenance *provenance, HeapTuple row)
 {
 	bool isnull;
-	Copy *copy =
-		&copies[DatumGetInt32(SPI_getbinval(row, SPI_tuptable->tupdesc, 1, &isnull)) -
-				1];
+	int source =
+		DatumGetInt32(SPI_getbinval(row, SPI_tuptable->tupdesc, 1, &isnull)) - 1;
+	Copy *copy = &copies[source];
+	HaulCopiedRecord copied = {
+		copy->lines + 1,
+		DatumGetInt64(SPI_getbinval(row, SPI_tuptable->tupdesc, 3, &isnull))};
 	Datum stored = SPI_getbinval(row, SPI_tuptable->tupdesc, 2, &isnull);
 	bytea *record = DatumGetByteaPCopy(stored);
 	int len = (int) VARSIZE_ANY_EXHDR(record);
 
 	append_bytes(copy, VARDATA(record), len);
-	if (lacks_line_end(run, VARDATA(record), len))
-		append_hex(copy, run->line_end);
+	if (lacks_line_end(copy, VARDATA(record), len))
+		append_bytes(copy, &copy->line_end, 1);
+	copy->lines += copy->line_end == 0 && len > 0;
+	appendBinaryStringInfo(&provenance[source].records, (char *) &copied,
+						   sizeof(copied));
 	pfree(record);
 }
 
 /* In the order of the input, which a keyed mode depends on. */
 static void
-copy_rejects(const HaulRejectRun *run, Copy *copies)
+copy_rejects(const HaulRejectRun *run, Copy *copies, HaulProvenance *provenance)
 {
 	Oid types[] = {INT8OID, TEXTARRAYOID};
 	Datum values[] = {Int64GetDatum(run->run_id),
@@ -102,15 +123,16 @@ copy_rejects(const HaulRejectRun *run, Copy *copies)
 	SPI_connect();
 	cursor = SPI_cursor_open_with_args(
 		NULL,
-		"SELECT place, record FROM " VIEW_NAME
+		"SELECT place, record, line FROM " VIEW_NAME
 		", pg_catalog.array_position($2, file) place"
-		" WHERE run_id OPERATOR(pg_catalog.=) $1 AND place IS NOT NULL ORDER BY line",
+		" WHERE run_id OPERATOR(pg_catalog.=) $1 AND place IS NOT NULL"
+		" ORDER BY line, reject_number",
 		lengthof(types), types, values, NULL, false, 0);
 	for (SPI_cursor_fetch(cursor, true, FETCH_COUNT); SPI_processed > 0;
 		 SPI_cursor_fetch(cursor, true, FETCH_COUNT))
 	{
 		for (uint64 i = 0; i < SPI_processed; i++)
-			copy_reject(run, copies, SPI_tuptable->vals[i]);
+			copy_reject(copies, provenance, SPI_tuptable->vals[i]);
 		SPI_freetuptable(SPI_tuptable);
 	}
 	SPI_cursor_close(cursor);
@@ -121,10 +143,11 @@ copy_rejects(const HaulRejectRun *run, Copy *copies)
  * There is a copy for each source.  They last until they are closed, or the statement
  * fails.
  */
-static HaulSources *
-sources_from_view(const HaulRejectRun *run, Copy *copies)
+static void
+set_sources_from_view(HaulLoadRequest *request, const HaulRejectRun *run, Copy *copies)
 {
 	int count = list_length(run->files);
+	HaulProvenance *provenance = palloc(sizeof(HaulProvenance) * count);
 	HaulSources *sources = palloc(sizeof(HaulSources));
 
 	*sources =
@@ -132,9 +155,12 @@ sources_from_view(const HaulRejectRun *run, Copy *copies)
 	for (int i = 0; i < count; i++)
 	{
 		copies[i].file = OpenTemporaryFile(false);
+		hex_decode(run->line_end, Min(strlen(run->line_end), 2), &copies[i].line_end);
 		append_hex(&copies[i], list_nth(run->tops, i));
+		provenance[i].file = list_nth(run->files, i);
+		initStringInfo(&provenance[i].records);
 	}
-	copy_rejects(run, copies);
+	copy_rejects(run, copies, provenance);
 
 	for (int i = 0; i < count; i++)
 	{
@@ -146,7 +172,8 @@ sources_from_view(const HaulRejectRun *run, Copy *copies)
 			psprintf("rejects of %s", (char *) list_nth(run->files, i));
 		sources->total_size += copies[i].size;
 	}
-	return sources;
+	request->sources = sources;
+	request->provenance = provenance;
 }
 
 static HaulRejectRun *
@@ -270,8 +297,10 @@ reload(FunctionCallInfo fcinfo, void *unused)
 	request = make_request(fcinfo, run);
 	files = choose_files(run, haul_argument_string(fcinfo, ARG_SOURCE));
 	copies = palloc0(sizeof(Copy) * list_length(run->files));
-	request.sources =
-		files != NIL ? haul_sources_from_names(files) : sources_from_view(run, copies);
+	if (files != NIL)
+		request.sources = haul_sources_from_names(files);
+	else
+		set_sources_from_view(&request, run, copies);
 	if (files == NIL && run->is_recoded)
 		override_options(&request, "{\"encoding\": \"UTF8\"}");
 

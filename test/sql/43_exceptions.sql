@@ -42,6 +42,7 @@ SELECT try(format('SELECT haul.reload_rejects(%s, max_rejects => 0)', :first));
 SELECT counts(r) FROM haul.reload_rejects(:first) r;
 SELECT try(format('SELECT haul.reload_rejects(%s)', :first));
 SELECT DISTINCT reloaded_by = last_run() FROM haul.rejects WHERE run_id = :first;
+SELECT file, line, sqlstate FROM haul.rejects WHERE run_id = last_run();
 ALTER DOMAIN positive DROP CONSTRAINT positive_check;
 SELECT counts(r) FROM haul.reload_rejects(last_run()) r;
 SELECT * FROM t ORDER BY id;
@@ -65,11 +66,23 @@ SELECT counts(r) FROM haul.load('u', put(E'v,id\nd,four\ne,5\n'), max_rejects =>
 CALL shell('sed s/four/4/ bad-* >fixed && cat fixed >$(echo bad-*)');
 SELECT counts(r) FROM haul.reload_rejects(last_run()) r;
 SELECT counts(r) FROM haul.load('u', put(E'six,f\n'), max_rejects => 1, reject_file => full_path('bad')) r;
-SELECT put(E'6,f\n', 'bad');
+SELECT put(E'6,f\n', 'bad') AS bad, last_run() AS run \gset
 SELECT try('SELECT haul.reload_rejects(last_run())');
 SELECT counts(r) FROM haul.reload_rejects(last_run(), source => 'haul.rejects', dry_run => true) r;
-SELECT counts(r) FROM haul.reload_rejects((SELECT max(run_id) FROM haul.rejects WHERE file = 'haul/in.csv'), source => 'haul/bad') r;
+SELECT counts(r) FROM haul.reload_rejects(:run, source => :'bad') r;
 SELECT string_agg(u::text, ' ' ORDER BY id) FROM u;
+
+-- However often they are rejected, records keep their file and line.
+SELECT counts(r) FROM haul.load('u', put(E'id,v\n20,a\nx,"b\nb"\n21,c\ny,d\r\n22,e\nz,f'), max_rejects => 9) r;
+SELECT counts(r) FROM haul.reload_rejects(last_run()) r;
+UPDATE haul.rejects SET record = E'23,g\nw,h\nv,i' WHERE run_id = last_run() AND line = 6;
+SELECT counts(r) FROM haul.reload_rejects(last_run()) r;
+SELECT file, line, chr(get_byte(record, 0)) FROM haul.rejects WHERE run_id = last_run() ORDER BY reject_number;
+SELECT counts(r) FROM haul.load('u', put_query($$VALUES (24, 'a'), (20, 'b'), (25, 'c'), (21, 'd')$$, 'again.bin', 'FORMAT binary'),
+                                max_rejects => 9, options => '{"format": "binary"}') r;
+SELECT counts(r) FROM haul.reload_rejects(last_run()) r;
+SELECT file, line FROM haul.rejects WHERE run_id = last_run() ORDER BY reject_number;
+DELETE FROM u WHERE id >= 20;
 
 -- A delimiter too many is still one; other formats and encodings; keyed modes.
 SELECT counts(r) FROM haul.load('u', put(E'7,g\n8,h,\n'), max_rejects => 1) r;
