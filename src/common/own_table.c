@@ -184,6 +184,16 @@ haul_own_insert(const HaulOwnTable *table, const void *row)
 }
 
 void
+haul_own_insert_frozen(const HaulOwnTable *table, const void *row)
+{
+	/* The row must not be left without its index entry.  An error ends the hold. */
+	LockRelationOid(haul_catalog_find(table->name), RowExclusiveLock);
+	HOLD_INTERRUPTS();
+	insert(table, row, true);
+	RESUME_INTERRUPTS();
+}
+
+void
 haul_own_insert_until_commit(const HaulOwnTable *table, const void *row)
 {
 	ItemPointerData address = insert(table, row, true);

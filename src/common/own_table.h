@@ -49,6 +49,9 @@ extern int64 haul_own_next_id(const HaulOwnTable *table, const char *sequence);
 
 extern void haul_own_insert(const HaulOwnTable *table, const void *row);
 
+/* No rollback undoes this, and every snapshot sees it. */
+extern void haul_own_insert_frozen(const HaulOwnTable *table, const void *row);
+
 /* The row is gone if the transaction commits, and stays if it does not. */
 extern void haul_own_insert_until_commit(const HaulOwnTable *table, const void *row);
 

@@ -243,6 +243,8 @@ haul_run_do(const HaulRunHeading *heading, void (*work)(void *argument), void *a
 	current = run;
 	PG_TRY();
 	{
+		if (run != NULL)
+			haul_run_log_salvage(run->file.id);
 		work(argument);
 		haul_run_store();
 	}

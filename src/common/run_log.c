@@ -10,6 +10,7 @@
 #include "catalog/pg_type.h"
 #include "storage/procarray.h"
 #include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 #include "common/compat.h"
@@ -17,6 +18,9 @@
 #include "common/settings.h"
 
 #define TIDY_MILLISECONDS 1000
+
+/* One run in so many looks whether more files than that are waiting. */
+#define MAX_WAITING_FILES 100
 
 /* So that shortening the retention does not hold up one load for long. */
 #define MAX_DELETED_AT_ONCE 10000
@@ -168,11 +172,12 @@ haul_run_log_recent(void)
  * a later number stays, to keep a sequence that a crash has set back from reusing it.
  */
 static void
-move_files(Oid log, int64 before)
+move_files(List *files, int64 before, bool for_good)
 {
+	List *spent = NIL;
 	ListCell *cell;
 
-	foreach(cell, haul_run_file_list(log, true))
+	foreach(cell, files)
 	{
 		HaulRunFile file = *(HaulRunFile *) lfirst(cell);
 		bool is_stored;
@@ -181,10 +186,16 @@ move_files(Oid log, int64 before)
 		if (record == NULL || record->status == HAUL_RUN_RUNNING)
 			continue;
 		if (!is_stored)
-			haul_run_log_insert(record);
-		else if (!haul_own_is_new(&haul_run_log, record))
-			haul_run_file_remove(file);
+			(for_good ? haul_own_insert_frozen : haul_own_insert)(&haul_run_log,
+																  record);
+		if (is_stored ? !haul_own_is_new(&haul_run_log, record) : for_good)
+			spent = lappend(spent, lfirst(cell));
 	}
+
+	if (for_good)
+		XLogFlush(XactLastRecEnd);
+	foreach(cell, spent)
+		haul_run_file_remove(*(HaulRunFile *) lfirst(cell));
 }
 
 /* Runs are numbered in the order in which they start. */
@@ -208,6 +219,30 @@ delete_old_rows(TimestampTz limit)
 	CommandCounterIncrement();
 }
 
+/* One transaction at a time does it.  Nothing else locks a table as an object. */
+static bool
+take_turn(Oid log, LOCKTAG *tag)
+{
+	SET_LOCKTAG_OBJECT(*tag, MyDatabaseId, RelationRelationId, log, 0);
+	return LockAcquire(tag, ExclusiveLock, false, true) != LOCKACQUIRE_NOT_AVAIL;
+}
+
+void
+haul_run_log_salvage(int64 run_id)
+{
+	Oid log;
+	LOCKTAG tag;
+	List *files;
+
+	if (run_id % MAX_WAITING_FILES != 0 || !ActiveSnapshotSet() ||
+		!take_turn(log = haul_run_log_oid(), &tag))
+		return;
+	files = haul_run_file_list(log, true);
+	if (list_length(files) > MAX_WAITING_FILES)
+		move_files(files, run_id, true);
+	LockRelease(&tag, ExclusiveLock, false);
+}
+
 void
 haul_run_log_tidy(int64 run_id)
 {
@@ -223,11 +258,9 @@ haul_run_log_tidy(int64 run_id)
 	last_time = now;
 	last_retention = haul_run_retention;
 
-	/* One transaction at a time does it.  Nothing else locks a table as an object. */
-	SET_LOCKTAG_OBJECT(tag, MyDatabaseId, RelationRelationId, log, 0);
-	if (LockAcquire(&tag, ExclusiveLock, false, true) == LOCKACQUIRE_NOT_AVAIL)
+	if (!take_turn(log, &tag))
 		return;
-	move_files(log, run_id);
+	move_files(haul_run_file_list(log, true), run_id, false);
 	if (haul_run_retention >= 0)
 		delete_old_rows(now - haul_run_retention * USECS_PER_MINUTE);
 }

@@ -117,6 +117,9 @@ extern List *haul_run_log_recent(void);
  */
 extern void haul_run_log_tidy(int64 run_id);
 
+/* Now and then moves them for good, if no transaction that did so has committed. */
+extern void haul_run_log_salvage(int64 run_id);
+
 /* run_file.c */
 
 typedef struct HaulRunFile

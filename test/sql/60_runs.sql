@@ -90,6 +90,14 @@ SET pg_haul.run_retention = '2h';
 SELECT FROM haul.load('run_inner', program => 'true');
 SELECT target FROM haul.runs ORDER BY run_id;
 
+-- Files do not pile up where no run ever commits.
+SELECT max(run_id) AS before FROM haul.runs \gset
+SELECT put('x') AS bad \gset
+SELECT count(failure(format('SELECT haul.load(''run_inner'', %L) -- %s', :'bad', i))) FROM generate_series(1, 250) i;
+SELECT count(*) <= 200 AS few_in_files FROM haul.recent_runs();
+SELECT status, count(*), count(DISTINCT run_id) AS ids FROM haul.runs WHERE run_id > :before GROUP BY 1;
+SELECT FROM haul.load('run_inner', program => 'true');
+
 DROP VIEW last_run;
 DROP TABLE run_t, run_inner;
 DROP ROLE regress_run_user;
