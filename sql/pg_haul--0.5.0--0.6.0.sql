@@ -58,3 +58,31 @@ CREATE FUNCTION haul.read_number(
 RETURNS anyelement AS 'MODULE_PATHNAME', 'haul_read_number' LANGUAGE C IMMUTABLE PARALLEL SAFE;
 
 COMMENT ON FUNCTION haul.read_number IS 'internal: a cast from text to a number in the expressions of a load';
+
+-- Rejects and load ids.  Whoever may delete from a view may LOCK it, and with it the tables
+-- below, by the rights of the view's owner.  That fails on coming to one that goes by the user's.
+
+CREATE VIEW haul.not_for_locking AS SELECT;
+CREATE VIEW haul.lock_guard WITH (security_invoker) AS SELECT FROM haul.not_for_locking;
+GRANT SELECT ON haul.not_for_locking TO PUBLIC;
+
+COMMENT ON VIEW haul.not_for_locking IS 'internal: one row, which users may read but not lock';
+COMMENT ON VIEW haul.lock_guard IS 'internal: keeps users from locking a view that reads it';
+
+CREATE OR REPLACE VIEW haul.rejects WITH (security_barrier) AS
+    SELECT run_id, reject_number, owner::name, target, file, line, column_name,
+           constraint_name, sqlstate, message, detail, record,
+           CASE WHEN sqlstate = '22P04' OR (column_name IS NOT NULL AND sqlstate NOT LIKE '23%')
+                THEN 'bad' ELSE 'failed' END AS kind,
+           (SELECT nullif(max(r.reloaded_by), 0) FROM haul.reject_run r
+            WHERE r.run_id = reject_log.run_id) AS reloaded_by
+    FROM haul.reject_log
+    WHERE haul.is_own(owner) AND EXISTS (SELECT FROM haul.lock_guard);
+
+CREATE OR REPLACE VIEW haul.load_ids WITH (security_barrier) AS
+    SELECT target, load_id, run_id, owner::name, loaded
+    FROM haul.load_id_log
+    WHERE EXISTS (SELECT FROM pg_catalog.pg_class c
+                  WHERE c.oid = target
+                    AND (pg_catalog.pg_has_role(c.relowner, 'USAGE') OR haul.is_own(owner)))
+      AND EXISTS (SELECT FROM haul.lock_guard);

@@ -34,17 +34,28 @@ haul_statement_number(const char *query, int64 *number)
 	return !isnull;
 }
 
-HaulSavedRole
-haul_statement_become(Oid role)
+static HaulSavedRole
+become(Oid role, int flags)
 {
 	HaulSavedRole saved;
 
 	GetUserIdAndSecContext(&saved.user, &saved.security);
 	SetUserIdAndSecContext(role, saved.security | SECURITY_LOCAL_USERID_CHANGE |
-									 SECURITY_RESTRICTED_OPERATION |
-									 SECURITY_NOFORCE_RLS);
+									 SECURITY_RESTRICTED_OPERATION | flags);
 	saved.settings = NewGUCNestLevel();
 	return saved;
+}
+
+HaulSavedRole
+haul_statement_become(Oid role)
+{
+	return become(role, 0);
+}
+
+HaulSavedRole
+haul_statement_become_unforced(Oid owner)
+{
+	return become(owner, SECURITY_NOFORCE_RLS);
 }
 
 HaulSavedRole

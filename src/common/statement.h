@@ -20,7 +20,13 @@ typedef struct HaulSavedRole
 /* Restricted, and with any change of a setting undone on reverting. */
 extern HaulSavedRole haul_statement_become(Oid role);
 
-/* The same, but it does nothing if that is the current user. */
+/*
+ * For our own queries, as for the server's checks of foreign keys: row security hides
+ * nothing from a table's owner even if it is forced.
+ */
+extern HaulSavedRole haul_statement_become_unforced(Oid owner);
+
+/* As the first, but it does nothing if that is the current user. */
 extern HaulSavedRole haul_statement_become_if_other(Oid role);
 extern void haul_statement_revert(HaulSavedRole saved);
 

@@ -99,7 +99,7 @@ want_columns(Oid target, List **advances)
 	{
 		HeapTuple row = haul_catalog_lookup(SEQRELID, lfirst_oid(cell));
 		bool is_rising = ((Form_pg_sequence) GETSTRUCT(row))->seqincrement > 0;
-		HaulSavedRole caller = haul_statement_become(rel->rd_rel->relowner);
+		HaulSavedRole caller = haul_statement_become_unforced(rel->rd_rel->relowner);
 		Oid table;
 		int32 column;
 		int64 value;

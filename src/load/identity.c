@@ -4,7 +4,9 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "catalog/objectaddress.h"
+#include "executor/spi.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rls.h"
@@ -61,26 +63,73 @@ haul_identity_last_value(Oid table, AttrNumber column, bool is_rising, int64 *va
 		value);
 }
 
+/*
+ * Moves *value on to the last that this transaction has stored, and returns true,
+ * unless that comes before it.  Others' rows do not count, since the sequence would
+ * give their keys away.  A shard does not say who has stored a row.
+ */
+static bool
+pass_hidden_rows(Relation rel, AttrNumber column, bool is_rising, int64 *value)
+{
+	Oid relid = RelationGetRelid(rel);
+	const char *name = quote_identifier(get_attname(relid, column, false));
+	HaulSavedRole caller = haul_statement_become_unforced(rel->rd_rel->relowner);
+	bool found = false;
+	Portal cursor;
+
+	SPI_connect();
+	cursor = SPI_cursor_open_with_args(
+		NULL,
+		psprintf("SELECT t.%s::pg_catalog.int8, xmin FROM %s t WHERE t.%s IS NOT NULL"
+				 " ORDER BY t.%s %s",
+				 name, haul_catalog_relation_name(relid), name, name,
+				 is_rising ? "DESC" : "ASC"),
+		0, NULL, NULL, NULL, false, CURSOR_OPT_FAST_PLAN);
+	for (SPI_cursor_fetch(cursor, true, 1); SPI_processed > 0 && !found;
+		 SPI_cursor_fetch(cursor, true, 1))
+	{
+		Datum row[2];
+		bool isnull[2];
+		int64 key;
+		TransactionId xmin;
+
+		heap_deform_tuple(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, row, isnull);
+		key = DatumGetInt64(row[0]);
+		xmin = DatumGetTransactionId(row[1]);
+		SPI_freetuptable(SPI_tuptable);
+		if (is_rising ? key < *value : key > *value)
+			break;
+		found =
+			!TransactionIdIsValid(xmin) || TransactionIdIsCurrentTransactionId(xmin);
+		if (found)
+			*value = key;
+	}
+	SPI_cursor_close(cursor);
+	SPI_finish();
+	haul_statement_revert(caller);
+	return found;
+}
+
 static void
 advance(Relation rel, AttrNumber column, Oid sequence)
 {
 	Oid relid = RelationGetRelid(rel);
 	int64 increment;
-	int64 next;
+	int64 next = haul_sequence_peek(sequence, &increment);
 	int64 last;
 	bool has_rows;
 
-	haul_sequence_peek(sequence, &increment);
 	has_rows = haul_identity_last_value(relid, column, increment > 0, &last);
 
-	/* That has checked the user's privileges.  But the rows that it hid have keys too.
-	 */
+	/* That has checked the user's privileges, but may have missed rows of the load. */
 	if (check_enable_rls(relid, InvalidOid, false) == RLS_ENABLED)
 	{
-		HaulSavedRole caller = haul_statement_become(rel->rd_rel->relowner);
-
-		has_rows = haul_identity_last_value(relid, column, increment > 0, &last);
-		haul_statement_revert(caller);
+		if (!has_rows || (increment > 0 ? last < next : last > next))
+		{
+			has_rows = false;
+			last = next;
+		}
+		has_rows |= pass_hidden_rows(rel, column, increment > 0, &last);
 	}
 
 	/* Again, since others may have taken values while the table was read. */

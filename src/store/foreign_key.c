@@ -319,8 +319,8 @@ prepare_lookup(const HaulForeignKey *key)
 static bool
 has_parent(const HaulForeignKey *key, Datum *values)
 {
-	HaulSavedRole caller =
-		haul_statement_become(haul_catalog_relation_owner(key->form.confrelid));
+	HaulSavedRole caller = haul_statement_become_unforced(
+		haul_catalog_relation_owner(key->form.confrelid));
 	bool found;
 
 	SPI_connect();
