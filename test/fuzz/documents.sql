@@ -41,6 +41,9 @@ FROM (VALUES
     ('order_by', $$SELECT run_id FROM haul.load('t_loaded', path_of('rows.csv'),
                                                 order_by => convert_from($1, 'UTF8'))$$,
      'words COLLATE "C" DESC NULLS LAST, id'),
+    ('owner', $$SELECT convert_from($1, 'UTF8')::haul.owner$$, 'pg_dropped:clerk'),
+    ('feed_options', $$SELECT haul.create_feed('f', queue => true, options => edited('{}', $1))$$,
+     E'batch=true\ndate_format=DMY'),
     ('index_reference', $$SELECT convert_from($1, 'UTF8')::haul.index_reference$$,
      '{"schema": "public", "table": "t_loaded", "index": "i", "definition": "USING btree (id)"}'))
     seeds (name, statement, seed);

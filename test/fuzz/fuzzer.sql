@@ -14,7 +14,7 @@ INSERT INTO targets VALUES
     ('values', 'value/*.c'),
     ('changes', 'feed/debezium.c feed/event.c feed/json.c'),
     ('lines', 'feed/debezium.c feed/event.c'),
-    ('jobs', 'job/definition.c job/settings.c job/call.c job/template.c index/reference.c'),
+    ('jobs', 'job/definition.c job/settings.c job/call.c job/template.c index/reference.c feed/options.c'),
     ('manifests', 'io/manifest.c common/options.c'),
     ('private', 'index/info.c');
 
