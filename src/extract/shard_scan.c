@@ -17,16 +17,15 @@
 #include "utils/rel.h"
 
 #include "extract/proof.h"
+#include "extract/shard_copies.h"
 #include "extract/shard_scan.h"
-#include "shard/shard.h"
 #include "value/codec.h"
 
 typedef struct ShardScan
 {
 	FdwRoutine routine; /* first, so that the node leads here */
 	HaulShardQuery query;
-	bool has_begun;
-	bool has_ended;
+	HaulShardCopy *copy;
 
 	AttInMetadata *input;
 	HaulCodec *codecs; /* for each column that the query returns */
@@ -129,19 +128,10 @@ static TupleTableSlot *
 next_row(ForeignScanState *node)
 {
 	ShardScan *scan = (ShardScan *) node->fdwroutine;
-	HaulRemote *remote = scan->query.remote;
 	TupleTableSlot *row = ExecClearTuple(node->ss.ss_ScanTupleSlot);
-	HaulReceipt receipt = HAUL_RECEIVED_END;
 	StringInfoData message;
 
-	if (!scan->has_begun)
-		haul_remote_begin_copy(remote,
-							   psprintf("COPY (%s) TO STDOUT", scan->query.text));
-	scan->has_begun = true;
-	while (!scan->has_ended && (receipt = haul_remote_receive(remote, &message)) ==
-								   HAUL_RECEIVED_NOTHING_YET)
-		haul_remote_wait(remote);
-	if ((scan->has_ended = receipt == HAUL_RECEIVED_END))
+	if (!haul_shard_copy_next(scan->copy, &message))
 		return row;
 
 	/* The line ends close a last field, whatever has been sent. */
@@ -157,7 +147,7 @@ next_row(ForeignScanState *node)
 }
 
 static bool
-take_over(PlanState *node, void *unused)
+take_over(PlanState *node, void *copies)
 {
 	ForeignScanState *state = (ForeignScanState *) node;
 	ShardScan *scan;
@@ -165,7 +155,7 @@ take_over(PlanState *node, void *unused)
 	ListCell *cell;
 
 	if (!IsA(node, ForeignScanState))
-		return planstate_tree_walker(node, take_over, NULL);
+		return planstate_tree_walker(node, take_over, copies);
 
 	desc = CreateTupleDescCopy(RelationGetDescr(state->ss.ss_currentRelation));
 	scan = palloc(sizeof(ShardScan));
@@ -183,6 +173,7 @@ take_over(PlanState *node, void *unused)
 		scan->growth = Max(scan->growth, codec->growth);
 		scan->slack += codec->slack;
 	}
+	scan->copy = haul_shard_copies_add(copies, &scan->query);
 	initStringInfo(&scan->line);
 	initStringInfo(&scan->data);
 	scan->routine.IterateForeignScan = next_row;
@@ -196,6 +187,6 @@ haul_shard_scan_take_over(const QueryDesc *query)
 	MemoryContext old_context = MemoryContextSwitchTo(query->estate->es_query_cxt);
 
 	if (haul_shard_scan_suits(query->plannedstmt))
-		take_over(query->planstate, NULL);
+		take_over(query->planstate, haul_shard_copies_create());
 	MemoryContextSwitchTo(old_context);
 }

@@ -223,5 +223,5 @@ haul_shard_query_of(const ForeignScanState *scan)
 	return (HaulShardQuery){
 		haul_remote_borrow(state->connection,
 						   haul_shard_server_name(RelationGetRelid(rel))),
-		state->query, state->columns};
+		state->connection, state->query, state->columns};
 }

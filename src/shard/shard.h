@@ -46,6 +46,7 @@ extern bool haul_shard_stores_as_sent(const HaulShard *shard, TupleDesc whole);
 typedef struct HaulShardQuery
 {
 	HaulRemote *remote;
+	const PGconn *connection; /* which other scans may have too */
 	const char *text;
 	List *columns; /* the numbers of those that it returns */
 } HaulShardQuery;

@@ -110,6 +110,16 @@ is( sql(
 		SELECT rows FROM haul.extract('odd', '$many.out'); ROLLBACK}),
 	100000, 'an extract may fail too, and sees the transaction\'s changes');
 
+sql($shards[1], q{INSERT INTO under (id, note) SELECT i, repeat('x', i % 90) FROM generate_series(160001, 180000) i});
+sql($front, "SET enable_async_append = off; COPY (SELECT id, mood, note FROM odd) TO '$many.copy'");
+$blocker = open_session($shards[0], q{BEGIN; LOCK "Far"."a b"});
+$waiting = start_statement($front, qq{SELECT haul.extract('odd', '$many.ahead', options => '{"format": "text"}')});
+wait_until($shards[1], q{EXISTS (SELECT FROM pg_stat_activity WHERE query LIKE 'COPY (SELECT%under%')});
+close_session($blocker, 'ROLLBACK');
+finish_statement($waiting);
+ok(slurp_file("$many.ahead") eq slurp_file("$many.copy"), 'a later shard is read ahead, and its rows keep their place');
+sql($shards[1], 'DELETE FROM under WHERE id > 160000');
+
 # Rights and triggers
 my $few = write_file('few.csv', "190001\n190002\n");
 sql($front, q{
