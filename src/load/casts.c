@@ -50,8 +50,9 @@ typedef struct Reading
 	HaulSpeller spelling;
 	bool always_doubts; /* its doubts_point, whatever the input */
 	pg_tz *zone;		/* or NULL */
-	FmgrInfo input;
-	Oid parameter;
+	HaulCodec codec;
+	StringInfoData text; /* padded, as the codec needs */
+	StringInfoData respelled;
 } Reading;
 
 /*
@@ -215,9 +216,9 @@ prepare_reading(FunctionCallInfo fcinfo, Argument last_option)
 	Oid type = get_fn_expr_rettype(call);
 	char *given[ARG_TIME_ZONE + 1] = {0};
 	bool lasts = true;
-	MemoryContext memory;
+	MemoryContext old_context;
 	Reading *reading;
-	Oid function;
+	TupleDesc desc;
 
 	for (int i = ARG_DECIMAL; i <= (int) last_option; i++)
 	{
@@ -226,8 +227,8 @@ prepare_reading(FunctionCallInfo fcinfo, Argument last_option)
 				 IsA(list_nth(((FuncExpr *) call->fn_expr)->args, i), Const);
 	}
 
-	memory = lasts ? call->fn_mcxt : CurrentMemoryContext;
-	reading = MemoryContextAllocZero(memory, sizeof(Reading));
+	old_context = MemoryContextSwitchTo(lasts ? call->fn_mcxt : CurrentMemoryContext);
+	reading = palloc0(sizeof(Reading));
 	haul_spelling_init(
 		&reading->spelling, type,
 		&(HaulValueOptions){.decimal = given[ARG_DECIMAL],
@@ -242,8 +243,13 @@ prepare_reading(FunctionCallInfo fcinfo, Argument last_option)
 	reading->always_doubts = reading->spelling.doubts_point;
 	if (given[ARG_TIME_ZONE] != NULL)
 		reading->zone = haul_zone_find(given[ARG_TIME_ZONE]);
-	getTypeInputInfo(type, &function, &reading->parameter);
-	fmgr_info_cxt(function, &reading->input, memory);
+	desc = CreateTemplateTupleDesc(1);
+	TupleDescInitEntry(desc, 1, NULL, type, -1, 0);
+	TupleDescAttr(desc, 0)->attstorage = TYPSTORAGE_PLAIN;
+	haul_codec_init(&reading->codec, TupleDescAttr(desc, 0), type, -1, NIL);
+	initStringInfo(&reading->text);
+	initStringInfo(&reading->respelled);
+	MemoryContextSwitchTo(old_context);
 	call->fn_extra = lasts ? reading : NULL;
 	return reading;
 }
@@ -254,22 +260,33 @@ read_value(FunctionCallInfo fcinfo, Argument last_option, bool doubts_point)
 	Reading *reading = fcinfo->flinfo->fn_extra != NULL ?
 						   fcinfo->flinfo->fn_extra :
 						   prepare_reading(fcinfo, last_option);
-	char *value = haul_argument_string(fcinfo, ARG_VALUE);
+	HaulCodec *codec = &reading->codec;
+	const text *given;
 	HaulField field;
-	StringInfoData room;
+	Datum value;
 
-	if (value == NULL)
+	if (PG_ARGISNULL(ARG_VALUE))
 		PG_RETURN_NULL();
 
-	field = (HaulField){value, (int) strlen(value)};
+	given = PG_GETARG_TEXT_PP(ARG_VALUE);
+	resetStringInfo(&reading->text);
+	appendBinaryStringInfo(&reading->text, VARDATA_ANY(given),
+						   (int) VARSIZE_ANY_EXHDR(given));
+	enlargeStringInfo(&reading->text, HAUL_TEXT_PADDING);
+	field = (HaulField){reading->text.data, reading->text.len};
 	haul_split_trim(&field, HAUL_TRIM_BOTH);
-	initStringInfo(&room);
 	reading->spelling.doubts_point = reading->always_doubts || doubts_point;
-	haul_spelling_apply(&reading->spelling, &field, &room);
-	value = pnstrdup(field.data, field.len);
-	pfree(room.data);
-	return haul_zone_input(reading->zone, &reading->input, value, reading->parameter,
-						   -1);
+	haul_spelling_apply(&reading->spelling, &field, &reading->respelled);
+
+	if (haul_spelling_is_number(reading->spelling.kind) && field.len > 0)
+	{
+		char *end = palloc(haul_codec_room(codec, field.len));
+
+		if (codec->parse(codec, 1, &(HaulCells){&field, 1, &value, 1, &end}) == 0)
+			return value;
+	}
+	return haul_zone_input(reading->zone, &codec->input,
+						   pnstrdup(field.data, field.len), codec->input_param, -1);
 }
 
 PG_FUNCTION_INFO_V1(haul_read_spelled);
