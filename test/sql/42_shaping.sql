@@ -128,7 +128,7 @@ SELECT run(E'id;x\n1;1.250\n', $$map => '{"total": "replace(x, '','', ''.'')::nu
 
 -- Each record goes by its own source, however late its expression is evaluated.
 CREATE TABLE sums (id int PRIMARY KEY, total numeric);
-CREATE VIEW sums_view AS SELECT id, total FROM sums WHERE id > 0;
+CREATE VIEW sums_view AS SELECT id, total, total * 2 AS twice FROM sums;
 SELECT count(put_bytes('mixed-' || i, convert_to(format(E'id%1$sx\n%2$s%1$s1.250\n%2$s%1$s2.5\n', delimiter, i), 'UTF8')))
 FROM unnest('{|,;,|}'::text[]) WITH ORDINALITY d (delimiter, i);
 SELECT replace(put_bytes('mixed-0', ''), '-0', '-[123]') AS mixed \gset
