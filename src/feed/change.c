@@ -168,10 +168,11 @@ haul_body_add_tuple(StringInfo body, char tag, int ncolumns)
 void
 haul_body_add_cell(StringInfo body, HaulCell cell)
 {
-	pq_sendbyte(body, cell.kind);
+	enlargeStringInfo(body, sizeof(uint8) + sizeof(uint32));
+	pq_writeint8(body, cell.kind);
 	if (cell.kind == HAUL_CELL_STRING || cell.kind == HAUL_CELL_JSON)
 	{
-		pq_sendint32(body, cell.len);
+		pq_writeint32(body, cell.len);
 		appendBinaryStringInfoNT(body, cell.data, cell.len);
 	}
 }

@@ -413,8 +413,7 @@ keep_schema(HaulDebezium *debezium, const char *text, const HaulJson *schema,
 static bool
 is_named(const HaulJson *member, const char *name)
 {
-	return member != NULL && member->name_len == (int) strlen(name) &&
-		   memcmp(member->name, name, member->name_len) == 0;
+	return member != NULL && haul_json_is_named(member, name);
 }
 
 const HaulJson *

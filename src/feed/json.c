@@ -159,27 +159,40 @@ haul_json_parse(const char *text, int len)
 	return value;
 }
 
-static HaulJson
-of_jsonb_value(const JsonbValue *value, int bare_levels)
+static inline void
+set_scalar(HaulJson *json, HaulJsonType type, const char *text, size_t len)
+{
+	json->type = type;
+	json->text = text;
+	json->len = (int) len;
+	json->first = json->next = NULL;
+}
+
+static void
+take_jsonb_value(HaulJson *json, const JsonbValue *value, int bare_levels)
 {
 	const char *text;
 
 	switch (value->type)
 	{
 		case jbvString:
-			return (HaulJson){HAUL_JSON_STRING, value->val.string.len,
-							  value->val.string.val};
+			set_scalar(json, HAUL_JSON_STRING, value->val.string.val,
+					   value->val.string.len);
+			break;
 		case jbvNumeric:
 			text = DatumGetCString(
 				DirectFunctionCall1(numeric_out, NumericGetDatum(value->val.numeric)));
-			return (HaulJson){HAUL_JSON_NUMBER, (int) strlen(text), text};
+			set_scalar(json, HAUL_JSON_NUMBER, text, strlen(text));
+			break;
 		case jbvBool:
 			text = value->val.boolean ? "true" : "false";
-			return (HaulJson){HAUL_JSON_BOOLEAN, (int) strlen(text), text};
+			set_scalar(json, HAUL_JSON_BOOLEAN, text, strlen(text));
+			break;
 		case jbvBinary:
-			return *haul_json_of_jsonb(value->val.binary.data, bare_levels);
+			*json = *haul_json_of_jsonb(value->val.binary.data, bare_levels);
+			break;
 		default:
-			return (HaulJson){HAUL_JSON_NULL, sizeof("null") - 1, "null"};
+			set_scalar(json, HAUL_JSON_NULL, "null", strlen("null"));
 	}
 }
 
@@ -210,7 +223,7 @@ haul_json_of_jsonb(JsonbContainer *container, int bare_levels)
 	{
 		CHECK_FOR_INTERRUPTS();
 		JsonbIteratorNext(&iterator, &value, true);
-		*member = of_jsonb_value(&value, bare_levels - 1);
+		take_jsonb_value(member, &value, bare_levels - 1);
 		member->name = name.val.string.val;
 		member->name_len = name.val.string.len;
 		*link = member;
@@ -222,13 +235,11 @@ haul_json_of_jsonb(JsonbContainer *container, int bare_levels)
 const HaulJson *
 haul_json_member(const HaulJson *object, const char *name)
 {
-	int len = (int) strlen(name);
-
 	if (object == NULL || object->type != HAUL_JSON_OBJECT)
 		return NULL;
 	for (const HaulJson *member = object->first; member != NULL; member = member->next)
 	{
-		if (member->name_len == len && memcmp(member->name, name, len) == 0)
+		if (haul_json_is_named(member, name))
 			return member->type != HAUL_JSON_NULL ? member : NULL;
 	}
 	return NULL;

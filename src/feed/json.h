@@ -61,6 +61,17 @@ haul_json_cell(const HaulJson *value)
 					  value->len, value->text};
 }
 
+/* Names are short, and most differ at once.  */
+static inline bool
+haul_json_is_named(const HaulJson *member, const char *name)
+{
+	int i = 0;
+
+	while (name[i] != '\0' && i < member->name_len && member->name[i] == name[i])
+		i++;
+	return i == member->name_len && name[i] == '\0';
+}
+
 static inline char *
 haul_json_name(const HaulJson *member)
 {

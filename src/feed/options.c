@@ -61,8 +61,7 @@ haul_options_check_names(const HaulJson *object, const char *const *names,
 	{
 		const char *const *name = names;
 
-		while (*name != NULL && (strncmp(*name, member->name, member->name_len) != 0 ||
-								 (*name)[member->name_len] != '\0'))
+		while (*name != NULL && !haul_json_is_named(member, *name))
 			name++;
 		if (*name == NULL)
 			report_unknown(haul_json_name(member), names, what);

@@ -41,20 +41,25 @@ haul_shape_describe(StringInfo description, const char *schema, const char *tabl
 	resetStringInfo(description);
 	append_name(description, schema);
 	append_name(description, table);
-	pq_sendint32(description, traits.source);
-	pq_sendbyte(description, traits.spelling);
-	pq_sendbyte(description, traits.is_complete);
-	pq_sendbyte(description, traits.identity_is_row);
-	pq_sendbyte(description, traits.identity_is_padded);
+	enlargeStringInfo(description, sizeof(uint32) + 4 * sizeof(uint8));
+	pq_writeint32(description, traits.source);
+	pq_writeint8(description, traits.spelling);
+	pq_writeint8(description, traits.is_complete);
+	pq_writeint8(description, traits.identity_is_row);
+	pq_writeint8(description, traits.identity_is_padded);
 }
 
 void
 haul_shape_describe_column(StringInfo description, HaulShapeColumn column)
 {
 	append_name(description, column.name);
-	pq_sendbyte(description, column.is_identity);
-	pq_sendint32(description, column.type);
-	append_name(description, column.type_name != NULL ? column.type_name : "");
+	enlargeStringInfo(description, 2 * sizeof(uint8) + sizeof(uint32));
+	pq_writeint8(description, column.is_identity);
+	pq_writeint32(description, column.type);
+	if (column.type_name != NULL)
+		append_name(description, column.type_name);
+	else
+		pq_writeint8(description, '\0');
 }
 
 static HaulShape *
