@@ -43,16 +43,16 @@ appending() {
 	report_ratio "$1" "${best[copy]}" "$(seconds two)"
 }
 
-# building TARGET INDEX_MODE: the two indexes that can wait, against CREATE INDEX.
+# building TARGET INDEX_MODE: the indexes that can wait, against CREATE INDEX.
 building() {
-	local measure=pg_indexes_size slack=5 table=lineitem_keyed load
+	local measure=pg_indexes_size slack=5 table=${shape}_keyed load
 
-	need_file lineitem
+	need_file "$shape"
 	load="SET client_min_messages = error; SELECT haul.load('$table', '$file.csv', index_mode => '$2')"
 	beforehand="CALL drop_indexes('$table', false); $load" \
-		contend copy $table "$(sql "SELECT index_definitions('$table', false)")"
-	beforehand=$load contend haul $table "SELECT haul.build_indexes('$table')"
-	require_sound_indexes $table
+		contend copy "$table" "$(sql "SELECT index_definitions('$table', false)")"
+	beforehand=$load contend haul "$table" "SELECT haul.build_indexes('$table')"
+	require_sound_indexes "$table"
 	report_ratio "$1" "${best[copy]}" -
 }
 
@@ -75,12 +75,13 @@ with_duplicates() {
 	report_against_both "$1"
 }
 
+# in_order TARGET COLUMN
 in_order() {
-	need_file lineitem
-	into=lineitem_landing beforehand="TRUNCATE lineitem_landing" \
-		afterwards="INSERT INTO lineitem TABLE lineitem_landing ORDER BY l_shipdate" contend_by_copy lineitem
-	contend haul lineitem "SELECT haul.load('lineitem', '$file.csv', order_by => 'l_shipdate')"
-	sql "TRUNCATE lineitem, lineitem_landing"
+	need_file "$shape"
+	into=${shape}_landing beforehand="TRUNCATE ${shape}_landing" \
+		afterwards="INSERT INTO $shape TABLE ${shape}_landing ORDER BY $2" contend_by_copy "$shape"
+	contend haul "$shape" "SELECT haul.load('$shape', '$file.csv', order_by => '$2')"
+	sql "TRUNCATE $shape, ${shape}_landing"
 	report_against_both "$1"
 }
 

@@ -14,11 +14,12 @@ peer_start() {
 	      COPY s FROM '$file.csv' (FORMAT csv); ANALYZE s;"
 }
 
-# list_columns IN_KEY: those that are in the shape's primary key, or the others.
+# list_columns IN_KEY: those that are in the key, or the others.  It is the column
+# $shared_key if that is set, and else the shape's primary key.
 list_columns() {
 	sql "SELECT string_agg(attname, ',' ORDER BY attnum) FROM pg_attribute JOIN pg_index ON indrelid = attrelid
 	     WHERE attrelid = '${shape}_keyed'::regclass AND indisprimary AND attnum > 0
-	       AND (attnum = ANY (indkey)) = $1"
+	       AND coalesce(attname = nullif('${shared_key:-}', ''), attnum = ANY (indkey)) = $1"
 }
 
 # peer_statement MODE PEER TABLE: "plain" or "merge", from the table s.
@@ -28,15 +29,17 @@ peer_statement() {
 	key=$(list_columns true) names=$(list_columns false)
 	values=s.${names//,/,s.} same="(t.${key//,/,t.}) = (s.${key//,/,s.})"
 	assign="SET ($names) = ($values)" merge="MERGE INTO $3 t USING s ON $same WHEN MATCHED THEN"
-	case $1-$2 in
+	case $1-$2${shared_key:+-shared} in
+	upsert-plain-shared) echo "UPDATE $3 t $assign FROM s WHERE $same;
+	                           INSERT INTO $3 SELECT * FROM s WHERE NOT EXISTS (SELECT FROM $3 t WHERE $same)" ;;
 	upsert-plain) echo "INSERT INTO $3 TABLE s ON CONFLICT ($key)
 	                    DO UPDATE SET ($names) = (excluded.${names//,/,excluded.})" ;;
-	upsert-merge) echo "$merge UPDATE $assign WHEN NOT MATCHED THEN INSERT ($key, $names)
+	upsert-merge*) echo "$merge UPDATE $assign WHEN NOT MATCHED THEN INSERT ($key, $names)
 	                    VALUES (s.${key//,/,s.}, $values)" ;;
-	update-plain) echo "UPDATE $3 t $assign FROM s WHERE $same" ;;
-	update-merge) echo "$merge UPDATE $assign" ;;
-	delete-plain) echo "DELETE FROM $3 t USING s WHERE $same" ;;
-	delete-merge) echo "$merge DELETE" ;;
+	update-plain*) echo "UPDATE $3 t $assign FROM s WHERE $same" ;;
+	update-merge*) echo "$merge UPDATE $assign" ;;
+	delete-plain*) echo "DELETE FROM $3 t USING s WHERE $same" ;;
+	delete-merge*) echo "$merge DELETE" ;;
 	esac
 }
 
@@ -47,7 +50,7 @@ need_changes() {
 
 	last=$((rows - 1))
 	[[ $1 != upsert ]] || share=12 last=$((rows + rows / 12 - 1))
-	file=$scratch/files/$shape-$1
+	file=$scratch/files/$shape-$1${shared_key:-}
 	[[ -e $file.csv ]] || sql "SET bench.first = 0" "SET bench.last = $last" \
 		"COPY (SELECT $2 FROM (SELECT (changed).* FROM
 		        (SELECT changed FROM ${shape}_changes WHERE i >= $rows OR pick(i, 50, $share) = 0

@@ -51,7 +51,19 @@ CREATE TABLE claims_keyed (LIKE claims, PRIMARY KEY (branch, filed, number));
 CREATE INDEX ON claims_keyed (customer);
 CREATE UNLOGGED TABLE claims_landing (LIKE claims);
 
--- For keyed loads through a view, and by a role that a policy applies to.
+CREATE TABLE claims_parted (LIKE claims) PARTITION BY LIST (branch);
+SELECT format('CREATE TABLE claims_%s PARTITION OF claims_parted FOR VALUES IN (''BR%1$s'')', i)
+FROM generate_series(100, 149) i
+\gexec
+
+CREATE TABLE claimants AS SELECT generate_series(0, 100000)::bigint AS id;
+ALTER TABLE claimants ADD PRIMARY KEY (id);
+CREATE TABLE claims_checked (LIKE claims, FOREIGN KEY (customer) REFERENCES claimants);
+
+CREATE FUNCTION stamp() RETURNS trigger LANGUAGE plpgsql
+AS $$BEGIN NEW.seen := date_trunc('hour', NEW.seen); RETURN NEW; END$$;
+
+-- For loads through a view, and by a role that a policy applies to.
 CREATE VIEW devices_view AS TABLE devices_keyed;
 CREATE ROLE clerk IN ROLE pg_read_server_files, pg_read_all_data, pg_write_all_data;
 CREATE POLICY dated ON devices_keyed USING (seen > '2000-01-01');

@@ -2,8 +2,8 @@
  * approach.c
  *		Decide whether a load's records can go to a keyed table, and on what terms.
  *
- * That checks no right, and finds one row for a key.  So it serves only a user who may
- * read and change all columns, and a key that an index keeps unique.
+ * That checks no right, so it serves only a user who may read and change all columns.
+ * If no index keeps the key unique, it serves only changes that can be held.
  *
  * Policies and the WHERE clause of a view become conditions.  No statement objects to a
  * row that meets them all, and any other row is left to one.  On shards, where a
@@ -130,17 +130,37 @@ parts_need_statements(Inquiry *inquiry)
 	return reason;
 }
 
+/* Statements fire a statement's triggers each time, and nothing else would. */
+static bool
+allow_fallback(const Inquiry *inquiry)
+{
+	const TriggerDesc *triggers = inquiry->rel->trigdesc;
+
+	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
+	{
+		if (!TRIGGER_FOR_ROW(triggers->triggers[i].tgtype))
+			return false;
+	}
+	inquiry->approach->needs_fallback = true;
+	return inquiry->approach->can_hold;
+}
+
 static const char *
 key_needs_statements(const Inquiry *inquiry)
 {
-	const HaulApproach *approach = inquiry->approach;
-	HaulKeyedClient client = {approach->key};
+	HaulApproach *approach = inquiry->approach;
+	HaulKeyedClient client = {
+		approach->key, true,
+		.deletes = (haul_mode_rights(inquiry->shaping->mode) & ACL_DELETE) != 0};
 	HaulKeyed *keyed = haul_keyed_begin(&(HaulKeyedConfig){&client});
-	bool is_unique =
-		haul_keyed_is_unique(haul_keyed_open(keyed, approach->relid), approach->key);
+	HaulKeyedTable *table = haul_keyed_open(keyed, approach->relid);
+	bool is_served;
 
+	approach->shares_key = !haul_keyed_is_unique(table, approach->key);
+	is_served = !approach->shares_key ||
+				(haul_keyed_can_share(table) && allow_fallback(inquiry));
 	haul_keyed_end(keyed);
-	return is_unique ?
+	return is_served ?
 			   NULL :
 			   psprintf("no index of %s is sure to keep the key unique", inquiry->name);
 }
@@ -167,21 +187,15 @@ find_constraint(Relation rel, const Bitmapset *key)
 	return name;
 }
 
-/* Returns false if only statements will do.  Those fire a statement's triggers too. */
+/* Returns false if only statements will do. */
 static bool
 take_on_conditions(const Inquiry *inquiry, List *conditions)
 {
 	HaulApproach *approach = inquiry->approach;
-	const TriggerDesc *triggers = inquiry->rel->trigdesc;
 
-	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
-	{
-		if (!TRIGGER_FOR_ROW(triggers->triggers[i].tgtype))
-			return false;
-	}
 	approach->conditions = conditions;
-	approach->needs_fallback = approach->hides_rows = true;
-	return approach->can_hold && !approach->is_distant &&
+	approach->hides_rows = true;
+	return allow_fallback(inquiry) && !approach->is_distant &&
 		   !checkExprHasSubLink((Node *) conditions) &&
 		   !haul_rules_may_query_anew((Node *) conditions) &&
 		   haul_policies_can_test(approach->desc, (Node *) conditions);

@@ -14,6 +14,7 @@ typedef struct HaulApproach
 	const int *columns; /* a view's in the table, from 0; NULL for any other target */
 	Bitmapset *key;
 	const char *constraint; /* that keeps the key unique, if it is known */
+	bool shares_key;		/* may rows, since no index keeps it unique? */
 	bool is_distant;
 	bool can_hold;
 

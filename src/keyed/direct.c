@@ -67,7 +67,7 @@ inspect(HaulKeyedClient *client, HaulRow row)
 
 	haul_rows_point_slot(direct->inspection->ecxt_scantuple, row);
 	if (!ExecQualAndReset(direct->test, direct->inspection))
-		elog(ERROR, "this record needs a statement");
+		haul_keyed_give_up();
 }
 
 static inline HaulRow
@@ -148,6 +148,10 @@ report(HaulKeyedClient *client, const HaulRowChange *change, HaulChangeOutcome o
 	if (outcome == HAUL_CHANGE_DELETED)
 		return;
 
+	/* An update is unchanged only if each of its rows is. */
+	if (outcome == HAUL_CHANGE_UNCHANGED && client->shares_key)
+		return;
+
 	record->outcome = outcome == HAUL_CHANGE_UNCHANGED && direct->hides_sameness ?
 						  HAUL_CHANGE_UPDATED :
 						  outcome;
@@ -208,8 +212,8 @@ apply_record(Direct *direct, HaulKeyedTable *table, HaulKey *key,
 	haul_record_deform(record, desc, work_row(direct, change));
 	pass_view(direct, change, Min(desc->natts, direct->shaping->nstored));
 	change->data = record;
-	if (action == HAUL_ROW_DELETE)
-		record->outcome = HAUL_CHANGE_DELETED;
+	record->outcome =
+		action == HAUL_ROW_DELETE ? HAUL_CHANGE_DELETED : HAUL_CHANGE_UNCHANGED;
 	change->merges = record->op == HAUL_OP_UPSERT;
 
 	/* As in SQL, a NULL equals nothing. */
@@ -218,6 +222,15 @@ apply_record(Direct *direct, HaulKeyedTable *table, HaulKey *key,
 		haul_keyed_apply(table, change);
 	else
 		record->outcome = HAUL_CHANGE_NO_ROW;
+}
+
+static void
+fall_back(Direct *direct, HaulAttempt *attempt)
+{
+	/* That would tell a row that is hidden from one that is not there. */
+	if (!direct->approach.hides_rows)
+		direct->base.note = "some records needed a statement each";
+	direct->statements->apply(direct->statements, attempt);
 }
 
 static void
@@ -233,10 +246,7 @@ apply(HaulApplier *base, HaulAttempt *attempt)
 	if (approach->needs_fallback &&
 		!(attempt->holds && (proxy == NULL || haul_proxy_permits(proxy, attempt))))
 	{
-		/* That would tell a row that is hidden from one that is not there. */
-		if (!approach->hides_rows)
-			base->note = "some records needed a statement each";
-		direct->statements->apply(direct->statements, attempt);
+		fall_back(direct, attempt);
 		return;
 	}
 	direct->test =
@@ -258,6 +268,12 @@ apply(HaulApplier *base, HaulAttempt *attempt)
 	keyed = haul_keyed_begin(&(HaulKeyedConfig){&direct->client, attempt->holds});
 	table = haul_keyed_open(keyed, approach->relid);
 	key = haul_keyed_key(table, direct->client.key, true);
+	if (approach->shares_key && !haul_keyed_should_share(table, attempt->count))
+	{
+		haul_keyed_end(keyed);
+		fall_back(direct, attempt);
+		return;
+	}
 
 	for (int i = 0; i < attempt->count; i++)
 	{
@@ -360,6 +376,7 @@ take_approach(Direct *direct, const HaulWriterConfig *config)
 	direct->base.can_hold = approach->can_hold;
 	direct->base.constraint = approach->constraint;
 	direct->client.key = approach->key;
+	direct->client.shares_key = approach->shares_key;
 	direct->client.computed = haul_approach_columns(approach, direct->client.computed);
 
 	if (approach->needs_fallback)

@@ -12,7 +12,7 @@
 
 #include "common/compat.h"
 #include "common/statement.h"
-#include "keyed/state.h"
+#include "keyed/sharing.h"
 #include "keyed/sweep.h"
 
 #define FIRST_CAPACITY 64
@@ -36,8 +36,11 @@ typedef struct Pass
 	HaulKeyedTable *table;
 	Bulk bulk;
 	HaulBulkMeans means;
+	HaulSharing *sharing; /* NULL if the key is unique */
+	bool commutes;
 	int nruns;
-	HaulHeldChange *put_off; /* NULL if all changes commute */
+	HaulChangeRun searched;
+	HaulHeldChange *put_off;
 	int nput_off;
 } Pass;
 
@@ -83,6 +86,7 @@ haul_flush_hold(HaulKeyedTable *table, HaulRowChange *change)
 	table->keyed->nheld++;
 	table->held_inserts += change->key == NULL;
 	table->held_merges += change->merges;
+	table->held_deletes += change->action == HAUL_ROW_DELETE;
 }
 
 static inline int64
@@ -214,11 +218,20 @@ apply_run(HaulKeyedTable *table, const HaulChangeRun *run, const HaulBulkMeans *
 }
 
 static void
-apply_in_order(HaulKeyedTable *table, const HaulHeldChange *changes, int count)
+apply_in_order(HaulKeyedTable *table, int count, HaulSharing *sharing)
 {
+	const HaulHeldChange *changes = table->held;
+
 	for (int first = 0, end; first < count; first = end)
 	{
 		Bulk bulk = {0};
+
+		if (sharing != NULL && changes[first].change->key != NULL)
+		{
+			haul_sharing_apply(sharing, &changes[first]);
+			end = first + 1;
+			continue;
+		}
 
 		for (end = first + 1; end < count && changes[first].change->key == NULL &&
 							  changes[end].change->key == NULL;)
@@ -233,8 +246,11 @@ apply_in_order(HaulKeyedTable *table, const HaulHeldChange *changes, int count)
 }
 
 static void
-put_off(Pass *pass, const HaulChangeRun *run)
+put_off(Pass *pass, const HaulChangeRun *run, HaulRowAddress row)
 {
+	if (pass->sharing != NULL && !haul_sharing_add(pass->sharing, run, row))
+		return;
+
 	/* The caller would have ended the transaction before so many versions piled up. */
 	if (run->count > HAUL_MAX_REWRITES)
 		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
@@ -244,17 +260,52 @@ put_off(Pass *pass, const HaulChangeRun *run)
 			(HaulHeldChange){0, run->changes[i].number, run->changes[i].change};
 }
 
+/* Beside those that its key may have.  That cannot be folded into any of them. */
+static bool
+adds_row(const Pass *pass, const HaulChangeRun *run)
+{
+	for (int i = 0; pass->sharing != NULL && i < run->count; i++)
+	{
+		if (haul_change_always_inserts(run->changes[i].change))
+			return true;
+	}
+	return false;
+}
+
 static void
 take_run(Pass *pass, const HaulChangeRun *run)
 {
+	HaulRowAddress row = haul_rows_address(run->leaf);
+
 	/* Wakes the WAL writer, so that another process waits for the disk. */
 	if (++pass->nruns % RUNS_PER_WAKING == 0)
 		XLogSetAsyncXactLSN(XactLastRecEnd);
 
-	if (pass->put_off == NULL)
+	if (pass->commutes && !adds_row(pass, run))
 		apply_run(pass->table, run, &pass->means, &pass->bulk);
 	else if (!haul_fold_apply_untied(pass->table, run, &pass->means))
-		put_off(pass, run);
+		put_off(pass, run, row);
+}
+
+static void
+take_searched_row(void *argument, HaulRowLeaf *leaf)
+{
+	Pass *pass = argument;
+
+	take_run(pass, &(HaulChangeRun){pass->searched.changes, pass->searched.count, true,
+									leaf});
+}
+
+static void
+take_run_by_search(Pass *pass, const HaulChangeRun *run)
+{
+	pass->searched = *run;
+	if (pass->sharing == NULL)
+		take_run(pass, run);
+	else if (!haul_search_visit(
+				 pass->table->free_key->search, run->changes->change->old,
+				 haul_sharing_snapshot(pass->sharing), take_searched_row, pass))
+		take_searched_row(pass, NULL);
 }
 
 /* Returns how many changes are left, which are now the first that are held. */
@@ -264,8 +315,6 @@ take_swept_runs(Pass *pass)
 	HaulSweep *sweep = haul_sweep_begin(pass->table);
 	HaulChangeRun run;
 
-	if (sweep == NULL)
-		return pass->table->nheld;
 	while (haul_sweep_next(sweep, &run))
 		take_run(pass, &run);
 	return haul_sweep_end(sweep);
@@ -279,7 +328,8 @@ take_sorted_runs(Pass *pass, int count)
 	HaulChangeRun run = {0};
 
 	/* A walk does not ask whether the transaction's snapshot has the row. */
-	if (pass->means.versions != NULL && !IsolationUsesXactSnapshot())
+	if (pass->means.versions != NULL && pass->sharing == NULL &&
+		!IsolationUsesXactSnapshot())
 		pass->means.walk = haul_walk_begin(table->rows, table->free_key->columns);
 
 	sort_by_key(table, count, &order);
@@ -289,32 +339,61 @@ take_sorted_runs(Pass *pass, int count)
 		while (first + run.count < count &&
 			   compare_keys(run.changes, run.changes + run.count, &order) == 0)
 			run.count++;
-		take_run(pass, &run);
+		take_run_by_search(pass, &run);
 	}
 
 	if (pass->means.walk != NULL)
 		haul_walk_end(pass->means.walk);
 }
 
-/* Returns how many must keep their order, and are now the first that are held. */
-static int
+/* Only with a shared key can those that have none have a NULL in its place. */
+static void
+put_off_keyless(Pass *pass)
+{
+	HaulKeyedTable *table = pass->table;
+	int count = 0;
+
+	for (int i = 0; i < table->nheld; i++)
+	{
+		if (table->held[i].change->key == NULL)
+			pass->put_off[pass->nput_off++] = table->held[i];
+		else
+			table->held[count++] = table->held[i];
+	}
+	table->nheld = count;
+}
+
+static void
 apply_by_key(HaulKeyedTable *table)
 {
-	Pass pass = {table};
-	int left = table->nheld;
+	int nsought = table->nheld - table->held_inserts;
+	Pass pass = {table, .commutes = (table->tied == NULL && !table->inserts_in_order) ||
+									table->held_deletes == table->nheld};
+	bool is_shared = haul_keyed_is_shared(table);
+	bool is_bulky = nsought >= MIN_BULK_ROWS;
+	int left;
 
-	if (table->tied != NULL || table->inserts_in_order)
+	if (!pass.commutes || is_shared)
 		pass.put_off = palloc(sizeof(HaulHeldChange) * table->nheld);
-	else if (table->held_inserts + table->held_merges >= MIN_BULK_ROWS)
+	if (pass.commutes && table->held_inserts + table->held_merges >= MIN_BULK_ROWS)
 		begin_bulk(table, &pass.bulk);
 	pass.means.writer = pass.bulk.writer;
 
-	if (table->nheld - table->held_inserts >= MIN_BULK_ROWS)
-	{
+	if (is_bulky || is_shared)
 		haul_rows_advance();
+	if (is_bulky)
 		pass.means.versions = haul_versions_begin(table->rows, table->client != NULL);
-		left = take_swept_runs(&pass);
+	if (is_shared)
+	{
+		pass.sharing = haul_sharing_begin(table);
+		put_off_keyless(&pass);
 	}
+
+	left = table->nheld;
+	if ((is_bulky || is_shared) &&
+		haul_sweep_is_possible(table->rows, table->free_key->columns) &&
+		haul_sweep_is_worth_it(table, nsought))
+		left = take_swept_runs(&pass);
 	if (left > 0)
 		take_sorted_runs(&pass, left);
 
@@ -326,8 +405,10 @@ apply_by_key(HaulKeyedTable *table)
 	{
 		memcpy(table->held, pass.put_off, sizeof(HaulHeldChange) * pass.nput_off);
 		sort_changes(table->held, pass.nput_off, &(HaulKeyOrder){0});
+		apply_in_order(table, pass.nput_off, pass.sharing);
 	}
-	return pass.nput_off;
+	if (is_shared)
+		haul_sharing_end(pass.sharing);
 }
 
 static void
@@ -352,8 +433,9 @@ haul_flush_table(HaulKeyedTable *table)
 	MemoryContext memory;
 	MemoryContext old_context;
 	HaulSavedRole caller;
+	int count = table->nheld;
 
-	if (table->nheld == 0)
+	if (count == 0)
 		return;
 
 	memory = AllocSetContextCreate(table->keyed->memory, "pg_haul flush",
@@ -362,14 +444,14 @@ haul_flush_table(HaulKeyedTable *table)
 	caller = haul_keyed_become_owner(table);
 	if (table->rows->is_distant)
 		apply_at_distance(table);
+	else if (table->held_inserts < table->nheld)
+		apply_by_key(table);
 	else
-		apply_in_order(table, table->held,
-					   table->held_inserts < table->nheld ? apply_by_key(table) :
-															table->nheld);
+		apply_in_order(table, table->nheld, NULL);
 	haul_statement_revert(caller);
 	MemoryContextSwitchTo(old_context);
 	MemoryContextDelete(memory);
 
-	table->keyed->nheld -= table->nheld;
-	table->nheld = table->held_inserts = table->held_merges = 0;
+	table->keyed->nheld -= count;
+	table->nheld = table->held_inserts = table->held_merges = table->held_deletes = 0;
 }

@@ -423,6 +423,12 @@ write_version(HaulKeyedTable *table, HaulRowLeaf *leaf, bool exists,
 	if (leaf == NULL)
 		return !exists || insert_version(table, means->writer);
 
+	/* A delete and an insert would not be what other sessions and foreign keys expect.
+	 */
+	if (exists && haul_keyed_is_shared(table) &&
+		haul_rows_route(table->rows, table->version) != leaf)
+		haul_keyed_give_up();
+
 	if (!exists)
 		haul_rows_delete(leaf);
 	else if (means->versions != NULL)
@@ -537,7 +543,7 @@ haul_fold_apply_untied(HaulKeyedTable *table, const HaulChangeRun *run,
 		leaf = find_row(table, run, means->walk);
 
 	/* It need not be looked for again, and can go to the bulk writer. */
-	if (leaf == NULL && may_go_plain)
+	if (may_go_plain && (leaf == NULL || (!is_untied && haul_keyed_is_shared(table))))
 		run->changes->change->key = NULL;
 
 	is_untied = is_untied && leaf != NULL;

@@ -5,7 +5,8 @@
  * Changes to different keys commute if one unique index is all that ties rows together.
  * A second could refuse a row that comes before the one that makes way for it, so then
  * only updates commute, and only those that leave its columns as they are.  Where no
- * other table is being changed, the same goes for the columns of a foreign key.
+ * other table is being changed, the same goes for the columns of a foreign key.  If
+ *rows may share the key, every unique index is such a second.
  */
 #include "postgres.h"
 
@@ -26,7 +27,7 @@
 #include "common/catalog.h"
 #include "common/compat.h"
 #include "index/btree.h"
-#include "keyed/state.h"
+#include "keyed/sweep.h"
 #include "store/portable.h"
 #include "store/rules.h"
 
@@ -100,7 +101,8 @@ static Bitmapset *
 find_key(HaulKeyedTable *table, const HaulRowLeaf *leaf)
 {
 	const ResultRelInfo *info = leaf->info;
-	Bitmapset *columns = NULL;
+	Bitmapset *columns =
+		haul_keyed_is_shared(table) ? bms_copy(table->client->key) : NULL;
 	int count = 0;
 
 	for (int i = 0; i < info->ri_NumIndices; i++)
@@ -287,6 +289,7 @@ haul_freedom_examine(HaulKeyedTable *table)
 	MemoryContext old_context = MemoryContextSwitchTo(rows->memory);
 	bool is_watched = may_be_watched(table, rows->rel);
 	bool is_pure = table->client != NULL && haul_router_is_portable(rows->router, NULL);
+	const Bitmapset *routed = haul_router_columns(rows->router);
 	Bitmapset *key = NULL;
 	ListCell *cell;
 
@@ -303,8 +306,9 @@ haul_freedom_examine(HaulKeyedTable *table)
 	}
 
 	/* Else a row could move to another partition, and meet its key there. */
-	if (!bms_is_subset(haul_router_columns(rows->router), key) ||
-		may_part_equals(rows->rel))
+	if (haul_keyed_is_shared(table) && !bms_is_subset(routed, key))
+		table->tied = bms_add_members(table->tied, routed);
+	else if (!bms_is_subset(routed, key) || may_part_equals(rows->rel))
 		key = NULL;
 
 	table->checks_purely = is_pure;
@@ -319,6 +323,23 @@ haul_freedom_examine(HaulKeyedTable *table)
 				bms_equal(((HaulKey *) lfirst(cell))->columns, key);
 	}
 	MemoryContextSwitchTo(old_context);
+}
+
+bool
+haul_keyed_can_share(HaulKeyedTable *table)
+{
+	if (!haul_sweep_is_possible(table->rows, table->client->key))
+		return false;
+	haul_freedom_examine(table);
+	return table->freedom == HAUL_FREEDOM_BY_KEY;
+}
+
+bool
+haul_keyed_should_share(HaulKeyedTable *table, int nchanges)
+{
+	return haul_keyed_can_share(table) &&
+		   (haul_sweep_is_worth_it(table, nchanges) ||
+			haul_search_has_btrees(table->free_key->search));
 }
 
 bool

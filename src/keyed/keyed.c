@@ -357,6 +357,8 @@ can_hold(const HaulKeyedTable *table, const HaulRowChange *change)
 {
 	if (!table->keyed->config.holds || table->freedom < HAUL_FREEDOM_INSERTS)
 		return false;
+	if (haul_keyed_is_shared(table))
+		return true;
 	if (table->freedom == HAUL_FREEDOM_INSERTS)
 		return change->key == NULL;
 	return (change->key == NULL || change->key->folds) &&
@@ -423,6 +425,8 @@ haul_keyed_apply(HaulKeyedTable *table, HaulRowChange *change)
 		return;
 	}
 
+	if (haul_keyed_is_shared(table))
+		haul_keyed_give_up();
 	if (table->freedom < HAUL_FREEDOM_INSERTS)
 	{
 		haul_keyed_show(keyed);
@@ -435,6 +439,12 @@ haul_keyed_apply(HaulKeyedTable *table, HaulRowChange *change)
 	else
 		haul_fold_apply(table, &(HaulChangeRun){&(HaulHeldChange){.change = change}, 1},
 						&(HaulBulkMeans){0});
+}
+
+void
+haul_keyed_give_up(void)
+{
+	elog(ERROR, "this change needs a statement");
 }
 
 void

@@ -71,6 +71,8 @@ typedef enum HaulChangeOutcome
 typedef struct HaulKeyedClient
 {
 	const Bitmapset *key;
+	bool
+		shares_key; /* may rows do so?  A change then goes to each, and must be held. */
 	const Bitmapset *updated;  /* the columns that its updates set */
 	const Bitmapset *computed; /* those among them that depend on the row */
 	bool deletes;
@@ -88,7 +90,10 @@ typedef struct HaulKeyedClient
 	void (*complete)(struct HaulKeyedClient *client, HaulRowChange *change,
 					 const HaulRow *row);
 
-	/* The error goes with HAUL_CHANGE_REFUSED.  A later report replaces an earlier. */
+	/*
+	 * The error goes with HAUL_CHANGE_REFUSED.  A later report replaces an earlier,
+	 * unless the key is shared.  Then there is one for each row.
+	 */
 	void (*report)(struct HaulKeyedClient *client, const HaulRowChange *change,
 				   HaulChangeOutcome outcome, ErrorData *error);
 
@@ -187,6 +192,15 @@ extern const Bitmapset *haul_keyed_free_key(HaulKeyedTable *table);
 
 /* Has each leaf a unique index on some of these columns, which also choose the leaf? */
 extern bool haul_keyed_is_unique(HaulKeyedTable *table, const Bitmapset *columns);
+
+/* For a client that shares its key: can changes be held? */
+extern bool haul_keyed_can_share(HaulKeyedTable *table);
+
+/* And would statements not find the rows of so many changes sooner? */
+extern bool haul_keyed_should_share(HaulKeyedTable *table, int nchanges);
+
+/* Raises an error that only a client which can fall back on statements may get. */
+extern void haul_keyed_give_up(void);
 
 /*
  * The numbers of its primary key's columns, or else its replica identity's, in order.

@@ -337,26 +337,27 @@ end_write(HaulRowLeaf *leaf, MemoryContext old_context)
 }
 
 static bool
-note_new_row(const HaulRowLeaf *leaf)
+note_new_row(HaulRowTable *table, const HaulRowLeaf *leaf)
 {
 	ListCell *cell;
 
 	/* A trigger may have kept it from being stored. */
 	if (!ItemPointerIsValid(&leaf->row->tts_tid))
 		return false;
+	table->last_stored = (HaulRowAddress){leaf->number, leaf->row->tts_tid};
 	foreach(cell, leaf->hashes)
 		haul_row_hash_add(lfirst(cell), leaf->row);
 	return true;
 }
 
 static bool
-insert_placed(HaulRowLeaf *leaf)
+insert_placed(HaulRowTable *table, HaulRowLeaf *leaf)
 {
 	MemoryContext old_context = begin_write(leaf);
 	bool is_stored;
 
 	ExecSimpleRelationInsert(leaf->info, leaf->estate, leaf->row);
-	is_stored = note_new_row(leaf);
+	is_stored = note_new_row(table, leaf);
 	end_write(leaf, old_context);
 	return is_stored;
 }
@@ -364,7 +365,7 @@ insert_placed(HaulRowLeaf *leaf)
 bool
 haul_rows_insert(HaulRowTable *table, HaulRow row)
 {
-	return insert_placed(place_row(table, row));
+	return insert_placed(table, place_row(table, row));
 }
 
 void
@@ -386,13 +387,13 @@ haul_rows_update(HaulRowTable *table, HaulRowLeaf *leaf, HaulRow row)
 	if (destination != leaf)
 	{
 		haul_rows_delete(leaf);
-		return insert_placed(destination);
+		return insert_placed(table, destination);
 	}
 
 	old_context = begin_write(leaf);
 	ExecSimpleRelationUpdate(leaf->info, leaf->estate, &leaf->recheck, leaf->found,
 							 leaf->row);
-	is_stored = note_new_row(leaf);
+	is_stored = note_new_row(table, leaf);
 	end_write(leaf, old_context);
 	return is_stored;
 }

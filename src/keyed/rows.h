@@ -36,6 +36,20 @@ typedef struct HaulRowLeaf
 	List *hashes; /* HaulRowHash, which want to know of new rows */
 } HaulRowLeaf;
 
+typedef struct HaulRowAddress
+{
+	int leaf; /* its number, or HAUL_NO_LEAF */
+	ItemPointerData place;
+} HaulRowAddress;
+
+/* That of the row in leaf->found.  The leaf may be NULL. */
+static inline HaulRowAddress
+haul_rows_address(const HaulRowLeaf *leaf)
+{
+	return leaf != NULL ? (HaulRowAddress){leaf->number, leaf->found->tts_tid} :
+						  (HaulRowAddress){HAUL_NO_LEAF};
+}
+
 typedef struct HaulRowTable
 {
 	Relation rel;
@@ -46,6 +60,7 @@ typedef struct HaulRowTable
 	HaulRouter *router;
 	HaulRowLeaf **leaves; /* by number; NULL until it is used */
 	ExprContext *context; /* for routing */
+	HaulRowAddress last_stored;
 } HaulRowTable;
 
 /* Is it the server's or ours? */

@@ -114,6 +114,21 @@ find_source(const HaulSearch *search, const LeafSearch *own, Relation index, int
 	return -1;
 }
 
+/* Would the index find just the values that are equal as the column has it? */
+static bool
+agrees_on_equality(const HaulSearch *search, int source, Relation index, int place)
+{
+	Oid own = TupleDescAttr(search->table->desc, search->columns[source])->attcollation;
+	Oid other = index->rd_indcollation[place];
+	Oid equality = search->types[source]->eq_opr;
+
+	return (!OidIsValid(equality) ||
+			op_in_opfamily(equality, index->rd_opfamily[place])) &&
+		   (own == other ||
+			(OidIsValid(own) && get_collation_isdeterministic(own) &&
+			 OidIsValid(other) && get_collation_isdeterministic(other)));
+}
+
 static void
 choose_index(const HaulSearch *search, LeafSearch *own)
 {
@@ -124,12 +139,15 @@ choose_index(const HaulSearch *search, LeafSearch *own)
 		Relation index = info->ri_IndexRelationDescs[i];
 		int width = IndexRelationGetNumberOfKeyAttributes(index);
 		int usable = 0;
+		int source;
 		bool is_unique;
 
 		if (index->rd_rel->relam != BTREE_AM_OID || !index->rd_index->indisvalid ||
 			info->ri_IndexRelationInfo[i]->ii_Predicate != NIL)
 			continue;
-		while (usable < width && find_source(search, own, index, usable) >= 0)
+		while (usable < width &&
+			   (source = find_source(search, own, index, usable)) >= 0 &&
+			   agrees_on_equality(search, source, index, usable))
 			usable++;
 
 		is_unique = usable == width && index->rd_index->indisunique &&
@@ -514,56 +532,105 @@ haul_search_find(HaulSearch *search, HaulRow key, bool locks)
 }
 
 static bool
-is_visible_in_leaf(HaulSearch *search, HaulRowLeaf *leaf, Snapshot snapshot)
+visit_leaf(HaulSearch *search, HaulRowLeaf *leaf, Snapshot snapshot,
+		   void (*visit)(void *argument, HaulRowLeaf *leaf), void *argument)
 {
 	LeafSearch *own = leaf_search(search, leaf);
-	bool found;
+	Method method = own->index != NULL ? METHOD_INDEX : METHOD_SCAN;
+	bool found = false;
 
-	if (own->index != NULL)
-	{
-		/* A scan keeps the snapshot that it began with. */
-		haul_search_end(search);
+	if (method == METHOD_INDEX)
 		begin_index_scan(search, own, snapshot);
-		found = next_match(search, own, METHOD_INDEX, false);
-		haul_search_end(search);
-	}
 	else
-	{
 		search->table_scan = table_beginscan(leaf->rel, snapshot, 0, NULL);
-		found = next_match(search, own, METHOD_SCAN, false);
-		table_endscan(search->table_scan);
+
+	while ((!found || visit != NULL) && next_match(search, own, method, false))
+	{
+		found = true;
+		if (visit != NULL)
+			visit(argument, leaf);
 	}
+
+	if (method == METHOD_SCAN)
+		table_endscan(search->table_scan);
 	ExecClearTuple(leaf->found);
 	return found;
 }
 
 bool
-haul_search_is_visible(HaulSearch *search, HaulRow key)
+haul_search_visit(HaulSearch *search, HaulRow key, Snapshot snapshot,
+				  void (*visit)(void *argument, HaulRowLeaf *leaf), void *argument)
 {
 	HaulRowTable *table = search->table;
-	Snapshot snapshot;
 	bool found = false;
-
-	/* Else it would have the rows that this command has deleted. */
-	CommandCounterIncrement();
-	snapshot = RegisterSnapshot(GetTransactionSnapshot());
 
 	take_key(search, key);
 	if (search->routes)
 	{
 		HaulRowLeaf *leaf = haul_rows_route(table, key);
 
-		found = leaf != NULL && is_visible_in_leaf(search, leaf, snapshot);
+		return leaf != NULL && visit_leaf(search, leaf, snapshot, visit, argument);
 	}
-	else
-	{
-		for (int i = 0; i < table->router->nleaves && !found; i++)
-			found = is_visible_in_leaf(search, haul_rows_leaf(table, i), snapshot);
-	}
+
+	for (int i = 0; i < table->router->nleaves && (!found || visit != NULL); i++)
+		found |=
+			visit_leaf(search, haul_rows_leaf(table, i), snapshot, visit, argument);
+	return found;
+}
+
+bool
+haul_search_is_visible(HaulSearch *search, HaulRow key)
+{
+	Snapshot snapshot;
+	bool found;
+
+	/* Else it would have the rows that this command has deleted. */
+	CommandCounterIncrement();
+	snapshot = RegisterSnapshot(GetTransactionSnapshot());
+
+	/* A scan keeps the snapshot that it began with. */
+	haul_search_end(search);
+	found = haul_search_visit(search, key, snapshot, NULL, NULL);
+	haul_search_end(search);
 	UnregisterSnapshot(snapshot);
 	if (found && IsolationUsesXactSnapshot())
 		report_conflict(search);
 	return found;
+}
+
+int
+haul_search_count_leaves(const HaulSearch *search)
+{
+	return search->routes ? 1 : search->table->router->nleaves;
+}
+
+bool
+haul_search_has_btrees(HaulSearch *search)
+{
+	for (int i = 0; i < search->table->router->nleaves; i++)
+	{
+		if (leaf_search(search, haul_rows_leaf(search->table, i))->index == NULL)
+			return false;
+	}
+	return true;
+}
+
+bool
+haul_search_has_any_index(HaulSearch *search)
+{
+	for (int number = 0; number < search->table->router->nleaves; number++)
+	{
+		const LeafSearch *own =
+			leaf_search(search, haul_rows_leaf(search->table, number));
+		const ResultRelInfo *info = own->leaf->info;
+
+		for (int i = 0; i < info->ri_NumIndices; i++)
+		{
+			if (find_source(search, own, info->ri_IndexRelationDescs[i], 0) >= 0)
+				return true;
+		}
+	}
+	return false;
 }
 
 char *

@@ -28,6 +28,24 @@ extern HaulRowLeaf *haul_search_find(HaulSearch *search, HaulRow key, bool locks
  */
 extern bool haul_search_is_visible(HaulSearch *search, HaulRow key);
 
+/*
+ * Calls the function for each such row that the snapshot has, with the row in
+ * leaf->found, and returns whether there was any.  The function, which may be NULL, may
+ * change the row.  Until haul_search_end(), every call must be with that snapshot.
+ */
+extern bool haul_search_visit(HaulSearch *search, HaulRow key, Snapshot snapshot,
+							  void (*visit)(void *argument, HaulRowLeaf *leaf),
+							  void *argument);
+
+/* In how many it looks for each key. */
+extern int haul_search_count_leaves(const HaulSearch *search);
+
+/* Has each leaf an index that a search uses? */
+extern bool haul_search_has_btrees(HaulSearch *search);
+
+/* Has any leaf an index that a statement might use? */
+extern bool haul_search_has_any_index(HaulSearch *search);
+
 /* As "(a, b)=(1, 2)". */
 extern char *haul_search_describe(HaulSearch *search, HaulRow key);
 

@@ -81,6 +81,7 @@ struct HaulKeyedTable
 	int held_capacity;
 	int held_inserts;
 	int held_merges;
+	int held_deletes;
 
 	/* The row as the changes so far have left it. */
 	HaulRow version;
@@ -89,6 +90,18 @@ struct HaulKeyedTable
 	bool any_edited;
 	TupleTableSlot *inserted;
 };
+
+static inline bool
+haul_keyed_is_shared(const HaulKeyedTable *table)
+{
+	return table->client != NULL && table->client->shares_key;
+}
+
+static inline bool
+haul_change_always_inserts(const HaulRowChange *change)
+{
+	return change->action == HAUL_ROW_INSERT && !change->merges;
+}
 
 /* freedom.c */
 extern void haul_freedom_examine(HaulKeyedTable *table);

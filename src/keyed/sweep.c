@@ -68,6 +68,7 @@ typedef struct Candidate
 struct HaulSweep
 {
 	HaulKeyedTable *table;
+	bool is_shared;
 	HaulKeyOrder key;
 	Hasher hashers[INDEX_MAX_KEYS];
 	MemoryContext scratch;
@@ -86,14 +87,40 @@ struct HaulSweep
 	int next_unmet;
 };
 
-static bool
-is_worth_it(HaulKeyedTable *table)
+bool
+haul_sweep_is_possible(HaulRowTable *rows, const Bitmapset *key)
 {
-	double nchanges = table->nheld - table->held_inserts;
+	for (int column = -1; (column = bms_next_member(key, column)) >= 0;)
+	{
+		const TypeCacheEntry *type = lookup_type_cache(
+			TupleDescAttr(rows->desc, column)->atttypid,
+			TYPECACHE_EQ_OPR | TYPECACHE_LT_OPR | TYPECACHE_HASH_EXTENDED_PROC);
+
+		if (!OidIsValid(type->lt_opr) || !OidIsValid(type->hash_extended_proc))
+			return false;
+	}
+
+	for (int i = 0; i < rows->router->nleaves; i++)
+	{
+		if (haul_rows_leaf(rows, i)->rel->rd_tableam != GetHeapamTableAmRoutine())
+			return false;
+	}
+	return bms_num_members(key) <= INDEX_MAX_KEYS;
+}
+
+bool
+haul_sweep_is_worth_it(HaulKeyedTable *table, int nchanges)
+{
+	HaulSearch *search = table->free_key->search;
+	int nleaves = table->rows->router->nleaves;
+	double nsearches = (double) nchanges * haul_search_count_leaves(search);
 	double all_rows = 0;
 	double all_pages = 0;
 
-	for (int i = 0; i < table->rows->router->nleaves; i++)
+	if (nsearches >= nleaves && !haul_search_has_any_index(search))
+		return true;
+
+	for (int i = 0; i < nleaves; i++)
 	{
 		Relation rel = haul_rows_leaf(table->rows, i)->rel;
 		BlockNumber pages;
@@ -103,23 +130,23 @@ is_worth_it(HaulKeyedTable *table)
 		estimate_rel_size(rel, NULL, &pages, &rows, &all_visible);
 		all_rows += rows;
 		all_pages += pages;
-		if (rel->rd_tableam != GetHeapamTableAmRoutine() ||
-			all_rows > nchanges * ROWS_PER_CHANGE ||
-			all_pages > nchanges * PAGES_PER_CHANGE)
+		if (all_rows > nsearches * ROWS_PER_CHANGE ||
+			all_pages > nsearches * PAGES_PER_CHANGE)
 			return false;
 	}
 	return true;
 }
 
-/* Returns false if the type has no hash that agrees with its equality. */
-static bool
+/* With only 32 bits, some keys of any large batch would need a search. */
+static void
 choose_hasher(Form_pg_attribute column, Hasher *hasher)
 {
-	TypeCacheEntry *type = lookup_type_cache(
-		column->atttypid, TYPECACHE_EQ_OPR | TYPECACHE_HASH_PROC_FINFO);
+	TypeCacheEntry *type =
+		lookup_type_cache(column->atttypid, TYPECACHE_HASH_EXTENDED_PROC_FINFO);
 	Oid base = getBaseType(column->atttypid);
 
-	*hasher = (Hasher){HASH_BY_TYPE, &type->hash_proc_finfo, column->attcollation};
+	*hasher =
+		(Hasher){HASH_BY_TYPE, &type->hash_extended_proc_finfo, column->attcollation};
 	if (base == INT4OID || base == DATEOID)
 		hasher->method = HASH_INT32;
 	else if (base == INT8OID || base == TIMESTAMPOID || base == TIMESTAMPTZOID)
@@ -127,7 +154,6 @@ choose_hasher(Form_pg_attribute column, Hasher *hasher)
 	else if ((base == TEXTOID || base == VARCHAROID) &&
 			 get_collation_isdeterministic(column->attcollation))
 		hasher->method = HASH_BYTES;
-	return OidIsValid(type->hash_proc);
 }
 
 static inline uint64
@@ -150,11 +176,12 @@ add_value(uint64 hash, const Hasher *hasher, Datum value)
 			return mix(hash, DatumGetInt64(value));
 		case HASH_BYTES:
 			string = PG_DETOAST_DATUM_PACKED(value);
-			return mix(hash, hash_bytes((unsigned char *) VARDATA_ANY(string),
-										(int) VARSIZE_ANY_EXHDR(string)));
+			return mix(hash, hash_bytes_extended((unsigned char *) VARDATA_ANY(string),
+												 (int) VARSIZE_ANY_EXHDR(string), 0));
 		default:
-			return mix(hash, DatumGetUInt32(FunctionCall1Coll(
-								 hasher->function, hasher->collation, value)));
+			return mix(hash, DatumGetUInt64(FunctionCall2Coll(hasher->function,
+															  hasher->collation, value,
+															  UInt64GetDatum(0))));
 	}
 }
 
@@ -260,20 +287,14 @@ gather_runs(HaulSweep *sweep)
 HaulSweep *
 haul_sweep_begin(HaulKeyedTable *table)
 {
-	HaulSweep *sweep;
+	HaulSweep *sweep = palloc0(sizeof(HaulSweep));
 
-	if (!is_worth_it(table))
-		return NULL;
-
-	sweep = palloc0(sizeof(HaulSweep));
 	sweep->table = table;
+	sweep->is_shared = haul_keyed_is_shared(table);
 	haul_rows_prepare_key(table->rows, table->free_key->columns, &sweep->key);
 	for (int k = 0; k < sweep->key.ncolumns; k++)
-	{
-		if (!choose_hasher(TupleDescAttr(table->rows->desc, sweep->key.columns[k]),
-						   &sweep->hashers[k]))
-			return NULL;
-	}
+		choose_hasher(TupleDescAttr(table->rows->desc, sweep->key.columns[k]),
+					  &sweep->hashers[k]);
 
 	sweep->scratch = AllocSetContextCreate(CurrentMemoryContext, "pg_haul sweep",
 										   ALLOCSET_DEFAULT_SIZES);
@@ -403,7 +424,11 @@ try_candidate(HaulSweep *sweep, const Candidate *candidate)
 	SnapshotData now;
 
 	InitDirtySnapshot(now);
-	if (!table_tuple_fetch_row_version(sweep->leaf->rel, &address, &now,
+	now.xmax = InvalidTransactionId;
+
+	/* A search cannot make up for one row of several. */
+	if (!table_tuple_fetch_row_version(sweep->leaf->rel, &address,
+									   sweep->is_shared ? SnapshotAny : &now,
 									   sweep->leaf->found) ||
 		TransactionIdIsValid(now.xmax))
 		return RUN_UNSURE;
@@ -431,11 +456,14 @@ haul_sweep_next(HaulSweep *sweep, HaulChangeRun *run)
 	while ((candidate = next_candidate(sweep)) != NULL)
 	{
 		uint8 *state = &sweep->states[candidate->first];
+		RunState result;
 
-		if (*state != RUN_UNMET)
+		if (*state != RUN_UNMET && !sweep->is_shared)
 			continue;
-		*state = try_candidate(sweep, candidate);
-		if (*state == RUN_GIVEN)
+		result = try_candidate(sweep, candidate);
+		if (result != RUN_UNMET)
+			*state = result;
+		if (result == RUN_GIVEN)
 		{
 			*run = run_at(sweep, candidate->first, sweep->leaf);
 			return true;

@@ -9,15 +9,21 @@
 
 typedef struct HaulSweep HaulSweep;
 
+extern bool haul_sweep_is_possible(HaulRowTable *rows, const Bitmapset *key);
+
+/* Is the table small enough for so many changes, or has it no better way to a row? */
+extern bool haul_sweep_is_worth_it(HaulKeyedTable *table, int nchanges);
+
 /*
- * Returns NULL if the table is too large for so few changes.  Rows must be visible to
- * this command.  It reorders the changes, but for those with one key.
+ * Rows must be visible to this command.  It reorders the changes, but for those with
+ * one key.
  */
 extern HaulSweep *haul_sweep_begin(HaulKeyedTable *table);
 
 /*
  * Gives the runs that have a row, in the order of the table, and then those that have
- * none.  It leaves out any that it is not sure of.
+ * none.  It leaves out any that it is not sure of.  A run comes once for each of its
+ * rows.
  */
 extern bool haul_sweep_next(HaulSweep *sweep, HaulChangeRun *run);
 

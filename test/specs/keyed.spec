@@ -4,6 +4,7 @@ setup
 {
 	CREATE TABLE t (id int PRIMARY KEY, n int);
 	INSERT INTO t SELECT i, 0 FROM generate_series(1, 1000) i;
+	CREATE TABLE pairs AS SELECT id, 0 AS n FROM t, generate_series(1, 2);
 	CREATE VIEW through_sql AS SELECT * FROM t WHERE (SELECT true);
 	CREATE FUNCTION add_one(target regclass, last int, mode text, id text DEFAULT NULL,
 	                        OUT inserted bigint, OUT updated bigint, OUT rejected bigint)
@@ -23,7 +24,7 @@ setup
 teardown
 {
 	DELETE FROM haul.load_ids;
-	DROP TABLE t CASCADE;
+	DROP TABLE t, pairs CASCADE;
 	DROP FUNCTION add_one, try_once;
 }
 
@@ -32,6 +33,8 @@ setup           { BEGIN; }
 step a_update   { UPDATE t SET n = n + 100 WHERE id = 500; }
 step a_insert   { INSERT INTO t VALUES (1200, 100); }
 step a_delete   { DELETE FROM t WHERE id = 500; }
+step a_pair     { UPDATE pairs SET n = n + 100 WHERE ctid = (SELECT max(ctid) FROM pairs WHERE id = 500); }
+step a_rekey    { UPDATE pairs SET id = 0 WHERE ctid = (SELECT max(ctid) FROM pairs WHERE id = 500); }
 step a_once     { SELECT try_once(); }
 step a_serializable { SET TRANSACTION ISOLATION LEVEL SERIALIZABLE; SELECT n FROM t WHERE id = 7; }
 step a_commit   { COMMIT; }
@@ -48,6 +51,7 @@ step b_same       { SELECT rows_unchanged, writer FROM haul.load('t', program =>
 step b_same_all   { SELECT rows_unchanged, writer FROM haul.load('t', program => 'seq -f %g,0 8 1000', mode => 'update'); }
 step b_missing    { SELECT rows_rejected, writer FROM haul.load('t', program => 'echo 1200', mode => 'delete', max_rejects => 1); }
 step b_commit     { COMMIT; }
+step b_pairs      { SELECT * FROM add_one('pairs', 1000, 'update'); SELECT n, count(*) FROM pairs GROUP BY n ORDER BY n; }
 step b_once       { SELECT try_once(); }
 step b_values     { SELECT n, count(*) FROM t GROUP BY n ORDER BY n; }
 
@@ -60,6 +64,11 @@ permutation a_insert b_upsert a_commit b_values
 permutation a_insert b_upsert_sql a_commit b_values
 permutation a_delete b_update a_commit b_values
 permutation a_delete b_upsert_sql a_commit b_values
+
+# Of rows that share a key, one may change, or leave the others.
+permutation a_pair b_pairs a_commit
+permutation a_pair b_pairs a_rollback
+permutation a_rekey b_pairs a_commit
 
 # With one snapshot, a row that has changed since is a conflict, whether the load waits for it or not.
 permutation b_repeatable a_update a_commit b_update b_commit b_values
