@@ -8,18 +8,26 @@
  * because TRUNCATE empties files in place if they are new in the transaction.  Recovery
  * does not restore it, so a page that was replayed counts as changed.
  *
- * All other pages are scanned, once for all the indexes.
+ * All other pages are scanned, once for all the indexes: here if their rows are simply
+ * there, and by the server if any has been changed.
  */
 #include "postgres.h"
 
 #include "access/heapam.h"
+#include "access/transam.h"
+#include "access/xact.h"
 #include "optimizer/optimizer.h"
 #include "port/pg_bitutils.h"
+#include "storage/procarray.h"
 
 #include "common/bits.h"
 #include "common/compat.h"
 #include "index/gather.h"
 #include "index/info.h"
+
+/* Starting the server's scan costs about as much as a page, and changes come in groups.
+ */
+#define SERVER_SCAN_PAGES 32
 
 /* The pages that still are as one load left them. */
 typedef struct LoadedPages
@@ -43,6 +51,7 @@ typedef struct Gathering
 	List *covered; /* for each, a bitmap of the blocks that its files have */
 	IndexInfo *columns;
 	BlockNumber last_block;
+	TransactionId lasting_xid; /* the last that was found committed, or our own */
 	EState *estate;
 	TupleTableSlot *row;
 	StringInfoData key;
@@ -52,6 +61,15 @@ static Size
 bitmap_size(BlockNumber nblocks)
 {
 	return nblocks / BITS_PER_BYTE + 1;
+}
+
+/* Has it been neither deleted nor updated, and is it no later version of a chain? */
+static inline bool
+stands_alone(HeapTupleHeader tuple)
+{
+	return !HeapTupleHeaderIsHeapOnly(tuple) &&
+		   ((tuple->t_infomask & HEAP_XMAX_INVALID) ||
+			HEAP_XMAX_IS_LOCKED_ONLY(tuple->t_infomask));
 }
 
 static bool
@@ -71,10 +89,7 @@ is_as_loaded(const Gathering *gathering, const HaulExtent *extent, const HaulInf
 
 		same = ItemIdIsNormal(item) && HeapTupleHeaderGetRawXmin(tuple) == info->xid &&
 			   HeapTupleHeaderGetRawCommandId(tuple) == info->command &&
-			   !(tuple->t_infomask & HEAP_COMBOCID) &&
-			   !HeapTupleHeaderIsHeapOnly(tuple) &&
-			   ((tuple->t_infomask & HEAP_XMAX_INVALID) ||
-				HEAP_XMAX_IS_LOCKED_ONLY(tuple->t_infomask));
+			   !(tuple->t_infomask & HEAP_COMBOCID) && stands_alone(tuple);
 	}
 	UnlockReleaseBuffer(buffer);
 	return same;
@@ -229,7 +244,80 @@ needs_scan(const Gathering *gathering, BlockNumber block)
 	return false;
 }
 
-/* The server decides which rows to index, as if for one index on all the columns. */
+static inline bool
+was_inserted_for_good(Gathering *gathering, HeapTupleHeader tuple)
+{
+	TransactionId xid = HeapTupleHeaderGetRawXmin(tuple);
+
+	if (HeapTupleHeaderXminCommitted(tuple))
+		return true;
+	if (HeapTupleHeaderXminInvalid(tuple) || !TransactionIdIsNormal(xid) ||
+		(tuple->t_infomask & HEAP_MOVED))
+		return false;
+
+	if (xid != gathering->lasting_xid &&
+		(TransactionIdIsCurrentTransactionId(xid) ||
+		 (!TransactionIdIsInProgress(xid) && TransactionIdDidCommit(xid))))
+		gathering->lasting_xid = xid;
+	return xid == gathering->lasting_xid;
+}
+
+/* Returns how many rows the page has, or -1 if the server must judge any of them. */
+static int
+list_simple_rows(Gathering *gathering, Buffer buffer, HeapTupleData *rows)
+{
+	Page page = BufferGetPage(buffer);
+	BlockNumber block = BufferGetBlockNumber(buffer);
+	int count = 0;
+
+	for (int offset = FirstOffsetNumber; offset <= PageGetMaxOffsetNumber(page);
+		 offset++)
+	{
+		ItemId item = PageGetItemId(page, offset);
+		HeapTuple row = &rows[count];
+
+		if (!ItemIdIsNormal(item))
+			continue;
+		*row = (HeapTupleData){ItemIdGetLength(item),
+							   .t_data = (HeapTupleHeader) PageGetItem(page, item)};
+		ItemPointerSet(&row->t_self, block, (OffsetNumber) offset);
+		if (!stands_alone(row->t_data) ||
+			!was_inserted_for_good(gathering, row->t_data))
+			return -1;
+		count++;
+	}
+	return count;
+}
+
+/* The pin keeps the rows in their places. */
+static bool
+scan_simple_page(Gathering *gathering, BlockNumber block)
+{
+	const IndexInfo *columns = gathering->columns;
+	Buffer buffer = ReadBufferExtended(gathering->table, MAIN_FORKNUM, block,
+									   RBM_NORMAL, gathering->strategy);
+	HeapTupleData rows[MaxHeapTuplesPerPage + 1];
+	Datum values[INDEX_MAX_KEYS];
+	bool isnull[INDEX_MAX_KEYS];
+	int count;
+
+	LockBuffer(buffer, BUFFER_LOCK_SHARE);
+	count = list_simple_rows(gathering, buffer, rows);
+	LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
+
+	for (int number = 0; number < count; number++)
+	{
+		for (int i = 0; i < columns->ii_NumIndexAttrs; i++)
+			values[i] = heap_getattr(&rows[number], columns->ii_IndexAttrNumbers[i],
+									 RelationGetDescr(gathering->table), &isnull[i]);
+		add_row(NULL, &rows[number].t_self, values, isnull, true, gathering);
+	}
+	ReleaseBuffer(buffer);
+	return count >= 0;
+}
+
+/* Where the server decides which rows to index, it is as if for one index on all the
+ * columns. */
 static void
 scan_the_rest(Gathering *gathering, const Bitmapset *columns)
 {
@@ -243,15 +331,20 @@ scan_the_rest(Gathering *gathering, const Bitmapset *columns)
 		info->ii_IndexAttrNumbers[i++] =
 			(AttrNumber) (member + FirstLowInvalidHeapAttributeNumber);
 
-	for (BlockNumber start = 0, end = 0; start < gathering->nblocks; start = ++end)
+	for (BlockNumber start = 0, end; start < gathering->nblocks; start = end)
 	{
-		while (end < gathering->nblocks && needs_scan(gathering, end))
+		CHECK_FOR_INTERRUPTS();
+		end = start + 1;
+		if (!needs_scan(gathering, start) || scan_simple_page(gathering, start))
+			continue;
+
+		while (end < gathering->nblocks && end - start < SERVER_SCAN_PAGES &&
+			   needs_scan(gathering, end))
 			end++;
-		if (end > start)
-			table_index_build_range_scan(
-				gathering->table,
-				((HaulGathered *) linitial(gathering->indexes))->btree->index, info,
-				false, false, false, start, end - start, add_row, gathering, NULL);
+		table_index_build_range_scan(
+			gathering->table,
+			((HaulGathered *) linitial(gathering->indexes))->btree->index, info, false,
+			false, false, start, end - start, add_row, gathering, NULL);
 	}
 
 	foreach(cell, gathering->indexes)

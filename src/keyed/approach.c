@@ -18,7 +18,6 @@
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_trigger.h"
 #include "commands/trigger.h"
-#include "rewrite/rewriteManip.h"
 #include "utils/lsyscache.h"
 #include "utils/rls.h"
 
@@ -30,6 +29,7 @@
 #include "shard/citus.h"
 #include "shard/shard.h"
 #include "store/rules.h"
+#include "store/triggers.h"
 
 typedef struct Inquiry
 {
@@ -38,7 +38,7 @@ typedef struct Inquiry
 	const HaulShaping *shaping;
 	Relation rel;
 	const char *name;
-	bool has_row_triggers; /* but for those of foreign keys */
+	bool has_row_triggers; /* but for those of foreign keys, and that only edit */
 } Inquiry;
 
 Bitmapset *
@@ -108,7 +108,8 @@ part_needs_statements(Inquiry *inquiry, Relation rel)
 			 (TRIGGER_FOR_DELETE(type) && (haul_mode_rights(mode) & ACL_DELETE))))
 			return psprintf("%s has a BEFORE ROW trigger", name);
 		if (TRIGGER_FOR_ROW(type) &&
-			RI_FKey_trigger_type(trigger->tgfoid) == RI_TRIGGER_NONE)
+			RI_FKey_trigger_type(trigger->tgfoid) == RI_TRIGGER_NONE &&
+			(is_distant || !haul_triggers_only_edits(rel, trigger)))
 			inquiry->has_row_triggers = true;
 	}
 	return NULL;
@@ -124,6 +125,8 @@ parts_need_statements(Inquiry *inquiry)
 	{
 		Relation rel = table_open(lfirst_oid(cell), NoLock);
 
+		inquiry->approach->edits_inserts |=
+			haul_rules_any_trigger_fires(rel, HAUL_BEFORE_ROW_INSERT);
 		reason = reason != NULL ? reason : part_needs_statements(inquiry, rel);
 		table_close(rel, NoLock);
 	}
@@ -152,7 +155,7 @@ key_needs_statements(const Inquiry *inquiry)
 	HaulKeyedClient client = {
 		approach->key, true,
 		.deletes = (haul_mode_rights(inquiry->shaping->mode) & ACL_DELETE) != 0};
-	HaulKeyed *keyed = haul_keyed_begin(&(HaulKeyedConfig){&client});
+	HaulKeyed *keyed = haul_keyed_begin(&(HaulKeyedConfig){&client, true});
 	HaulKeyedTable *table = haul_keyed_open(keyed, approach->relid);
 	bool is_served;
 
@@ -196,9 +199,7 @@ take_on_conditions(const Inquiry *inquiry, List *conditions)
 	approach->conditions = conditions;
 	approach->hides_rows = true;
 	return allow_fallback(inquiry) && !approach->is_distant &&
-		   !checkExprHasSubLink((Node *) conditions) &&
-		   !haul_rules_may_query_anew((Node *) conditions) &&
-		   haul_policies_can_test(approach->desc, (Node *) conditions);
+		   haul_policies_need_only_row(approach->desc, (Node *) conditions);
 }
 
 static bool

@@ -15,6 +15,7 @@ typedef struct HaulApproach
 	Bitmapset *key;
 	const char *constraint; /* that keeps the key unique, if it is known */
 	bool shares_key;		/* may rows, since no index keeps it unique? */
+	bool edits_inserts;		/* has any part a BEFORE ROW trigger for them? */
 	bool is_distant;
 	bool can_hold;
 

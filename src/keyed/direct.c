@@ -148,8 +148,11 @@ report(HaulKeyedClient *client, const HaulRowChange *change, HaulChangeOutcome o
 	if (outcome == HAUL_CHANGE_DELETED)
 		return;
 
-	/* An update is unchanged only if each of its rows is. */
-	if (outcome == HAUL_CHANGE_UNCHANGED && client->shares_key)
+	/* An update is unchanged only if each of its rows is, and dropped only if none
+	 * changes. */
+	if (client->shares_key &&
+		(outcome == HAUL_CHANGE_UNCHANGED ||
+		 (outcome == HAUL_CHANGE_DROPPED && record->outcome == HAUL_CHANGE_UPDATED)))
 		return;
 
 	record->outcome = outcome == HAUL_CHANGE_UNCHANGED && direct->hides_sameness ?
@@ -218,6 +221,12 @@ apply_record(Direct *direct, HaulKeyedTable *table, HaulKey *key,
 
 	/* As in SQL, a NULL equals nothing. */
 	change->key = has_null_key(direct, work_row(direct, change)) ? NULL : key;
+
+	/* Only the unique index can judge the row that the trigger leaves. */
+	if (record->op == HAUL_OP_INSERT && direct->client.edits_inserts &&
+		!direct->attempt->holds)
+		change->key = NULL;
+
 	if (change->key != NULL || action == HAUL_ROW_INSERT)
 		haul_keyed_apply(table, change);
 	else
@@ -377,6 +386,7 @@ take_approach(Direct *direct, const HaulWriterConfig *config)
 	direct->base.constraint = approach->constraint;
 	direct->client.key = approach->key;
 	direct->client.shares_key = approach->shares_key;
+	direct->client.edits_inserts = approach->edits_inserts;
 	direct->client.computed = haul_approach_columns(approach, direct->client.computed);
 
 	if (approach->needs_fallback)

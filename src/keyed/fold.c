@@ -15,6 +15,7 @@
 
 #include "common/compat.h"
 #include "common/guard.h"
+#include "keyed/edits.h"
 #include "keyed/state.h"
 #include "store/rules.h"
 
@@ -256,7 +257,27 @@ attempt(const HaulKeyedTable *table, bool is_pure, void (*work)(void *arg), void
 	return NULL;
 }
 
-/* A change that is at fault leaves the version as it was. */
+/* Returns false if a trigger drops the change. */
+static bool
+edit_version(HaulKeyedTable *table, bool exists)
+{
+	HaulRowTable *rows = table->rows;
+	HeapTuple old = exists ? heap_form_tuple(rows->desc, table->previous.values,
+											 table->previous.isnull) :
+							 NULL;
+	HaulEdit edit;
+
+	if (exists)
+		old->t_tableOid = RelationGetRelid(rows->rel);
+	edit = haul_edits_fire(
+		rows, haul_rows_place(rows, table->version), old, table->version,
+		exists ? bms_union(table->client->key, table->tied) : table->client->key);
+	if (edit == HAUL_EDIT_OVERSTEPS)
+		haul_keyed_give_up();
+	return edit == HAUL_EDIT_KEPT;
+}
+
+/* A change that is at fault or dropped leaves the version as it was. */
 static HaulChangeOutcome
 make_client_change(HaulKeyedTable *table, HaulRowChange *change, bool exists,
 				   bool is_last, ErrorData **error)
@@ -266,18 +287,25 @@ make_client_change(HaulKeyedTable *table, HaulRowChange *change, bool exists,
 
 	if (exists && table->client->inspect != NULL)
 		table->client->inspect(table->client, table->version);
+	if (exists && haul_change_always_inserts(change) && table->client->edits_inserts)
+		haul_keyed_give_up();
 	if (!change->merges && exists == (change->action == HAUL_ROW_INSERT))
 		return exists ? HAUL_CHANGE_KEY_TAKEN : HAUL_CHANGE_NO_ROW;
 	if (change->action == HAUL_ROW_DELETE)
 		return HAUL_CHANGE_DELETED;
 
-	if (catches)
+	if (catches || table->edits)
 		haul_fold_copy_row(table, table->previous, table->version);
 	*error = attempt(table, table->client->computes_purely, take_client_values, &step);
 	if (*error == NULL && exists && !step.differs)
 		return HAUL_CHANGE_UNCHANGED;
 	if (*error == NULL && !exists)
 		haul_fold_fill_defaults(table, change, table->version);
+	if (*error == NULL && table->edits && !edit_version(table, exists))
+	{
+		haul_fold_copy_row(table, table->version, table->previous);
+		return HAUL_CHANGE_DROPPED;
+	}
 	if (*error == NULL && table->client->inspect != NULL)
 		table->client->inspect(table->client, table->version);
 	if (*error == NULL && (!is_last || (catches && table->checks_purely)))
@@ -455,7 +483,7 @@ apply_for_client(HaulKeyedTable *table, HaulRowLeaf *leaf, const HaulChangeRun *
 		outcome = make_client_change(table, run->changes[i].change, exists,
 									 i == run->count - 1, &error);
 		table->client->report(table->client, run->changes[i].change, outcome, error);
-		if (outcome == HAUL_CHANGE_UNCHANGED || outcome >= HAUL_CHANGE_NO_ROW)
+		if (outcome == HAUL_CHANGE_UNCHANGED || outcome >= HAUL_CHANGE_DROPPED)
 			continue;
 		exists = outcome != HAUL_CHANGE_DELETED;
 		has_changed = true;

@@ -27,9 +27,11 @@
 #include "common/catalog.h"
 #include "common/compat.h"
 #include "index/btree.h"
+#include "keyed/edits.h"
 #include "keyed/sweep.h"
 #include "store/portable.h"
 #include "store/rules.h"
+#include "store/triggers.h"
 
 /* The table's columns that the index has, if they decide equality as they do alone. */
 static Bitmapset *
@@ -218,6 +220,16 @@ tie_foreign_key(HaulKeyedTable *table, Relation rel, const Trigger *trigger)
 									   bms_is_subset(own, table->client->key));
 }
 
+/* If it then changes the key, the client must be able to try again without holding. */
+static bool
+can_fire_in_memory(const HaulKeyedTable *table, Relation rel, const Trigger *trigger)
+{
+	return table->client != NULL && table->keyed->config.holds &&
+		   rel->rd_rel->relkind == RELKIND_RELATION && !rel->rd_rel->relispartition &&
+		   !(table->client->deletes && TRIGGER_FOR_DELETE(trigger->tgtype)) &&
+		   haul_triggers_only_edits(rel, trigger);
+}
+
 static bool
 may_be_watched(HaulKeyedTable *table, Relation rel)
 {
@@ -226,7 +238,8 @@ may_be_watched(HaulKeyedTable *table, Relation rel)
 		const Trigger *trigger = &rel->trigdesc->triggers[i];
 
 		if (TRIGGER_FOR_ROW(trigger->tgtype) && haul_rules_trigger_fires(trigger) &&
-			!tie_foreign_key(table, rel, trigger))
+			!tie_foreign_key(table, rel, trigger) &&
+			!can_fire_in_memory(table, rel, trigger))
 			return true;
 	}
 	return haul_rules_checks_may_query(RelationGetDescr(rel));
@@ -295,10 +308,16 @@ haul_freedom_examine(HaulKeyedTable *table)
 
 	for (int i = 0; i < rows->router->nleaves; i++)
 	{
-		const HaulRowLeaf *leaf = haul_rows_leaf(rows, i);
+		HaulRowLeaf *leaf = haul_rows_leaf(rows, i);
 		Bitmapset *own = find_key(table, leaf);
 
-		is_watched |= may_be_watched(table, leaf->rel);
+		is_watched =
+			is_watched || (leaf->rel != rows->rel && may_be_watched(table, leaf->rel));
+		if (leaf->has_before_triggers && !is_watched)
+		{
+			haul_edits_take_over(leaf);
+			table->edits = true;
+		}
 		is_pure = is_pure && !leaf->has_before_triggers &&
 				  has_pure_rules(RelationGetDescr(leaf->rel));
 		table->computes |= computes_from_array(RelationGetDescr(leaf->rel));
@@ -330,7 +349,8 @@ haul_keyed_can_share(HaulKeyedTable *table)
 {
 	if (!haul_sweep_is_possible(table->rows, table->client->key))
 		return false;
-	haul_freedom_examine(table);
+	if (table->freedom == HAUL_FREEDOM_UNKNOWN)
+		haul_freedom_examine(table);
 	return table->freedom == HAUL_FREEDOM_BY_KEY;
 }
 

@@ -76,7 +76,9 @@ typedef struct HaulKeyedClient
 	const Bitmapset *updated;  /* the columns that its updates set */
 	const Bitmapset *computed; /* those among them that depend on the row */
 	bool deletes;
-	int workers; /* how many processes may add to the indexes */
+	bool edits_inserts; /* may a trigger drop a row whose key is taken, or give it
+						   another? */
+	int workers;		/* how many processes may add to the indexes */
 
 	/* If not NULL, errors go here where they can be caught without a rollback. */
 	MemoryContext error_memory;

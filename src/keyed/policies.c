@@ -16,6 +16,7 @@
 
 #include "common/compat.h"
 #include "keyed/policies.h"
+#include "store/rules.h"
 
 typedef struct Test
 {
@@ -34,8 +35,11 @@ struct HaulPolicies
 	MemoryContextCallback forgetter;
 };
 
-/* Those for the row that the statement finds, and for the one that it writes. */
-static void
+/*
+ * Those for the row that the statement finds, and for the one that it writes.  It
+ * returns the latter as the executor has them.
+ */
+static List *
 find_conditions(Relation rel, CmdType command, Test *before, Test *after)
 {
 	ParseState *state = make_parsestate(NULL);
@@ -62,10 +66,18 @@ find_conditions(Relation rel, CmdType command, Test *before, Test *after)
 		before->condition = (Node *) make_ands_explicit(filters);
 	if (after != NULL)
 		after->condition = (Node *) make_ands_explicit(conditions);
+	return checks;
 }
 
-bool
-haul_policies_can_test(TupleDesc desc, Node *conditions)
+List *
+haul_policies_list_insert_checks(Relation rel)
+{
+	return find_conditions(rel, CMD_INSERT, NULL, NULL);
+}
+
+/* False if the conditions are volatile, or read what a row in memory lacks. */
+static bool
+can_test(TupleDesc desc, Node *conditions)
 {
 	ListCell *cell;
 
@@ -77,6 +89,13 @@ haul_policies_can_test(TupleDesc desc, Node *conditions)
 			return false;
 	}
 	return !contain_volatile_functions(conditions);
+}
+
+bool
+haul_policies_need_only_row(TupleDesc desc, Node *conditions)
+{
+	return !checkExprHasSubLink(conditions) && !haul_rules_may_query_anew(conditions) &&
+		   can_test(desc, conditions);
 }
 
 static Node *
@@ -192,10 +211,10 @@ haul_policies_create(Relation rel)
 	find_conditions(rel, CMD_INSERT, NULL, &policies->inserted);
 	find_conditions(rel, CMD_UPDATE, &policies->to_update, &policies->updated);
 	find_conditions(rel, CMD_DELETE, &policies->to_delete, NULL);
-	if (!haul_policies_can_test(
-			desc, (Node *) list_make4(
-					  policies->inserted.condition, policies->to_update.condition,
-					  policies->updated.condition, policies->to_delete.condition)))
+	if (!can_test(desc, (Node *) list_make4(policies->inserted.condition,
+											policies->to_update.condition,
+											policies->updated.condition,
+											policies->to_delete.condition)))
 		return NULL;
 	MemoryContextRegisterResetCallback(CurrentMemoryContext, &policies->forgetter);
 	return policies;

@@ -9,8 +9,11 @@
 
 typedef struct HaulPolicies HaulPolicies;
 
-/* False if the conditions are volatile, or read what such a row lacks. */
-extern bool haul_policies_can_test(TupleDesc desc, Node *conditions);
+/* Can the conditions be evaluated on such a row with no query, and at any time? */
+extern bool haul_policies_need_only_row(TupleDesc desc, Node *conditions);
+
+/* WithCheckOption nodes, not yet planned. */
+extern List *haul_policies_list_insert_checks(Relation rel);
 
 /* Returns NULL if they cannot be tested. */
 extern HaulPolicies *haul_policies_create(Relation rel);

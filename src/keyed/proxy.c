@@ -17,6 +17,7 @@
 
 #include "common/catalog.h"
 #include "common/compat.h"
+#include "keyed/edits.h"
 #include "keyed/policies.h"
 #include "keyed/proxy.h"
 #include "shard/shard.h"
@@ -83,34 +84,6 @@ haul_proxy_permits(const HaulProxy *proxy, const HaulAttempt *attempt)
 }
 
 static void
-leave_to_statements(void)
-{
-	ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-					errmsg("this change cannot be part of a batch")));
-}
-
-static bool
-differs(const HaulProxy *proxy, const Bitmapset *columns, HaulRow before)
-{
-	for (int i = -1; (i = bms_next_member(columns, i)) >= 0;)
-	{
-		if (!haul_rows_is_same(proxy->table->desc, i, before, proxy->new))
-			return true;
-	}
-	return false;
-}
-
-/* Returns false if one drops the change. */
-static bool
-fire_before(HaulRowLeaf *leaf, HeapTuple old, bool has_new)
-{
-	if (old == NULL)
-		return ExecBRInsertTriggers(leaf->estate, leaf->info, leaf->row);
-	return haul_compat_fire_before_foreign_change(
-		leaf->estate, &leaf->recheck, leaf->info, old, has_new ? leaf->row : NULL);
-}
-
-static void
 fire_after(HaulRowLeaf *leaf, HeapTuple old, bool has_new)
 {
 	AfterTriggerBeginQuery();
@@ -124,29 +97,17 @@ fire_after(HaulRowLeaf *leaf, HeapTuple old, bool has_new)
 	AfterTriggerEndQuery(leaf->estate);
 }
 
-/* The slot is needed for the next row, so the values go to the given memory. */
-static void
-take_edits(HaulProxy *proxy, HaulRowLeaf *leaf, MemoryContext memory)
+/* Returns false if a trigger drops the change. */
+static bool
+fire_before(const HaulProxy *proxy, HaulRowLeaf *leaf, HeapTuple old)
 {
-	TupleDesc desc = proxy->table->desc;
-	MemoryContext old_context = MemoryContextSwitchTo(memory);
-	HaulRow before = haul_rows_null_row(desc);
-	HeapTuple tuple = ExecCopySlotHeapTuple(leaf->row);
+	HaulEdit edit = haul_edits_fire(proxy->table, leaf, old, proxy->new, proxy->key);
 
-	for (int i = 0; i < desc->natts; i++)
-	{
-		before.values[i] = proxy->new.values[i];
-		before.isnull[i] = proxy->new.isnull[i];
-		if (leaf->columns[i] >= 0)
-			proxy->new.values[i] =
-				heap_getattr(tuple, leaf->columns[i] + 1, RelationGetDescr(leaf->rel),
-							 &proxy->new.isnull[i]);
-	}
-	if (differs(proxy, proxy->key, before) ||
-		haul_rows_route(proxy->table, proxy->new) != leaf)
-		leave_to_statements();
-	haul_rows_check(proxy->table, proxy->new);
-	MemoryContextSwitchTo(old_context);
+	if (edit == HAUL_EDIT_OVERSTEPS ||
+		(edit == HAUL_EDIT_KEPT &&
+		 proxy->new.values != NULL &&haul_rows_check(proxy->table, proxy->new) != leaf))
+		haul_keyed_give_up();
+	return edit == HAUL_EDIT_KEPT;
 }
 
 static void
@@ -154,7 +115,7 @@ check_new_row(const HaulProxy *proxy)
 {
 	if (proxy->policies != NULL && proxy->new.values != NULL &&
 		!haul_policies_accept(proxy->policies, proxy->new, proxy->old.values == NULL))
-		leave_to_statements();
+		haul_keyed_give_up();
 }
 
 static void
@@ -168,7 +129,7 @@ review_with_triggers(HaulProxy *proxy)
 	HeapTuple old = has_old ? ExecCopySlotHeapTuple(leaf->row) : NULL;
 
 	if (has_old && has_new && haul_rows_check(proxy->table, proxy->new) != leaf)
-		leave_to_statements();
+		haul_keyed_give_up();
 
 	/* A partition here has only those of foreign keys, which its statement fires. */
 	if (leaf->rel->rd_rel->relkind != RELKIND_FOREIGN_TABLE)
@@ -177,11 +138,10 @@ review_with_triggers(HaulProxy *proxy)
 		return;
 	}
 
+	proxy->is_kept = !leaf->has_before_triggers || fire_before(proxy, leaf, old);
+
 	/* A trigger keeps what it makes in the current context for later rows. */
 	MemoryContextSwitchTo(leaf->estate->es_query_cxt);
-	proxy->is_kept = !leaf->has_before_triggers || fire_before(leaf, old, has_new);
-	if (proxy->is_kept && leaf->has_before_triggers && has_new)
-		take_edits(proxy, leaf, memory);
 	if (proxy->is_kept)
 	{
 		check_new_row(proxy);
@@ -215,7 +175,7 @@ run_watched(HaulProxy *proxy, void (*work)(void *arg))
 	proxy->is_read = false;
 	haul_watch_run(&proxy->watch, work, proxy);
 	if (proxy->is_read)
-		leave_to_statements();
+		haul_keyed_give_up();
 }
 
 static void
@@ -224,7 +184,7 @@ check_found_row(void *arg)
 	const HaulProxy *proxy = arg;
 
 	if (!haul_policies_reach(proxy->policies, proxy->old, proxy->deletes))
-		leave_to_statements();
+		haul_keyed_give_up();
 }
 
 void

@@ -265,9 +265,8 @@ haul_rows_read_found(const HaulRowTable *table, const HaulRowLeaf *leaf, HaulRow
 	}
 }
 
-/* Returns the leaf that it belongs in, which now has it in its slot. */
-static HaulRowLeaf *
-place_row(HaulRowTable *table, HaulRow row)
+HaulRowLeaf *
+haul_rows_place(HaulRowTable *table, HaulRow row)
 {
 	HaulRowLeaf *leaf = haul_rows_route(table, row);
 	TupleTableSlot *slot;
@@ -299,7 +298,7 @@ place_row(HaulRowTable *table, HaulRow row)
 HaulRowLeaf *
 haul_rows_check(HaulRowTable *table, HaulRow row)
 {
-	HaulRowLeaf *leaf = place_row(table, row);
+	HaulRowLeaf *leaf = haul_rows_place(table, row);
 	const TupleConstr *constraints = RelationGetDescr(leaf->rel)->constr;
 
 	if (constraints == NULL)
@@ -365,7 +364,7 @@ insert_placed(HaulRowTable *table, HaulRowLeaf *leaf)
 bool
 haul_rows_insert(HaulRowTable *table, HaulRow row)
 {
-	return insert_placed(table, place_row(table, row));
+	return insert_placed(table, haul_rows_place(table, row));
 }
 
 void
@@ -380,7 +379,7 @@ haul_rows_delete(HaulRowLeaf *leaf)
 bool
 haul_rows_update(HaulRowTable *table, HaulRowLeaf *leaf, HaulRow row)
 {
-	HaulRowLeaf *destination = place_row(table, row);
+	HaulRowLeaf *destination = haul_rows_place(table, row);
 	MemoryContext old_context;
 	bool is_stored;
 

@@ -130,6 +130,9 @@ extern bool haul_rows_is_same(TupleDesc desc, int column, HaulRow a, HaulRow b);
 extern void haul_rows_read_found(const HaulRowTable *table, const HaulRowLeaf *leaf,
 								 HaulRow row);
 
+/* Returns the leaf that the row belongs in, which then has it in leaf->row. */
+extern HaulRowLeaf *haul_rows_place(HaulRowTable *table, HaulRow row);
+
 /*
  * Raises the error that storing the row would, but for those of indexes.  Returns its
  * leaf, which then has it in leaf->row.

@@ -75,6 +75,7 @@ struct HaulKeyedTable
 	Bitmapset
 		*tied; /* the columns of any further unique indexes, and of foreign keys */
 	bool inserts_in_order; /* must they keep it, for the sake of a default? */
+	bool edits;			   /* do BEFORE ROW triggers fire as changes are folded? */
 
 	HaulHeldChange *held;
 	int nheld;

@@ -68,6 +68,7 @@ descend(Descent *descent, Relation view)
 
 	for (int i = 0; i < descent->ncolumns; i++)
 		descent->view.columns[i] = map->attnums[descent->view.columns[i]] - 1;
+	descent->view.has_check_option |= RelationHasCheckOption(view);
 	descent->view.table = rt_fetch(source, query->rtable)->relid;
 	descent->user =
 		RelationHasSecurityInvoker(view) ? GetUserId() : view->rd_rel->relowner;

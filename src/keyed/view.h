@@ -12,6 +12,7 @@ typedef struct HaulView
 	Oid table;
 	int *columns;	  /* the table's for each of the view's, both from 0 */
 	List *conditions; /* that its rows meet, innermost first */
+	bool has_check_option;
 } HaulView;
 
 /*

@@ -19,6 +19,7 @@
 #include "format/description.h"
 #include "index/pending.h"
 #include "io/client.h"
+#include "keyed/conduit.h"
 #include "keyed/writer.h"
 #include "load/formulas.h"
 #include "load/identity.h"
@@ -43,6 +44,7 @@ typedef struct Load
 	HaulRejects *rejects;
 	HaulWriterConfig writing;
 	HaulWriter *stage;	 /* NULL if rows go straight to the table */
+	HaulWriter *conduit; /* NULL unless it stands in for a statement */
 	HaulWriter *started; /* the writer after the stage, if it is there from the start */
 	bool left_unlogged;
 	HaulStore *store;
@@ -134,7 +136,11 @@ create_writer(Load *load, List *order_by)
 										request->staging);
 	if (!request->staging && order_by == NIL &&
 		!haul_orphans_are_possible(load->target))
-		return haul_writer_create(&load->writing);
+	{
+		load->conduit = haul_conduit_create(&load->writing, load->shaping);
+		return load->conduit != NULL ? load->conduit :
+									   haul_writer_create(&load->writing);
+	}
 
 	if (request->staging && request->mode == HAUL_LOAD_REPLACE)
 		screening = HAUL_SCREEN_KEYS_AS_IF_EMPTY;
@@ -341,7 +347,7 @@ count_rows(const Load *load, const HaulWriter *writer, HaulLoadResult *result)
 	result->changes = writer->changes;
 	result->writer = only_stages(load) ? "bulk" : writer->name;
 
-	if (!haul_mode_is_keyed(load->request->mode))
+	if (!haul_mode_is_keyed(load->request->mode) && load->conduit == NULL)
 		haul_notes_add(&result->notes, load->target->sql_reason);
 	haul_notes_add(&result->notes, load->store->slow_reason);
 	haul_notes_add(&result->notes, writer->note);

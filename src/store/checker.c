@@ -159,7 +159,8 @@ open_partition(HaulChecker *checker, int number, TupleTableSlot *row)
 			is_like_target(rel, checker->target->rel, partition->map);
 	}
 	prepare_keys(checker, partition);
-	if (haul_rules_any_trigger_fires(partition->info->ri_RelationDesc,
+	if (!checker->target->is_edited &&
+		haul_rules_any_trigger_fires(partition->info->ri_RelationDesc,
 									 HAUL_BEFORE_ROW_INSERT))
 		partition->edited = ExecInitExtraTupleSlot(
 			estate, RelationGetDescr(partition->info->ri_RelationDesc),

@@ -29,8 +29,12 @@
 #include "common/statement.h"
 #include "index/key.h"
 #include "store/foreign_key.h"
+#include "store/parent.h"
 #include "store/rules.h"
 #include "value/key_text.h"
+
+/* For fewer values, examining the index would not pay. */
+#define QUERIES_BEFORE_INDEX 4
 
 #define FIRST_CACHE_SLOTS 256
 #define MAX_CACHE_BYTES ((Size) 16 * 1024 * 1024)
@@ -50,6 +54,9 @@ typedef struct HaulSharedKey
 	Oid root;
 	MemoryContext memory;
 	SPIPlanPtr lookup;
+	HaulParentIndex *index; /* NULL if it cannot be used, or not yet */
+	int64 nlookups;
+	bool server_has_locked;
 	Cache seen;
 	Cache locked;
 } SharedKey;
@@ -372,6 +379,23 @@ get_values(const HaulForeignKey *key, TupleTableSlot *row, Datum *values)
 	return nulls;
 }
 
+/* False says nothing. */
+static bool
+is_confirmed(const HaulForeignKey *key, const Datum *values, bool locks)
+{
+	SharedKey *constraint = key->constraint;
+
+	if (constraint->nlookups++ == QUERIES_BEFORE_INDEX)
+	{
+		MemoryContext old_context = MemoryContextSwitchTo(constraint->memory);
+
+		constraint->index = haul_parent_index(key);
+		MemoryContextSwitchTo(old_context);
+	}
+	return constraint->index != NULL &&
+		   haul_parent_confirm(constraint->index, values, locks);
+}
+
 bool
 haul_foreign_key_holds(const HaulForeignKey *key, TupleTableSlot *row)
 {
@@ -380,7 +404,7 @@ haul_foreign_key_holds(const HaulForeignKey *key, TupleTableSlot *row)
 
 	if (nulls > 0)
 		return nulls == key->ncolumns || key->form.confmatchtype != FKCONSTR_MATCH_FULL;
-	return has_parent(key, values);
+	return is_confirmed(key, values, false) || has_parent(key, values);
 }
 
 void
@@ -443,6 +467,21 @@ call_trigger(const HaulForeignKey *key, TupleTableSlot *row)
 	ExecClearTuple(key->stored_row);
 }
 
+static void
+lock_parent(const HaulForeignKey *key, TupleTableSlot *row)
+{
+	Datum values[INDEX_MAX_KEYS];
+
+	/* It stays the server's to say that the parent's owner may not lock it. */
+	if (get_values(key, row, values) > 0)
+		call_trigger(key, row);
+	else if (!key->constraint->server_has_locked || !is_confirmed(key, values, true))
+	{
+		call_trigger(key, row);
+		key->constraint->server_has_locked = true;
+	}
+}
+
 void
 haul_foreign_keys_enforce(List *keys, TupleTableSlot *row)
 {
@@ -452,6 +491,6 @@ haul_foreign_keys_enforce(List *keys, TupleTableSlot *row)
 	{
 		const HaulForeignKey *key = lfirst(cell);
 
-		check_once(key, row, &key->constraint->locked, call_trigger);
+		check_once(key, row, &key->constraint->locked, lock_parent);
 	}
 }

@@ -58,7 +58,7 @@ extern void haul_foreign_key_raise(const HaulForeignKey *key, TupleTableSlot *ro
  */
 extern List *haul_foreign_keys_take_over(HaulForeignKeys *all, ResultRelInfo *table);
 
-/* Runs the server's check of a stored row, unless it has passed the same values. */
+/* Checks a stored row and locks its parents, unless the same values have passed. */
 extern void haul_foreign_keys_enforce(List *keys, TupleTableSlot *row);
 
 #endif /* HAUL_FOREIGN_KEY_H */

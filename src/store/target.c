@@ -219,7 +219,7 @@ triggers_need_sql(HaulTarget *target, Relation rel, const char *name)
 {
 	const char *trigger;
 
-	if (!haul_rules_any_trigger_fires(rel, HAUL_BEFORE_ROW_INSERT))
+	if (target->is_edited || !haul_rules_any_trigger_fires(rel, HAUL_BEFORE_ROW_INSERT))
 		return NULL;
 
 	/* A stage checks its rows, and the writer after it may check them again. */
@@ -430,7 +430,17 @@ haul_target_open(Oid relid, HaulIndexMode index_mode, bool allows_rejects, bool 
 HaulTarget *
 haul_target_open_part(Oid relid)
 {
-	return open_target(relid, (HaulTarget){.index_mode = HAUL_INDEX_BATCH}, true);
+	return open_target(
+		relid, (HaulTarget){.index_mode = HAUL_INDEX_BATCH, .is_edited = true}, true);
+}
+
+HaulTarget *
+haul_target_open_behind(Oid relid, const HaulTarget *front)
+{
+	return open_target(relid,
+					   (HaulTarget){.index_mode = front->index_mode,
+									.allows_rejects = front->allows_rejects},
+					   true);
 }
 
 void

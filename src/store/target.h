@@ -18,6 +18,7 @@ typedef struct HaulTarget
 	HaulIndexMode index_mode;
 	bool allows_rejects;
 	bool streams;	 /* do rows go to the writer as they come, and only once? */
+	bool is_edited;	 /* have they been through the BEFORE ROW triggers? */
 	bool edits_rows; /* is the bulk writer to fire a BEFORE ROW trigger on any leaf? */
 	bool may_add_parents;	/* has any leaf an AFTER ROW trigger of the user's? */
 	int keys_to_itself;		/* the foreign keys that orphans.c is to see to */
@@ -59,8 +60,14 @@ extern void haul_target_lock(Oid relid, LOCKMODE lock);
 extern HaulTarget *haul_target_open(Oid relid, HaulIndexMode index_mode,
 									bool allows_rejects, bool streams);
 
-/* For rows that another has held to the policies, and that no rule is to rewrite. */
+/*
+ * For rows that another has held to the policies and shown to BEFORE ROW triggers, and
+ * that no rule is to rewrite.
+ */
 extern HaulTarget *haul_target_open_part(Oid relid);
+
+/* The table under that view, or the same without its policies, on the same terms. */
+extern HaulTarget *haul_target_open_behind(Oid relid, const HaulTarget *front);
 
 /*
  * Why it can be changed only by a statement on itself, wherever its rows are; or NULL.

@@ -16,9 +16,11 @@
 #include "catalog/pg_operator.h"
 #include "commands/proclang.h"
 #include "common/keywords.h"
+#include "optimizer/optimizer.h"
 #include "parser/scanner.h"
 #include "utils/builtins.h"
 #include "utils/catcache.h"
+#include "utils/lsyscache.h"
 
 #include "common/catalog.h"
 #include "common/compat.h"
@@ -41,41 +43,52 @@ static const char *const unreserved_harmless[] = {
 static const char *const implied_operators[] = {
 	"=", "<>", "<", "<=", ">", ">=", "~", "!~", "~~", "!~~", "~~*", "!~~*"};
 
+/* The levels of messages, and what only a stored row has. */
+static const char *const telltale_words[] = {"debug",	"log",	"info", "notice",
+											 "warning", "ctid", "xmin", "xmax",
+											 "cmin",	"cmax", NULL};
+
 typedef struct Reading
 {
-	int depth; /* of parentheses */
+	bool minds_order; /* do those words and volatile functions count too? */
+	int depth;		  /* of parentheses */
 	bool follows_dot;
 	bool follows_is; /* or NOT */
 	bool follows_is_distinct;
 } Reading;
 
+static bool
+function_counts(const Reading *reading, Oid function)
+{
+	return haul_rules_function_may_query_anew(function) ||
+		   (reading->minds_order && func_volatile(function) == PROVOLATILE_VOLATILE);
+}
+
 /* In any schema, since the function can have a search path of its own. */
 static bool
-name_may_use_tables(const char *name)
+name_may_use_tables(const Reading *reading, const char *name)
 {
 	CatCList *functions = SearchSysCacheList1(PROCNAMEARGSNSP, CStringGetDatum(name));
-	bool result = false;
+	bool result = reading->minds_order && haul_names_is_among(name, telltale_words);
 
 	for (int i = 0; i < functions->n_members; i++)
 	{
 		Form_pg_proc proc = (Form_pg_proc) GETSTRUCT(&functions->members[i]->tuple);
 
-		result |= proc->prorettype != TRIGGEROID &&
-				  haul_rules_function_may_query_anew(proc->oid);
+		result |= proc->prorettype != TRIGGEROID && function_counts(reading, proc->oid);
 	}
 	ReleaseSysCacheList(functions);
 	return result;
 }
 
 static bool
-is_users_querying(Oid function)
+is_users_querying(const Reading *reading, Oid function)
 {
-	return !haul_portable_object(function) &&
-		   haul_rules_function_may_query_anew(function);
+	return !haul_portable_object(function) && function_counts(reading, function);
 }
 
 static bool
-operator_may_use_tables(const char *name)
+operator_may_use_tables(const Reading *reading, const char *name)
 {
 	CatCList *operators = SearchSysCacheList1(OPERNAMENSP, CStringGetDatum(name));
 	bool result = false;
@@ -85,7 +98,7 @@ operator_may_use_tables(const char *name)
 		Oid function =
 			((Form_pg_operator) GETSTRUCT(&operators->members[i]->tuple))->oprcode;
 
-		result |= is_users_querying(function);
+		result |= is_users_querying(reading, function);
 	}
 	ReleaseSysCacheList(operators);
 	return result;
@@ -93,7 +106,7 @@ operator_may_use_tables(const char *name)
 
 /* Which of these a trigger gets to depends on types that only running it would tell. */
 static bool
-unnamed_may_use_tables(void)
+unnamed_may_use_tables(const Reading *reading)
 {
 	Relation casts = table_open(CastRelationId, AccessShareLock);
 	SysScanDesc scan = systable_beginscan(casts, InvalidOid, false, NULL, 0, NULL);
@@ -101,12 +114,12 @@ unnamed_may_use_tables(void)
 	HeapTuple row;
 
 	while (!result && (row = systable_getnext(scan)) != NULL)
-		result = is_users_querying(((Form_pg_cast) GETSTRUCT(row))->castfunc);
+		result = is_users_querying(reading, ((Form_pg_cast) GETSTRUCT(row))->castfunc);
 	systable_endscan(scan);
 	table_close(casts, AccessShareLock);
 
 	for (size_t i = 0; !result && i < lengthof(implied_operators); i++)
-		result = operator_may_use_tables(implied_operators[i]);
+		result = operator_may_use_tables(reading, implied_operators[i]);
 	return result;
 }
 
@@ -117,10 +130,10 @@ word_may_use_tables(const Reading *reading, const char *text, const char *name)
 	int keyword = reading->follows_dot ? -1 : ScanKeywordLookup(text, &ScanKeywords);
 
 	if (keyword < 0 || ScanKeywordCategories[keyword] == TYPE_FUNC_NAME_KEYWORD)
-		return name_may_use_tables(name);
+		return name_may_use_tables(reading, name);
 	if (ScanKeywordCategories[keyword] == UNRESERVED_KEYWORD)
 		return !haul_names_is_among(name, unreserved_harmless) ||
-			   name_may_use_tables(name);
+			   name_may_use_tables(reading, name);
 
 	/* An expression can have a FROM clause, but in parentheses only after SELECT. */
 	if (strcmp(name, "from") == 0)
@@ -143,8 +156,8 @@ token_may_use_tables(Reading *reading, const char *text, const char *name)
 	if (is_word)
 		result = word_may_use_tables(reading, text, name);
 	else
-		result = ispunct(first) &&
-				 operator_may_use_tables(strcmp(text, "!=") == 0 ? "<>" : text);
+		result = ispunct(first) && operator_may_use_tables(
+									   reading, strcmp(text, "!=") == 0 ? "<>" : text);
 
 	reading->depth += (first == '(') - (first == ')');
 	reading->follows_dot = strcmp(text, ".") == 0;
@@ -156,12 +169,11 @@ token_may_use_tables(Reading *reading, const char *text, const char *name)
 }
 
 static bool
-source_may_use_tables(const char *source)
+source_may_use_tables(Reading *reading, const char *source)
 {
 	core_yy_extra_type state;
 	core_yyscan_t scanner =
 		scanner_init(source, &state, &ScanKeywords, ScanKeywordTokens);
-	Reading reading = {0};
 	core_YYSTYPE value;
 	YYLTYPE start;
 	bool result = false;
@@ -169,21 +181,22 @@ source_may_use_tables(const char *source)
 	/* The scanner ends the current token with a zero, in its copy of the source. */
 	state.escape_string_warning = false;
 	while (!result && core_yylex(&value, &start, scanner) != 0)
-		result = token_may_use_tables(&reading, state.scanbuf + start, value.str);
+		result = token_may_use_tables(reading, state.scanbuf + start, value.str);
 	scanner_finish(scanner);
-	return result || unnamed_may_use_tables();
+	return result || unnamed_may_use_tables(reading);
 }
 
 static bool
-body_may_use_tables(Oid function)
+body_may_use_tables(Reading *reading, Oid function)
 {
 	HeapTuple row = haul_catalog_lookup(PROCOID, function);
 	Form_pg_proc proc = (Form_pg_proc) GETSTRUCT(row);
 	bool isnull;
 	bool result = proc->prolang == get_language_oid("plpgsql", true) ?
-					  source_may_use_tables(TextDatumGetCString(SysCacheGetAttr(
-						  PROCOID, row, Anum_pg_proc_prosrc, &isnull))) :
-					  haul_rules_function_may_query_anew(function);
+					  source_may_use_tables(
+						  reading, TextDatumGetCString(SysCacheGetAttr(
+									   PROCOID, row, Anum_pg_proc_prosrc, &isnull))) :
+					  function_counts(reading, function);
 
 	ReleaseSysCache(row);
 	return result;
@@ -201,8 +214,32 @@ haul_triggers_find_querying(Relation rel)
 			continue;
 		if ((trigger->tgqual != NULL &&
 			 haul_rules_may_query(stringToNode(trigger->tgqual))) ||
-			body_may_use_tables(trigger->tgfoid))
+			body_may_use_tables(&(Reading){0}, trigger->tgfoid))
 			return trigger->tgname;
 	}
 	return NULL;
+}
+
+/* An old row that is only in memory may not have its generated columns yet. */
+bool
+haul_triggers_only_edits(Relation rel, const Trigger *trigger)
+{
+	Node *condition = trigger->tgqual != NULL ? stringToNode(trigger->tgqual) : NULL;
+	TupleDesc desc = RelationGetDescr(rel);
+	ListCell *cell;
+
+	for (int i = 0; i < desc->natts; i++)
+	{
+		if (TupleDescAttr(desc, i)->attgenerated)
+			return false;
+	}
+	foreach(cell, pull_var_clause(condition, 0))
+	{
+		if (lfirst_node(Var, cell)->varattno < 0)
+			return false;
+	}
+	return TRIGGER_FOR_ROW(trigger->tgtype) && TRIGGER_FOR_BEFORE(trigger->tgtype) &&
+		   !contain_volatile_functions(condition) &&
+		   !haul_rules_may_query_anew(condition) &&
+		   !body_may_use_tables(&(Reading){.minds_order = true}, trigger->tgfoid);
 }

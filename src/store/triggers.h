@@ -17,4 +17,10 @@
 /* The name of one that fires on INSERT and may use a table, or NULL. */
 extern const char *haul_triggers_find_querying(Relation rel);
 
+/*
+ * Is it a BEFORE ROW trigger whose only effect is on the row, or an error?  Then
+ * nothing can tell when it fires or how often, nor whether the old row is stored.
+ */
+extern bool haul_triggers_only_edits(Relation rel, const Trigger *trigger);
+
 #endif /* HAUL_TRIGGERS_H */

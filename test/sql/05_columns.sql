@@ -38,7 +38,7 @@ SELECT haul.load('t', put(''), columns => '{id,id}');
 -- Names that need quoting, and names that differ only in case
 CREATE TABLE "odd; table" ("A" int, a int, "x""); --" text);
 SELECT counts(r) FROM haul.load('"odd; table"', put(E'a,"x""); --",A\n1,b,2\n')) r;
-CREATE VIEW "odd; view" AS TABLE "odd; table";
+CREATE VIEW "odd; view" AS TABLE "odd; table" WITH CHECK OPTION;
 SELECT counts(r) FROM haul.load('"odd; view"', 'haul/in.csv') r;
 SELECT rows_of('"odd; table"');
 
@@ -52,7 +52,7 @@ CREATE VIEW expected AS
 SELECT CASE WHEN i BETWEEN 6001 AND 9000 THEN 9 ELSE -i END, i, i::text AS v FROM generate_series(1, 12000) i;
 SELECT counts(r) FROM haul.load('t', 'haul/h?', 'replace', 3) r;
 SELECT rows_differing('t', 'expected');
-CREATE VIEW through AS TABLE t;
+CREATE VIEW through AS TABLE t WITH CHECK OPTION;
 TRUNCATE t;
 SELECT counts(r) FROM haul.load('through', 'haul/h?', workers => 3) r;
 SELECT rows_differing('t', 'expected');

@@ -75,7 +75,7 @@ SELECT run(hex('00000001 00fa 00000002 0064'),
 -- The table's rules apply to what the map gives, with either writer and with staging.
 CREATE DOMAIN positive AS int CHECK (VALUE > 0);
 CREATE TABLE ruled (id serial PRIMARY KEY, n positive NOT NULL, twice int GENERATED ALWAYS AS (2 * n) STORED CHECK (twice < 10));
-CREATE VIEW ruled_view AS SELECT id, n FROM ruled;
+CREATE VIEW ruled_view AS SELECT id, n FROM ruled WITH CHECK OPTION;
 SELECT run(E'id,x\n1,2\n2,1\n3,\n4,9\n5,7\n', $$map => '{"n": "x - 1"}', filter => 'id < 5', max_rejects => 3$$ || more, t)
 FROM (VALUES ('ruled', ''), ('ruled', ', staging => true'), ('ruled', $$, order_by => 'n'$$), ('ruled_view', '')) v (t, more);
 SELECT run(E'id,x\n1,2\n', $$map => '{"twice": "x"}'$$, 'ruled');

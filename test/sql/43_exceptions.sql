@@ -100,7 +100,7 @@ SELECT id, v FROM u_errors WHERE haul_file = 'haul/in.bin';
 
 -- Dry runs of the other modes and writers leave the table as it was.
 CREATE TABLE was AS TABLE u;
-CREATE VIEW u_view AS TABLE u;
+CREATE VIEW u_view AS TABLE u WITH CHECK OPTION;
 SELECT counts(r), rows_inserted, rows_updated, rows_deleted
 FROM (VALUES ('u', 'append'), ('u', 'replace'), ('u', 'upsert'), ('u', 'update'), ('u', 'delete'), ('u_view', 'append')) v (t, mode),
      haul.load(t::regclass, put(E'1,x\n20,y\n20,z\nbad,z\n'), mode => mode, dry_run => true) r;

@@ -1,4 +1,4 @@
--- Keyed loads by a key that rows share, against the same loads by statements.
+-- Keyed loads by a key that rows share, and with triggers that edit rows, against the same loads by statements.
 CREATE SCHEMA shared;
 SET search_path = shared, public;
 SET client_min_messages = warning;
@@ -7,7 +7,6 @@ SET client_min_messages = warning;
 
 CREATE TABLE owners (id int PRIMARY KEY);
 INSERT INTO owners SELECT generate_series(0, 9);
-CREATE FUNCTION do_nothing() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
 
 -- What a load comes to.  It is rolled back.
 CREATE FUNCTION attempt(mode text, more text, OUT writer text, OUT result text) LANGUAGE plpgsql AS $$
@@ -28,7 +27,7 @@ BEGIN
 EXCEPTION WHEN SQLSTATE 'U0000' THEN RETURN;
 END $$;
 
--- Each even key has from one to three rows.  A trigger for statements is enough to need statements.
+-- Each even key has from one to three rows.  Any rule is enough to need statements.
 CREATE FUNCTION compare(definition text, mode text, more text DEFAULT '', keys int DEFAULT 300, partitions text DEFAULT NULL)
 RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
@@ -36,7 +35,7 @@ DECLARE
     slow record;
 BEGIN
     CREATE SEQUENCE t_number_seq;
-    EXECUTE concat('CREATE TABLE t (number bigint, id numeric, owner int, n int)', ' PARTITION BY HASH (' || partitions || ')');
+    EXECUTE concat('CREATE TABLE t (number bigint, id numeric, owner int, n int, story text)', ' PARTITION BY HASH (' || partitions || ')');
     IF partitions IS NOT NULL THEN
         CREATE TABLE t0 PARTITION OF t FOR VALUES WITH (MODULUS 2, REMAINDER 0);
         CREATE TABLE t1 PARTITION OF t FOR VALUES WITH (MODULUS 2, REMAINDER 1);
@@ -45,7 +44,7 @@ BEGIN
                   FROM generate_series(0, keys, 2) i, generate_series(0, i % 3) j;
     EXECUTE definition;
     fast := attempt(mode, more);
-    CREATE TRIGGER idle AFTER TRUNCATE ON t EXECUTE FUNCTION do_nothing();
+    CREATE RULE idle AS ON DELETE TO t DO ALSO NOTHING;
     slow := attempt(mode, more);
     ASSERT slow.writer LIKE 'sql%';
     RAISE SQLSTATE 'U0000';
@@ -83,7 +82,38 @@ CREATE OPERATOR === (LEFTARG = numeric, RIGHTARG = numeric, FUNCTION = same_digi
 CREATE OPERATOR CLASS digits_ops FOR TYPE numeric USING btree AS OPERATOR 3 ===, FUNCTION 1 compare_digits;
 CREATE TABLE spelled AS SELECT round(i / 2, i % 2) AS id FROM generate_series(0, 999) i;
 CREATE INDEX ON spelled (id digits_ops);
-SELECT rows_deleted FROM haul.load('spelled', put('7'), 'delete', key => '{id}');
+SELECT rows_deleted FROM haul.load('spelled', put('7', 'seven.csv'), 'delete', key => '{id}');
 SELECT count(*) FROM spelled;
+
+CREATE FUNCTION edit(body text, events text DEFAULT 'INSERT OR UPDATE', condition text DEFAULT 'true') RETURNS text
+RETURN format($$CREATE FUNCTION edit_row() RETURNS trigger LANGUAGE plpgsql AS $b$BEGIN %s; RETURN NEW; END$b$;
+                CREATE TRIGGER e BEFORE %s ON t FOR EACH ROW WHEN (%s) EXECUTE FUNCTION edit_row();$$, body, events, condition);
+\set unique 'DELETE FROM t WHERE scale(id) > 0; CREATE UNIQUE INDEX ON t (id); CREATE INDEX ON t (n);'
+\set tell 'NEW.story := concat(OLD.story, TG_OP, OLD.n, NEW.n)'
+
+SELECT name, mode, compare(shape || trigger, mode)
+FROM (VALUES ('', 'shared'), (:'unique', 'unique'),
+             (:'unique' || 'ALTER TABLE t ADD FOREIGN KEY (owner) REFERENCES owners;', 'foreign key')) s (shape, name),
+     (VALUES (edit(:'tell')), (edit('IF NEW.n = 1 AND NEW.id % 3 = 0 THEN RETURN NULL; END IF;' || :'tell'))) t (trigger),
+     unnest('{upsert,changes}'::text[]) mode;
+
+SELECT compare(:'unique' || trigger, 'upsert') FROM (VALUES
+    (edit(:'tell', 'UPDATE OF n', 'OLD.n < NEW.n')),
+    (edit(:'tell', 'UPDATE OF story')),
+    ('UPDATE t SET story = ''''; ALTER TABLE t ALTER story SET NOT NULL;' || edit(:'tell')),
+    ('ALTER TABLE t ALTER story SET STORAGE EXTERNAL; UPDATE t SET story = repeat(''long'', 900);' || edit('NEW.number := length(OLD.story)')),
+    -- The rest need their records in order.
+    (edit('IF NEW.id = 50 THEN RAISE check_violation; END IF')),
+    (edit('NEW.id := NEW.id + 1000 * NEW.n')),
+    ('CREATE UNIQUE INDEX ON t (number);' || edit('NEW.number := -NEW.owner - 10 * NEW.n')),
+    (edit('NEW.number := nextval(''t_number_seq'')')),
+    (edit('NEW.number := (OLD.ctid IS NOT NULL AND OLD.ctid < ''(99999,0)'')::int')),
+    ('ALTER TABLE t ADD twice int GENERATED ALWAYS AS (2 * n) STORED;' || edit('NEW.number := OLD.twice'))) t (trigger);
+
+-- Messages come in the order of the input, and once.
+CREATE TABLE t (id int PRIMARY KEY, n int);
+INSERT INTO t VALUES (1, 0), (2, 0);
+SELECT edit('RAISE WARNING ''% %'', NEW.id, NEW.n') \gexec
+SELECT rows_updated FROM haul.load('t', put(E'2,1\n1,1\n2,2\n'), 'update');
 
 DROP SCHEMA shared CASCADE;

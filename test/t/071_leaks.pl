@@ -36,6 +36,7 @@ sql($node, qq{
 	CREATE TABLE part1 PARTITION OF parted FOR VALUES WITH (MODULUS 2, REMAINDER 1);
 	CREATE INDEX ON parted (v);
 	CREATE VIEW seen AS TABLE t;
+	CREATE VIEW checked AS TABLE t WITH CHECK OPTION;
 	CREATE TABLE source AS VALUES (1, 'a'), (2, 'é');
 	SELECT haul.extract('source', '$folder/kept.csv.gz', parts => 2);
 	CREATE FOREIGN TABLE kept (id int, v text) SERVER haul_files OPTIONS (filename '$folder/kept.*.csv.gz');
@@ -67,6 +68,7 @@ my @cases = (
 	[ 'a program', "SELECT haul.load('t', program => 'echo 1,a')" ],
 	[ 'partitions', "SELECT haul.load('parted', '$folder/good.csv', order_by => 'v', filter => 'id::int > 1')" ],
 	[ 'a view', "SELECT haul.load('seen', '$folder/good.csv')" ],
+	[ 'a statement', "SELECT haul.load('checked', '$folder/good.csv')" ],
 	[ 'replace', "SELECT haul.load('keyed', '$folder/good.csv', 'replace')" ],
 	[ 'a duplicate key', "SELECT haul.load('keyed', '$folder/good.csv')", 'duplicate key' ],
 	[ 'upsert', "SELECT haul.load('keyed', '$folder/good.csv', 'upsert')" ],
