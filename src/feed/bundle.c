@@ -21,6 +21,7 @@
 
 #include "common/compat.h"
 #include "feed/bundle.h"
+#include "feed/stored.h"
 
 /* So that its row fits a page. */
 #define FULL_SIZE (BLCKSZ - 128)
@@ -108,7 +109,7 @@ haul_bundle_begin_read(HaulBundleReader *reader, bytea *value, int nchanges,
 	StringInfo in = &reader->in;
 
 	*in = (StringInfoData){VARDATA_ANY(value), (int) VARSIZE_ANY_EXHDR(value)};
-	reader->encoding = pg_char_to_encoding(pq_getmsgrawstring(in));
+	reader->encoding = pg_char_to_encoding(haul_stored_string(in));
 	if (!PG_VALID_BE_ENCODING(reader->encoding) || nchanges < 1)
 		report_damage();
 	reader->nleft = nchanges;

@@ -8,6 +8,7 @@
 #include "port/pg_bswap.h"
 
 #include "feed/change.h"
+#include "feed/stored.h"
 
 typedef struct Body
 {
@@ -97,8 +98,8 @@ read_error(const HaulEntry *entry, const char *body, ErrorData *error)
 	StringInfoData in = {unconstify(char *, body), (int) entry->body_len};
 
 	error->sqlerrcode = (int) pq_getmsgint(&in, sizeof(int32));
-	error->message = unconstify(char *, pq_getmsgrawstring(&in));
-	error->hint = unconstify(char *, pq_getmsgrawstring(&in));
+	error->message = unconstify(char *, haul_stored_string(&in));
+	error->hint = unconstify(char *, haul_stored_string(&in));
 	return body + in.cursor;
 }
 

@@ -14,6 +14,7 @@
 #include "utils/hsearch.h"
 
 #include "feed/shape.h"
+#include "feed/stored.h"
 
 struct HaulShapes
 {
@@ -73,8 +74,8 @@ read_description(const StringInfoData *description)
 		memcpy(palloc(description->len + 1), description->data, description->len),
 		description->len};
 	in->data[in->len] = '\0';
-	shape->schema = pq_getmsgrawstring(in);
-	shape->table = pq_getmsgrawstring(in);
+	shape->schema = haul_stored_string(in);
+	shape->table = haul_stored_string(in);
 	shape->traits.source = pq_getmsgint(in, sizeof(Oid));
 	shape->traits.spelling = pq_getmsgbyte(in);
 	shape->traits.is_complete = pq_getmsgbyte(in);
@@ -85,10 +86,10 @@ read_description(const StringInfoData *description)
 	{
 		HaulShapeColumn column;
 
-		column.name = pq_getmsgrawstring(in);
+		column.name = haul_stored_string(in);
 		column.is_identity = pq_getmsgbyte(in);
 		column.type = pq_getmsgint(in, sizeof(Oid));
-		column.type_name = pq_getmsgrawstring(in);
+		column.type_name = haul_stored_string(in);
 		if (column.type_name[0] == '\0')
 			column.type_name = NULL;
 		appendBinaryStringInfo(&columns, (char *) &column, sizeof(column));
