@@ -4,6 +4,9 @@
  */
 #include "postgres.h"
 
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "storage/fd.h"
@@ -28,6 +31,22 @@ typedef struct Line
 	HaulEvent *event;
 	HaulField text;
 } Line;
+
+extern int open_watch(int flags) FUZZ_IN_PLACE_OF(inotify_init1);
+
+/* The last close of one sleeps for several times as long as a case takes. */
+int
+open_watch(int flags)
+{
+	static int kept = -1;
+	char events[BLCKSZ];
+
+	if (kept < 0)
+		kept = (int) syscall(SYS_inotify_init1, flags);
+	while (read(kept, events, sizeof(events)) > 0)
+		;
+	return dup(kept);
+}
 
 static void
 parse_line(void *argument)
