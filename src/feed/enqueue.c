@@ -11,6 +11,7 @@
 #include "access/xact.h"
 #include "commands/sequence.h"
 #include "storage/lmgr.h"
+#include "tcop/pquery.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -56,6 +57,9 @@ typedef struct Sending
 } Sending;
 
 static Sending sending;
+
+/* The server passes over a callback that is added while it is calling the others. */
+static bool is_sure_of_callback;
 
 PG_FUNCTION_INFO_V1(haul_enqueue);
 PG_FUNCTION_INFO_V1(haul_feed_unwritten);
@@ -112,6 +116,7 @@ at_transaction(XactEvent event, void *unused)
 {
 	ListCell *cell;
 
+	is_sure_of_callback = true;
 	if (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE)
 	{
 		close_outboxes(InvalidSubTransactionId, true);
@@ -139,6 +144,17 @@ at_subtransaction(SubXactEvent event, SubTransactionId id, SubTransactionId pare
 	}
 }
 
+/*
+ * If so, no commit has begun.  A cursor, which a callback could open, always has a
+ * name, and a procedure's commit first takes the resource owner from its portal.
+ */
+static bool
+is_in_client_statement(void)
+{
+	return ActivePortal != NULL && ActivePortal->name[0] == '\0' &&
+		   ActivePortal->resowner != NULL;
+}
+
 static void
 begin_sending(void)
 {
@@ -150,6 +166,7 @@ begin_sending(void)
 		RegisterXactCallback(at_transaction, NULL);
 		RegisterSubXactCallback(at_subtransaction, NULL);
 		has_callbacks = true;
+		is_sure_of_callback = is_in_client_statement();
 	}
 	sending.event = haul_event_create(NULL, NULL);
 	MemoryContextSwitchTo(old_context);
@@ -273,8 +290,8 @@ haul_enqueue(PG_FUNCTION_ARGS)
 	outbox->row.number = entry->number;
 	outbox->row.sent_at = entry->time;
 
-	/* Another extension's callback may call us after ours has run. */
-	if (sending.is_ending)
+	/* Another extension's callback may call us when ours will not run again. */
+	if (sending.is_ending || !is_sure_of_callback)
 		write_out(outbox);
 	PG_RETURN_INT64(entry->number);
 }

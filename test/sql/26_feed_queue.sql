@@ -63,6 +63,32 @@ END $$;
 CREATE CONSTRAINT TRIGGER post AFTER INSERT ON late INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION post_late();
 INSERT INTO late VALUES (3), (4);
 
+-- A session's first changes could come from a callback at commit, too late to add ours.
+-- They are kept back only in a client's statement that has not committed.
+\c
+SET search_path = queuing, public;
+BEGIN;
+DECLARE as_a_callback_could CURSOR FOR SELECT post('q', 6), post('q', 7);
+FETCH as_a_callback_could;
+SELECT haul.feed_unwritten(feed_id) FROM haul.feeds WHERE name = 'q';
+COMMIT;
+\c
+SET search_path = queuing, public;
+DO $$ BEGIN
+    COMMIT;
+    PERFORM post('q', 8);
+    RAISE INFO '%', (SELECT haul.feed_unwritten(feed_id) FROM haul.feeds WHERE name = 'q');
+    COMMIT;
+    PERFORM post('q', 9);
+    RAISE INFO '%', (SELECT haul.feed_unwritten(feed_id) FROM haul.feeds WHERE name = 'q');
+END $$;
+\c
+SET search_path = queuing, public;
+BEGIN;
+SELECT post('q', 10);
+SELECT haul.feed_unwritten(feed_id) FROM haul.feeds WHERE name = 'q';
+COMMIT;
+
 -- A feed that is dropped takes its unwritten changes along, unless that is rolled back.
 BEGIN;
 SELECT post('other', 5);
