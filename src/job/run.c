@@ -18,6 +18,7 @@
 #include "common/arguments.h"
 #include "common/catalog.h"
 #include "common/compat.h"
+#include "common/names.h"
 #include "common/run.h"
 #include "job/crew.h"
 #include "job/files.h"
@@ -72,6 +73,33 @@ forget_runs(const HaulJobRun *run, bool of_any_params)
 							   strcmp(row->params, run->params_text) == 0)))
 			haul_own_delete(&haul_job_progresses, row);
 	}
+}
+
+/* A failed run with other parameters needs its markers when it is repeated. */
+static void
+archive_markers(const HaulJobRun *run)
+{
+	List *progress = haul_own_list(&haul_job_progresses, run->job->id);
+	List *unfinished = NIL;
+	ListCell *cell;
+
+	foreach(cell, progress)
+	{
+		const HaulJobProgress *row = lfirst(cell);
+
+		if (row->state == HAUL_STEP_DONE && row->params != NULL &&
+			strcmp(row->params, run->params_text) != 0 &&
+			!haul_names_contain(unfinished, row->params))
+			unfinished = lappend(unfinished, row->params);
+	}
+	foreach(cell, progress)
+	{
+		const HaulJobProgress *row = lfirst(cell);
+
+		if (row->params != NULL && haul_names_contain(unfinished, row->params))
+			progress = foreach_delete_current(progress, cell);
+	}
+	haul_files_archive(progress, HAUL_MARKER_TO_ARCHIVE);
 }
 
 static List *
@@ -191,8 +219,7 @@ perform(Runner *runner)
 		perform_stage(runner, stage);
 
 	haul_transaction_begin(run->job);
-	haul_files_archive(haul_own_list(&haul_job_progresses, run->job->id),
-					   HAUL_MARKER_TO_ARCHIVE);
+	archive_markers(run);
 	forget_runs(run, false);
 }
 

@@ -54,6 +54,20 @@ SELECT last_runs();
 DROP TABLE parted;
 CALL shell('rm in/*');
 
+-- A night that has failed keeps its marker, though a later one succeeds.
+TRUNCATE inp;
+SELECT haul.create_job('i', jsonb_build_object(
+    'defaults', jsonb_build_object('ready_file', full_path('in/${day}.ok'), 'archive_dir', full_path('done')),
+    'steps', '[{"name": "a", "load": {"target": "inp", "source": "haul/in/${day}.a"}},
+               {"name": "b", "load": {"target": "inp", "source": "haul/in/${day}.b"}}]'::jsonb), true);
+CALL shell('cd in; echo 1,a >mon.a; echo x,b >mon.b; echo 3,a >tue.a; echo 4,b >tue.b; touch mon.ok tue.ok');
+CALL haul.run_job('i', '{"day": "mon"}');
+CALL haul.run_job('i', '{"day": "tue"}');
+SELECT listing('in'), put('2,b', 'in/mon.b');
+CALL haul.run_job('i', '{"day": "mon"}');
+SELECT rows_of('inp'), listing('in'), listing('done'), (SELECT count(*) FROM haul.job_positions);
+CALL shell('rm done/*');
+
 -- A trickle does not forget the files of a directory that is away for a while.
 CALL define('{"stop_when_idle": 1, "settle_time": 1}', 'trickle');
 SELECT put(E'1,a\n', 'in/a');
