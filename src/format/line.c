@@ -149,6 +149,10 @@ haul_line_count_names(HaulLineReader *reader, HaulLine *line, int least)
 
 		if (line->known + line->last_filled - i < least)
 			return;
+
+		/* With its escape undone, a NULL would name a column n. */
+		if (!reader->dialect.csv && haul_field_is_marker(&naming.field, "\\N"))
+			continue;
 		if (naming.field.len > HAUL_MAX_NAME_LEN ||
 			haul_guard_run_pure(read_name, &naming) != NULL || naming.form[0] == '\0')
 			continue;

@@ -15,6 +15,12 @@ FROM (VALUES (E'given,family,City\na,b,c\n', NULL), (E'given,family,City\na,b,c\
              (E'city,b,c\na,b,c\n', NULL)) v (content, options);
 SELECT regexp_replace(reading(E'id,x\n1,a\n'), ' of relation [^;]*', '', 'g');
 
+-- The NULL of format text names no column.
+SELECT reading(content, $$format 'text'$$, columns)
+FROM (VALUES (E'\\N\n2\n', 'n int'), (E'N\n2\n', 'n int'),
+             (E'1\t\\N\t\\N\n2\t3\ta\n', 'id int, n int, v text'),
+             (E'1\t2\ta\n2\t\\N\t\\N\n', 'id int, n int, v text')) v (content, columns);
+
 -- Delimiters
 SELECT reading(replace(content, ',', delimiter))
 FROM unnest(ARRAY[',', ';', E'\t', '|']) delimiter,
