@@ -3,8 +3,8 @@
  *		Make an expression's casts from text read numbers and dates as a field is read.
  *
  * The server's cast would take 03/04/2026 by DateStyle, whatever "date_format" says,
- * and 1.250 for 1.25 in any file.  So it is replaced by a call of haul.read_spelled()
- *or haul.read_number(), with the field's options.  Only the latter is portable, since a
+ * and 1.250 for 1.25 in any file.  So it is replaced by a call of haul.read_number() or
+ * haul.read_spelled(), with the field's options.  Only the first is portable, since a
  * date can be "today".
  */
 #include "postgres.h"
@@ -21,6 +21,7 @@
 #include "utils/lsyscache.h"
 
 #include "common/arguments.h"
+#include "common/catalog.h"
 #include "format/split.h"
 #include "load/casts.h"
 #include "value/spelling.h"
@@ -159,13 +160,16 @@ make_call(char *function, const CoerceViaIO *cast, const HaulValueOptions *optio
 				   make_option(options->decimal), make_option(options->thousands)),
 		more);
 	Oid types[FUNC_MAX_ARGS];
+	Oid found;
 
 	for (int i = 0; i < list_length(arguments); i++)
 		types[i] = i == ARG_LIKE ? ANYELEMENTOID : exprType(list_nth(arguments, i));
-	return (Node *) makeFuncExpr(
-		LookupFuncName(list_make2(makeString("haul"), makeString(function)),
-					   list_length(arguments), types, false),
-		cast->resulttype, arguments, InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
+	found = LookupFuncName(list_make2(makeString("haul"), makeString(function)),
+						   list_length(arguments), types, true);
+	if (!OidIsValid(found))
+		haul_catalog_report_altered(function);
+	return (Node *) makeFuncExpr(found, cast->resulttype, arguments, InvalidOid,
+								 InvalidOid, COERCE_EXPLICIT_CALL);
 }
 
 static Node *

@@ -37,6 +37,9 @@ DROP EXTENSION pg_haul;
 CREATE EXTENSION pg_haul VERSION '0.1.0';
 CREATE TABLE t (n int);
 SELECT * FROM haul.load('t', program => 'seq 3');
+DROP EXTENSION pg_haul;
+CREATE EXTENSION pg_haul VERSION '0.5.0';
+SELECT rows_loaded FROM haul.load('t', program => 'printf ''x\n3\n''', map => '{"n": "trim(x)::numeric"}');
 DROP TABLE t;
 DROP EXTENSION pg_haul;
 
