@@ -118,15 +118,21 @@ note_backlog(StringInfo notes, const HaulBacklog *backlog)
 	HaulSpoolReader reader;
 	const HaulEntry *entry;
 	int64 last = 0;
+	int64 last_change = 0;
 
 	haul_spool_begin_read(&reader, haul_spool_from(backlog->spool, 0));
 	while ((entry = haul_entry_read(&reader)) != NULL)
 	{
-		if (entry->place < last + (entry->kind != HAUL_ENTRY_COMMIT))
+		/* A missing commit is blamed on the next begin, which the position must not
+		 * pass. */
+		if (entry->kind == HAUL_ENTRY_COMMIT ? entry->place < last_change :
+											   entry->place <= last)
 			elog(ERROR, "line " INT64_FORMAT " is taken again", entry->place);
 		if (entry->kind == HAUL_ENTRY_COMMIT)
 			continue;
 		last = entry->place;
+		if (entry->kind != HAUL_ENTRY_UNREADABLE)
+			last_change = last;
 		note_change(notes, last, entry->kind, haul_entry_body(entry),
 					(int) entry->body_len);
 	}
