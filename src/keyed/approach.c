@@ -38,7 +38,7 @@ typedef struct Inquiry
 	const HaulShaping *shaping;
 	Relation rel;
 	const char *name;
-	bool has_row_triggers; /* but for those of foreign keys, and that only edit */
+	bool has_row_triggers; /* but for those of foreign keys, and that fire in memory */
 } Inquiry;
 
 Bitmapset *
@@ -149,7 +149,7 @@ allow_fallback(const Inquiry *inquiry)
 }
 
 static const char *
-key_needs_statements(const Inquiry *inquiry)
+key_needs_statements(Inquiry *inquiry)
 {
 	HaulApproach *approach = inquiry->approach;
 	HaulKeyedClient client = {
@@ -160,6 +160,7 @@ key_needs_statements(const Inquiry *inquiry)
 	bool is_served;
 
 	approach->shares_key = !haul_keyed_is_unique(table, approach->key);
+	inquiry->has_row_triggers |= haul_keyed_edits_late(table);
 	is_served = !approach->shares_key ||
 				(haul_keyed_can_share(table) && allow_fallback(inquiry));
 	haul_keyed_end(keyed);

@@ -11,6 +11,7 @@
 #include "catalog/pg_trigger.h"
 #include "nodes/makefuncs.h"
 #include "optimizer/optimizer.h"
+#include "rewrite/rewriteHandler.h"
 #include "utils/rls.h"
 
 #include "common/compat.h"
@@ -23,8 +24,7 @@
 
 typedef struct Column
 {
-	int source; /* the target's column, from 0, or NOT_GIVEN */
-	Expr *default_value;
+	int source;				  /* the target's column, from 0, or NOT_GIVEN */
 	ExprState *default_state; /* NULL until it is needed, which takes rights */
 } Column;
 
@@ -40,13 +40,20 @@ typedef struct Conduit
 	TupleTableSlot *row;
 } Conduit;
 
+static inline bool
+takes_default(Form_pg_attribute attribute)
+{
+	return !attribute->attisdropped && !attribute->attgenerated;
+}
+
 static void
 set_layout(HaulWriter *base, const HaulLayout *layout)
 {
 	Conduit *conduit = (Conduit *) base;
 	MemoryContext old_context = MemoryContextSwitchTo(conduit->estate->es_query_cxt);
 	Bitmapset *given = haul_header_loaded_columns(layout);
-	int natts = conduit->row->tts_tupleDescriptor->natts;
+	Relation rel = conduit->table->rel;
+	int natts = RelationGetNumberOfAttributes(rel);
 
 	for (int i = 0; i < natts; i++)
 		conduit->columns[i].source = NOT_GIVEN;
@@ -56,10 +63,15 @@ set_layout(HaulWriter *base, const HaulLayout *layout)
 											  number - 1]
 			.source = number - 1;
 
-	for (Column *column = conduit->columns; column < conduit->columns + natts; column++)
+	for (int i = 0; i < natts; i++)
 	{
-		if (column->source == NOT_GIVEN && column->default_state == NULL)
-			column->default_state = ExecInitExpr(column->default_value, NULL);
+		Column *column = &conduit->columns[i];
+		Form_pg_attribute attribute = TupleDescAttr(RelationGetDescr(rel), i);
+
+		if (column->source == NOT_GIVEN && column->default_state == NULL &&
+			takes_default(attribute))
+			column->default_state =
+				ExecInitExpr(haul_rules_plan_default(rel, attribute), NULL);
 	}
 	MemoryContextSwitchTo(old_context);
 	conduit->bulk->set_layout(conduit->bulk, &(HaulLayout){0});
@@ -139,25 +151,32 @@ has_other_trigger(Relation rel)
 			triggers->trig_insert_after_statement || triggers->trig_insert_new_table);
 }
 
-/* Returns false if any might look at the rows that the load has so far. */
+/* Planning may inline the function that seems to, but can fail where it is not needed.
+ */
 static bool
-plan_defaults(Conduit *conduit, Relation rel)
+default_may_query(Relation rel, Form_pg_attribute attribute)
+{
+	return haul_rules_may_query(
+			   (Expr *) build_column_default(rel, attribute->attnum)) &&
+		   haul_rules_may_query(haul_rules_plan_default(rel, attribute));
+}
+
+/* Might a default or a constraint look at the rows that the load has so far? */
+static bool
+rules_may_query(Relation rel)
 {
 	TupleDesc desc = RelationGetDescr(rel);
 	bool may_query = haul_rules_checks_may_query(desc);
 
-	conduit->columns = palloc0(sizeof(Column) * desc->natts);
 	for (int i = 0; i < desc->natts; i++)
 	{
 		Form_pg_attribute attribute = TupleDescAttr(desc, i);
 
-		if (attribute->attisdropped || attribute->attgenerated)
-			continue;
-		conduit->columns[i].default_value = haul_rules_plan_default(rel, attribute);
-		may_query |= haul_rules_may_query(conduit->columns[i].default_value) ||
-					 haul_rules_type_may_query(attribute->atttypid);
+		if (takes_default(attribute))
+			may_query |= default_may_query(rel, attribute) ||
+						 haul_rules_type_may_query(attribute->atttypid);
 	}
-	return !may_query;
+	return may_query;
 }
 
 /* Returns false if only a statement can check them. */
@@ -188,8 +207,7 @@ suits(Conduit *conduit, const HaulShaping *shaping)
 	Relation rel = table->rel;
 
 	return table->sql_reason == NULL && table->keys_to_itself == 0 &&
-		   rel->rd_rules == NULL && !has_other_trigger(rel) &&
-		   plan_defaults(conduit, rel) &&
+		   rel->rd_rules == NULL && !has_other_trigger(rel) && !rules_may_query(rel) &&
 		   (conduit->view != NULL ||
 			(haul_target_grants_all(rel, GetUserId(), shaping->mode) &&
 			 plan_policies(conduit, rel)));
@@ -225,6 +243,8 @@ haul_conduit_create(const HaulWriterConfig *config, const HaulShaping *shaping)
 	/* Whether it could lock the table would tell whether that is empty. */
 	own.never_locks = own.is_part = true;
 	conduit->bulk = haul_bulk_writer_create(&own);
+	conduit->columns =
+		palloc0(sizeof(Column) * RelationGetNumberOfAttributes(conduit->table->rel));
 	conduit->estate = CreateExecutorState();
 	conduit->row = MakeSingleTupleTableSlot(
 		CreateTupleDescCopyConstr(RelationGetDescr(conduit->table->rel)),

@@ -5,8 +5,8 @@
  * Changes to different keys commute if one unique index is all that ties rows together.
  * A second could refuse a row that comes before the one that makes way for it, so then
  * only updates commute, and only those that leave its columns as they are.  Where no
- * other table is being changed, the same goes for the columns of a foreign key.  If
- *rows may share the key, every unique index is such a second.
+ * other table is being changed, the same goes for the columns of a foreign key.  Where
+ * rows may share the key, every unique index is such a second.
  */
 #include "postgres.h"
 
@@ -342,6 +342,17 @@ haul_freedom_examine(HaulKeyedTable *table)
 				bms_equal(((HaulKey *) lfirst(cell))->columns, key);
 	}
 	MemoryContextSwitchTo(old_context);
+}
+
+bool
+haul_keyed_edits_late(HaulKeyedTable *table)
+{
+	if (!haul_rules_any_trigger_fires(table->rows->rel,
+									  TRIGGER_TYPE_ROW | TRIGGER_TYPE_BEFORE))
+		return false;
+	if (table->freedom == HAUL_FREEDOM_UNKNOWN)
+		haul_freedom_examine(table);
+	return !table->edits;
 }
 
 bool

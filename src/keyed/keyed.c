@@ -133,7 +133,10 @@ haul_keyed_open(HaulKeyed *keyed, Oid relid)
 	table->client = keyed->config.client;
 	table->rows = haul_rows_open(relid);
 	if (table->client != NULL)
+	{
 		table->rows->updated = table->client->updated;
+		table->rows->hides_rows = table->client->inspect != NULL;
+	}
 	else
 		haul_keyed_check_rights(table->rows->rel);
 

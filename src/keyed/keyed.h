@@ -195,6 +195,9 @@ extern const Bitmapset *haul_keyed_free_key(HaulKeyedTable *table);
 /* Has each leaf a unique index on some of these columns, which also choose the leaf? */
 extern bool haul_keyed_is_unique(HaulKeyedTable *table, const Bitmapset *columns);
 
+/* Would a BEFORE ROW trigger get a row only after the client has inspected it? */
+extern bool haul_keyed_edits_late(HaulKeyedTable *table);
+
 /* For a client that shares its key: can changes be held? */
 extern bool haul_keyed_can_share(HaulKeyedTable *table);
 

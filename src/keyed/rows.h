@@ -57,6 +57,7 @@ typedef struct HaulRowTable
 	MemoryContext memory;
 	const Bitmapset *updated; /* the columns that updates set; NULL for all */
 	bool is_distant;		  /* is any row on another server?  See distant.c. */
+	bool hides_rows;		  /* are there any that the user's statements would pass? */
 	HaulRouter *router;
 	HaulRowLeaf **leaves; /* by number; NULL until it is used */
 	ExprContext *context; /* for routing */

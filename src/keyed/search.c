@@ -18,6 +18,7 @@
 #include "utils/typcache.h"
 
 #include "common/compat.h"
+#include "keyed/keyed.h"
 #include "keyed/row_hash.h"
 #include "keyed/search.h"
 #include "value/key_text.h"
@@ -397,6 +398,9 @@ look_every_way(HaulSearch *search, LeafSearch *own, TransactionId *undecided)
 static void
 report_conflict(const HaulSearch *search)
 {
+	/* There is none with a row that is hidden. */
+	if (search->table->hides_rows)
+		haul_keyed_give_up();
 	ereport(ERROR, (errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
 					errmsg("could not serialize access due to concurrent update"),
 					errdetail("The key is %s.", describe(search)),

@@ -4,11 +4,13 @@
  */
 #include "postgres.h"
 
+#include "access/relation.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "parser/parse_coerce.h"
+#include "parser/parsetree.h"
 #include "rewrite/rewriteHandler.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -372,11 +374,39 @@ find_counter(const Node *node, const char *column)
 	return counter != NULL ? counter : find_counter(operation->rexpr, column);
 }
 
+/* As for INSERT, a view's column that has none takes that of the column it shows. */
+static Node *
+find_default(Relation rel, AttrNumber column)
+{
+	Node *value;
+	Query *query;
+	const Var *shown;
+	Relation source;
+
+	check_stack_depth();
+	if (TupleDescAttr(RelationGetDescr(rel), column - 1)->attgenerated)
+		return NULL;
+	value = build_column_default(rel, column);
+	if (value != NULL || rel->rd_rel->relkind != RELKIND_VIEW)
+		return value;
+
+	query = get_view_query(rel);
+	shown = (Var *) get_tle_by_resno(query->targetList, column)->expr;
+	if (view_query_is_auto_updatable(query, false) != NULL || !IsA(shown, Var) ||
+		shown->varattno <= 0)
+		return NULL;
+	source =
+		relation_open(rt_fetch(shown->varno, query->rtable)->relid, AccessShareLock);
+	value = find_default(source, shown->varattno);
+	relation_close(source, NoLock);
+	return value;
+}
+
 /* Its default, or else its type's nothing, or else NULL. */
 static Node *
 counter_start(Relation target, Form_pg_attribute column)
 {
-	Node *start = build_column_default(target, column->attnum);
+	Node *start = find_default(target, column->attnum);
 	Oid type = getBaseType(column->atttypid);
 	char category = TypeCategory(type);
 	const char *nothing =

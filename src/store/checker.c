@@ -13,6 +13,7 @@
 #include "executor/execPartition.h"
 #include "executor/nodeModifyTable.h"
 #include "rewrite/rewriteHandler.h"
+#include "utils/rls.h"
 
 #include "common/compat.h"
 #include "store/checker.h"
@@ -178,8 +179,10 @@ report_no_partition(HaulChecker *checker, TupleTableSlot *row, ExprContext *cont
 	Relation rel = checker->target->rel;
 
 	/* A key can hold defaults, which the user may have no right to see. */
-	bool readable = pg_class_aclcheck(RelationGetRelid(rel), GetUserId(), ACL_SELECT) ==
-					ACLCHECK_OK;
+	bool readable =
+		pg_class_aclcheck(RelationGetRelid(rel), GetUserId(), ACL_SELECT) ==
+			ACLCHECK_OK &&
+		check_enable_rls(RelationGetRelid(rel), InvalidOid, true) != RLS_ENABLED;
 
 	if (rel->rd_rel->relispartition)
 		ExecPartitionCheck(checker->root, row, checker->estate, true);

@@ -23,6 +23,7 @@
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
+#include "utils/rls.h"
 
 #include "common/catalog.h"
 #include "common/compat.h"
@@ -350,6 +351,8 @@ show_values(const HaulForeignKey *key, const Datum *values)
 	bool may_read = pg_class_aclcheck(table, GetUserId(), ACL_SELECT) == ACLCHECK_OK;
 	HaulKeyText text = {.is_whole = true};
 
+	if (check_enable_rls(table, InvalidOid, true) == RLS_ENABLED)
+		return NULL;
 	for (int i = 0; i < key->ncolumns; i++)
 	{
 		Form_pg_attribute column =

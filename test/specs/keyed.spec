@@ -6,6 +6,8 @@ setup
 	INSERT INTO t SELECT i, 0 FROM generate_series(1, 1000) i;
 	CREATE TABLE pairs AS SELECT id, 0 AS n FROM t, generate_series(1, 2);
 	CREATE VIEW through_sql AS SELECT * FROM t WHERE (SELECT true);
+	CREATE VIEW odd AS SELECT * FROM t WHERE id % 2 = 1;
+	CREATE VIEW even AS SELECT * FROM t WHERE id % 2 = 0;
 	CREATE FUNCTION add_one(target regclass, last int, mode text, id text DEFAULT NULL,
 	                        OUT inserted bigint, OUT updated bigint, OUT rejected bigint)
 	LANGUAGE sql AS $$
@@ -50,6 +52,8 @@ step b_serializable { BEGIN ISOLATION LEVEL SERIALIZABLE; UPDATE t SET n = 1 WHE
 step b_same       { SELECT rows_unchanged, writer FROM haul.load('t', program => 'echo 500,0', mode => 'update'); }
 step b_same_all   { SELECT rows_unchanged, writer FROM haul.load('t', program => 'seq -f %g,0 8 1000', mode => 'update'); }
 step b_missing    { SELECT rows_rejected, writer FROM haul.load('t', program => 'echo 1200', mode => 'delete', max_rejects => 1); }
+step b_odd        { SELECT rows_rejected, writer FROM haul.load('odd', program => 'echo 500,7', mode => 'update', key => ARRAY['id'], max_rejects => 1); }
+step b_even       { SELECT rows_rejected, writer FROM haul.load('even', program => 'echo 500,7', mode => 'update', key => ARRAY['id'], max_rejects => 1); }
 step b_commit     { COMMIT; }
 step b_pairs      { SELECT * FROM add_one('pairs', 1000, 'update'); SELECT n, count(*) FROM pairs GROUP BY n ORDER BY n; }
 step b_once       { SELECT try_once(); }
@@ -77,6 +81,9 @@ permutation b_repeatable a_delete a_commit b_upsert b_commit b_values
 permutation b_repeatable a_update a_commit b_few b_commit
 permutation b_repeatable a_delete b_few a_commit b_commit
 permutation b_repeatable a_update b_update a_rollback b_few b_commit b_values
+
+# But not if a view hides it.
+permutation b_repeatable a_update a_commit b_odd b_even b_commit
 
 # A serializable load has read the rows that it leaves alone, and that others are missing.
 permutation a_serializable b_serializable b_same a_update a_commit b_commit

@@ -87,6 +87,20 @@ SELECT source FROM haul.build_indexes('peeking');
 REINDEX TABLE peeking;
 DROP TABLE guarded, peeking;
 
+-- Policies judge the row that a trigger leaves, also where a foreign key keeps every record in order.
+CREATE TABLE staff (id int PRIMARY KEY, boss int REFERENCES staff, n int, team int DEFAULT 1);
+INSERT INTO staff VALUES (1, NULL, 1);
+CREATE FUNCTION move_row() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.team := NEW.n; RETURN NEW; END';
+CREATE TRIGGER m BEFORE INSERT OR UPDATE ON staff FOR EACH ROW EXECUTE FUNCTION move_row();
+ALTER TABLE staff ENABLE ROW LEVEL SECURITY;
+CREATE POLICY own ON staff USING (team = 1);
+GRANT ALL ON staff TO regress_haul_clerk;
+SET ROLE regress_haul_clerk;
+SELECT failure(format('SELECT haul.load(''staff'', %L, ''upsert'')', put(E'id,n\n' || record)))
+FROM unnest(ARRAY['1,5', '2,5']) record;
+RESET ROLE;
+DROP TABLE staff;
+
 -- The right to delete one's own rows is none to hold up the loads of others.
 SET ROLE regress_haul_clerk;
 SELECT failure('LOCK haul.' || name || ' IN SHARE MODE') FROM unnest('{rejects,load_ids}'::text[]) name;

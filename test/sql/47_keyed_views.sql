@@ -88,6 +88,21 @@ SELECT compare(definition), definition FROM (VALUES
     ('CREATE VIEW v AS SELECT DISTINCT id, n FROM t'),
     ('CREATE VIEW v AS SELECT id, n FROM t; CREATE OR REPLACE VIEW v AS TABLE v')) d (definition);
 
+-- The conditions are for the row that a trigger leaves, also where every record must keep its order.
+CREATE FUNCTION edit_row() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.team := (NEW.id NOT IN (10, 3010))::int; RETURN NEW; END';
+SELECT compare('ALTER TABLE t DROP doubled; CREATE VIEW v AS SELECT id, n FROM t WHERE team = 1 OR id = 2500 WITH CHECK OPTION;
+                CREATE TRIGGER e BEFORE INSERT OR UPDATE ON t FOR EACH ROW EXECUTE FUNCTION edit_row();' || more)
+FROM (VALUES (''), ('ALTER TABLE t ADD boss int REFERENCES t')) m (more);
+
+-- An increment starts from the default that an INSERT would take.
+CREATE TABLE sums (id int PRIMARY KEY, a int DEFAULT 100, b int DEFAULT 200);
+CREATE VIEW inner_sums AS SELECT b, a, id FROM sums;
+CREATE VIEW outer_sums AS SELECT id, a, b FROM inner_sums;
+ALTER VIEW inner_sums ALTER b SET DEFAULT 300;
+SELECT rows_inserted FROM haul.load('outer_sums', put(E'id,n\n1,5\n'), 'upsert', key => '{id}',
+                                    map => '{"a": "target.a + n::int", "b": "target.b + n::int"}');
+TABLE sums;
+
 DROP SCHEMA viewed CASCADE;
 DROP OWNED BY regress_haul_clerk, regress_haul_keeper;
 DROP ROLE regress_haul_clerk, regress_haul_keeper;
