@@ -233,6 +233,7 @@ help(void *shared, HaulArchive *arguments, int number)
 			detach_batches(&worker);
 		haul_ring_wait(worker.ring);
 	}
+	detach_batches(&worker);
 	haul_ring_wake(worker.ring);
 	return haul_ring_is_drained(worker.ring);
 }

@@ -7,7 +7,7 @@ use warnings FATAL => 'all';
 use HaulTest qw(start_node sql write_query start_statement finish_statement
   make_pipe open_pipe wait_until);
 use Test::More;
-use Time::HiRes qw(time);
+use Time::HiRes qw(sleep time);
 
 my $node = start_node('main', "max_worker_processes = 3\nmax_logical_replication_workers = 0");
 my $helpers = q{FROM pg_stat_activity WHERE backend_type = 'pg_haul helper'};
@@ -123,6 +123,22 @@ is(finish_statement($second), "2|max_worker_processes left no slot for 2 of the 
 	'with too few, it takes what there is');
 is(finish_held_load($load), "599999\n", 'the first load ends unharmed');
 is(sql($node, 'SELECT count(*) FROM pg_stat_progress_copy'), 0, 'and its progress is gone');
+
+# A helper may hear of the end of the input only when the load is over.
+$second = start_statement($node, qq{
+	SET pg_haul.min_parallel_input = 0;
+	SET pg_haul.chunk_size = '4kB';
+	SELECT workers FROM haul.load('u', '$path', workers => 2)});
+$pipe = open_pipe($path);
+print {$pipe} "1,a\n" x 50_000;
+wait_until($node, "count(*) = 1 $helpers AND wait_event = 'Extension'");
+my $late = sql($node, "SELECT pid $helpers");
+kill 'STOP', $late;
+close $pipe or die "close: $!";
+sleep 0.1;
+kill 'CONT', $late;
+is(finish_statement($second), "2\n", 'a load waits for a helper that is late');
+ok(!$node->log_contains('still referenced'), 'which leaves no warning in the log');
 
 $gatekeeper->quit;
 done_testing();
