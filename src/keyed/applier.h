@@ -88,6 +88,9 @@ typedef struct HaulApplier
 
 	/* If not NULL, it fires the triggers before or after the load's statement. */
 	void (*fire)(struct HaulApplier *applier, const Bitmapset *updated, bool before);
+
+	/* If not NULL, it is called once all records are applied. */
+	void (*end)(struct HaulApplier *applier);
 } HaulApplier;
 
 /* Returns NULL, and sets *reason, if only statements would be right. */

@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "access/table.h"
 #include "commands/trigger.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
@@ -39,6 +40,7 @@ typedef struct Direct
 	bool may_query;
 
 	HaulApproach approach;
+	Relation table;			 /* open, so that no expression can alter it under a view */
 	HaulApplier *statements; /* NULL unless it needs a fallback */
 	ExprContext *inspection;
 	ExprState *test; /* of its conditions, for one attempt */
@@ -340,6 +342,12 @@ fire(HaulApplier *base, const Bitmapset *updated, bool before)
 	FreeExecutorState(estate);
 }
 
+static void
+end(HaulApplier *base)
+{
+	table_close(((Direct *) base)->table, NoLock);
+}
+
 /* It is not computed again between changes that are folded. */
 static bool
 reads_generated(Node *node, void *desc)
@@ -382,6 +390,7 @@ take_approach(Direct *direct, const HaulWriterConfig *config)
 {
 	const HaulApproach *approach = &direct->approach;
 
+	direct->table = table_open(approach->relid, NoLock);
 	direct->base.can_hold = approach->can_hold;
 	direct->base.constraint = approach->constraint;
 	direct->client.key = approach->key;
@@ -419,7 +428,7 @@ haul_direct_create(const HaulWriterConfig *config, const HaulShaping *shaping,
 	Direct *direct = palloc(sizeof(Direct));
 
 	*direct = (Direct){
-		.base = {.name = "bulk", .can_hold = true, .apply = apply},
+		.base = {.name = "bulk", .can_hold = true, .apply = apply, .end = end},
 		.client = {.deletes = (haul_mode_rights(shaping->mode) & ACL_DELETE) != 0,
 				   .workers = config->workers,
 				   .computes_purely = true,

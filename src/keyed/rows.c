@@ -21,6 +21,7 @@
 
 #include "common/catalog.h"
 #include "common/compat.h"
+#include "keyed/keyed.h"
 #include "keyed/row_hash.h"
 #include "keyed/rows.h"
 #include "shard/citus.h"
@@ -279,6 +280,10 @@ haul_rows_place(HaulRowTable *table, HaulRow row)
 								  haul_router_describe_miss(table->router, table->rel,
 															table->context)),
 						errtable(table->rel)));
+
+	/* One that the load itself has created would edit the row after its inspection. */
+	if (unlikely(leaf->has_before_triggers) && table->hides_rows)
+		haul_keyed_give_up();
 
 	slot = ExecClearTuple(leaf->row);
 	memset(slot->tts_isnull, true, slot->tts_tupleDescriptor->natts);

@@ -427,6 +427,8 @@ finish(HaulWriter *base)
 	if (writer->applier->fire != NULL)
 		writer->applier->fire(
 			writer->applier, updated_columns(writer, linitial(writer->layouts)), false);
+	if (writer->applier->end != NULL)
+		writer->applier->end(writer->applier);
 }
 
 HaulWriter *

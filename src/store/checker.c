@@ -160,7 +160,9 @@ open_partition(HaulChecker *checker, int number, TupleTableSlot *row)
 			is_like_target(rel, checker->target->rel, partition->map);
 	}
 	prepare_keys(checker, partition);
-	if (!checker->target->is_edited &&
+
+	/* An expression of the load may have created the trigger since that was decided. */
+	if (checker->target->edits_rows &&
 		haul_rules_any_trigger_fires(partition->info->ri_RelationDesc,
 									 HAUL_BEFORE_ROW_INSERT))
 		partition->edited = ExecInitExtraTupleSlot(

@@ -122,6 +122,14 @@ DROP OPERATOR ~~ (t, int);
 CREATE OPERATOR <> (LEFTARG = t, RIGHTARG = int, FUNCTION = tally_is);
 SELECT try('n := CASE WHEN NEW != NEW.id - 1 THEN NEW.id - 1 END');
 
+-- As for INSERT, a trigger that an expression creates does not fire for the rest of the load.
+CREATE TABLE late (id int);
+CREATE FUNCTION add_trigger(id int) RETURNS int LANGUAGE plpgsql AS $$
+BEGIN CREATE OR REPLACE TRIGGER k BEFORE INSERT ON late FOR EACH ROW EXECUTE FUNCTION keep_row(); RETURN id; END $$;
+SELECT counts(haul.load('late', put(E'id\n1\n2\n'), map => '{"id": "add_trigger(source.id)"}'));
+DROP TABLE late;
+DROP FUNCTION add_trigger;
+
 DROP FUNCTION tally_of, tally_is CASCADE;
 DROP TABLE t;
 DROP FUNCTION tidy, against_copy, shift, tally, try, look CASCADE;

@@ -103,6 +103,15 @@ SELECT rows_inserted FROM haul.load('outer_sums', put(E'id,n\n1,5\n'), 'upsert',
                                     map => '{"a": "target.a + n::int", "b": "target.b + n::int"}');
 TABLE sums;
 
+-- A map cannot alter the table under the view, nor get round a check option by a trigger that it creates.
+CREATE FUNCTION run(statement text) RETURNS int LANGUAGE plpgsql AS 'BEGIN EXECUTE statement; RETURN 1; END';
+CREATE FUNCTION zero_a() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.a := (SELECT 0); RETURN NEW; END';
+CREATE VIEW checked_sums AS SELECT id, b FROM sums WHERE a > 0 WITH CHECK OPTION;
+SELECT failure(format($$SELECT haul.load('checked_sums', %L, 'upsert', key => '{id}', map => %L)$$,
+                      put(E'id\n1\n'), json_build_object('b', format('run(%L)', statement))))
+FROM unnest(ARRAY['ALTER TABLE sums ADD c text',
+                  'CREATE TRIGGER z BEFORE UPDATE ON sums FOR EACH ROW EXECUTE FUNCTION zero_a()']) statement;
+
 DROP SCHEMA viewed CASCADE;
 DROP OWNED BY regress_haul_clerk, regress_haul_keeper;
 DROP ROLE regress_haul_clerk, regress_haul_keeper;
