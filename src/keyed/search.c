@@ -130,6 +130,15 @@ agrees_on_equality(const HaulSearch *search, int source, Relation index, int pla
 			 OidIsValid(other) && get_collation_isdeterministic(other)));
 }
 
+/* One that was built since may lack the keys of versions that the snapshot has. */
+static bool
+is_too_new(Relation index)
+{
+	return IsolationUsesXactSnapshot() && index->rd_index->indcheckxmin &&
+		   !TransactionIdPrecedes(HeapTupleHeaderGetXmin(index->rd_indextuple->t_data),
+								  TransactionXmin);
+}
+
 static void
 choose_index(const HaulSearch *search, LeafSearch *own)
 {
@@ -144,7 +153,7 @@ choose_index(const HaulSearch *search, LeafSearch *own)
 		bool is_unique;
 
 		if (index->rd_rel->relam != BTREE_AM_OID || !index->rd_index->indisvalid ||
-			info->ri_IndexRelationInfo[i]->ii_Predicate != NIL)
+			info->ri_IndexRelationInfo[i]->ii_Predicate != NIL || is_too_new(index))
 			continue;
 		while (usable < width &&
 			   (source = find_source(search, own, index, usable)) >= 0 &&

@@ -4,7 +4,7 @@ setup
 {
 	CREATE TABLE t (id int PRIMARY KEY, n int);
 	INSERT INTO t SELECT i, 0 FROM generate_series(1, 1000) i;
-	CREATE TABLE pairs AS SELECT id, 0 AS n FROM t, generate_series(1, 2);
+	CREATE TABLE pairs WITH (fillfactor = 90) AS SELECT id, 0 AS n FROM t, generate_series(1, 2);
 	CREATE VIEW through_sql AS SELECT * FROM t WHERE (SELECT true);
 	CREATE VIEW odd AS SELECT * FROM t WHERE id % 2 = 1;
 	CREATE VIEW even AS SELECT * FROM t WHERE id % 2 = 0;
@@ -37,6 +37,7 @@ step a_insert   { INSERT INTO t VALUES (1200, 100); }
 step a_delete   { DELETE FROM t WHERE id = 500; }
 step a_pair     { UPDATE pairs SET n = n + 100 WHERE ctid = (SELECT max(ctid) FROM pairs WHERE id = 500); }
 step a_rekey    { UPDATE pairs SET id = 0 WHERE ctid = (SELECT max(ctid) FROM pairs WHERE id = 500); }
+step a_index    { CREATE INDEX ON pairs (id); }
 step a_once     { SELECT try_once(); }
 step a_serializable { SET TRANSACTION ISOLATION LEVEL SERIALIZABLE; SELECT n FROM t WHERE id = 7; }
 step a_commit   { COMMIT; }
@@ -56,6 +57,7 @@ step b_odd        { SELECT rows_rejected, writer FROM haul.load('odd', program =
 step b_even       { SELECT rows_rejected, writer FROM haul.load('even', program => 'echo 500,7', mode => 'update', key => ARRAY['id'], max_rejects => 1); }
 step b_commit     { COMMIT; }
 step b_pairs      { SELECT * FROM add_one('pairs', 1000, 'update'); SELECT n, count(*) FROM pairs GROUP BY n ORDER BY n; }
+step b_one_pair   { SELECT rows_updated FROM haul.load('pairs', program => 'echo 500,7', mode => 'update', key => ARRAY['id']); }
 step b_once       { SELECT try_once(); }
 step b_values     { SELECT n, count(*) FROM t GROUP BY n ORDER BY n; }
 
@@ -84,6 +86,9 @@ permutation b_repeatable a_update b_update a_rollback b_few b_commit b_values
 
 # But not if a view hides it.
 permutation b_repeatable a_update a_commit b_odd b_even b_commit
+
+# The new index has only the later key of that row.
+permutation b_repeatable a_rekey a_commit a_index b_one_pair b_commit
 
 # A serializable load has read the rows that it leaves alone, and that others are missing.
 permutation a_serializable b_serializable b_same a_update a_commit b_commit
