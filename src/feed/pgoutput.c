@@ -465,6 +465,15 @@ haul_pgoutput_deliver(HaulPgoutput *decoder)
 	return true;
 }
 
+static inline bool
+is_between_pieces(int type)
+{
+	return type == LOGICAL_REP_MSG_BEGIN || type == LOGICAL_REP_MSG_COMMIT ||
+		   type == LOGICAL_REP_MSG_STREAM_START ||
+		   type == LOGICAL_REP_MSG_STREAM_ABORT ||
+		   type == LOGICAL_REP_MSG_STREAM_COMMIT;
+}
+
 void
 haul_pgoutput_take(HaulPgoutput *decoder, StringInfo message)
 {
@@ -472,6 +481,8 @@ haul_pgoutput_take(HaulPgoutput *decoder, StringInfo message)
 	LogicalRepBeginData begin;
 	LogicalRepCommitData commit;
 
+	if (decoder->streaming != NULL && is_between_pieces(type))
+		report_violation("the start or end of a transaction within a piece of one");
 	if (decoder->streaming != NULL && type != LOGICAL_REP_MSG_STREAM_STOP &&
 		type != LOGICAL_REP_MSG_ORIGIN)
 		note_subtransaction(decoder->streaming,
