@@ -50,11 +50,13 @@ typedef struct Gathering
 	List *indexes;
 	List *covered; /* for each, a bitmap of the blocks that its files have */
 	IndexInfo *columns;
-	BlockNumber last_block;
+	BlockNumber block;
+	HaulGathered **wanting; /* those that its rows are for */
+	int nwanting;
 	TransactionId lasting_xid; /* the last that was found committed, or our own */
 	EState *estate;
 	TupleTableSlot *row;
-	StringInfoData key;
+	StringInfoData keys;
 } Gathering;
 
 static Size
@@ -200,35 +202,63 @@ haul_gather_suits(Relation table, Relation index)
 		   bms_next_member(columns, -1) > -FirstLowInvalidHeapAttributeNumber;
 }
 
+/* Notes which indexes want the rows of that page. */
+static void
+enter_block(Gathering *gathering, BlockNumber block)
+{
+	ListCell *index;
+	ListCell *covered;
+
+	gathering->block = block;
+	gathering->nwanting = 0;
+	forboth(index, gathering->indexes, covered, gathering->covered)
+	{
+		if (haul_bit_is_set(lfirst(covered), block))
+			continue;
+		((HaulGathered *) lfirst(index))->blocks_scanned++;
+		gathering->wanting[gathering->nwanting++] = lfirst(index);
+	}
+}
+
+static inline void
+form_keys(Gathering *gathering)
+{
+	for (int i = 0; i < gathering->nwanting; i++)
+		haul_btree_form_key(gathering->wanting[i]->btree, gathering->row,
+							gathering->estate, &gathering->keys);
+}
+
+/* Takes the keys that have been formed for these rows. */
+static void
+sort_keys(Gathering *gathering, const HeapTupleData *rows, int count)
+{
+	IndexTuple key = (IndexTuple) gathering->keys.data;
+
+	for (const HeapTupleData *row = rows; row < rows + count; row++)
+	{
+		for (int i = 0; i < gathering->nwanting; i++, key = haul_key_after(key))
+			haul_sorter_add(gathering->wanting[i]->sorter, key, row->t_self);
+	}
+	gathering->keys.len = 0;
+	ResetPerTupleExprContext(gathering->estate);
+}
+
 static void
 add_row(Relation unused, ItemPointer tid, Datum *values, bool *isnull, bool alive,
 		void *argument)
 {
 	Gathering *gathering = argument;
 	TupleTableSlot *row = gathering->row;
-	BlockNumber block = ItemPointerGetBlockNumber(tid);
-	ListCell *index_cell;
-	ListCell *covered;
 
 	for (int i = 0; i < gathering->columns->ii_NumIndexAttrs; i++)
 	{
 		row->tts_values[gathering->columns->ii_IndexAttrNumbers[i] - 1] = values[i];
 		row->tts_isnull[gathering->columns->ii_IndexAttrNumbers[i] - 1] = isnull[i];
 	}
-
-	forboth(index_cell, gathering->indexes, covered, gathering->covered)
-	{
-		HaulGathered *index = lfirst(index_cell);
-
-		if (haul_bit_is_set(lfirst(covered), block))
-			continue;
-		index->blocks_scanned += block != gathering->last_block;
-		gathering->key.len = 0;
-		haul_btree_form_key(index->btree, row, gathering->estate, &gathering->key);
-		haul_sorter_add(index->sorter, (IndexTuple) gathering->key.data, *tid);
-	}
-	gathering->last_block = block;
-	ResetPerTupleExprContext(gathering->estate);
+	if (ItemPointerGetBlockNumber(tid) != gathering->block)
+		enter_block(gathering, ItemPointerGetBlockNumber(tid));
+	form_keys(gathering);
+	sort_keys(gathering, &(HeapTupleData){.t_self = *tid}, 1);
 }
 
 static bool
@@ -297,21 +327,31 @@ scan_simple_page(Gathering *gathering, BlockNumber block)
 	Buffer buffer = ReadBufferExtended(gathering->table, MAIN_FORKNUM, block,
 									   RBM_NORMAL, gathering->strategy);
 	HeapTupleData rows[MaxHeapTuplesPerPage + 1];
-	Datum values[INDEX_MAX_KEYS];
-	bool isnull[INDEX_MAX_KEYS];
+	TupleTableSlot *row = gathering->row;
 	int count;
 
 	LockBuffer(buffer, BUFFER_LOCK_SHARE);
 	count = list_simple_rows(gathering, buffer, rows);
 	LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
 
+	if (count > 0)
+		enter_block(gathering, block);
 	for (int number = 0; number < count; number++)
 	{
 		for (int i = 0; i < columns->ii_NumIndexAttrs; i++)
-			values[i] = heap_getattr(&rows[number], columns->ii_IndexAttrNumbers[i],
-									 RelationGetDescr(gathering->table), &isnull[i]);
-		add_row(NULL, &rows[number].t_self, values, isnull, true, gathering);
+		{
+			AttrNumber column = columns->ii_IndexAttrNumbers[i];
+
+			row->tts_values[column - 1] =
+				heap_getattr(&rows[number], column, row->tts_tupleDescriptor,
+							 &row->tts_isnull[column - 1]);
+		}
+		form_keys(gathering);
+
+		/* An expression may have detoasted a large value. */
+		ResetPerTupleExprContext(gathering->estate);
 	}
+	sort_keys(gathering, rows, Max(count, 0));
 	ReleaseBuffer(buffer);
 	return count >= 0;
 }
@@ -325,7 +365,7 @@ scan_the_rest(Gathering *gathering, const Bitmapset *columns)
 	IndexInfo *info = gathering->columns = makeNode(IndexInfo);
 	ListCell *cell;
 
-	gathering->last_block = InvalidBlockNumber;
+	gathering->block = InvalidBlockNumber;
 	info->ii_NumIndexAttrs = info->ii_NumIndexKeyAttrs = ncolumns;
 	for (int i = 0, member = -1; (member = bms_next_member(columns, member)) >= 0;)
 		info->ii_IndexAttrNumbers[i++] =
@@ -359,12 +399,13 @@ haul_gather_keys(Relation table, List *indexes, HaulSortBudget *budget)
 		.table = table,
 		.nblocks = RelationGetNumberOfBlocks(table),
 		.strategy = GetAccessStrategy(BAS_BULKREAD),
+		.wanting = palloc(sizeof(HaulGathered *) * list_length(indexes)),
 		.estate = CreateExecutorState(),
 		.row = MakeSingleTupleTableSlot(RelationGetDescr(table), &TTSOpsVirtual)};
 	Bitmapset *columns = NULL;
 	ListCell *cell;
 
-	initStringInfo(&gathering.key);
+	initStringInfo(&gathering.keys);
 	ExecStoreAllNullTuple(gathering.row);
 
 	foreach(cell, indexes)
