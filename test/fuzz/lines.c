@@ -154,6 +154,7 @@ fuzz_lines(PG_FUNCTION_ARGS)
 					 .directory = psprintf(
 						 "%s/changes", GetConfigOption("fuzz.files", false, false))};
 	HaulSetup setup = {&feed, GetUserId(), .options = haul_feed_options_read(NULL)};
+	HaulFeedProgress progress = {0};
 	HaulFeedSource *source;
 	StringInfoData file;
 	StringInfoData found;
@@ -169,7 +170,7 @@ fuzz_lines(PG_FUNCTION_ARGS)
 	haul_max_record_size = MAX_LINE_KB;
 	MakePGDirectory(feed.directory);
 	source = haul_directory_open(&(HaulFeedSource){.setup = &setup,
-												   .progress = &(HaulFeedProgress){0},
+												   .progress = &progress,
 												   .backlog = haul_backlog_create(0),
 												   .memory = CurrentMemoryContext});
 	write_and_read(source, "w", file.data, grows ? place : file.len);
