@@ -20,7 +20,6 @@
 #include <proton/connection_driver.h>
 #include <proton/delivery.h>
 #include <proton/link.h>
-#include <proton/message.h>
 #include <proton/sasl.h>
 #include <proton/session.h>
 #include <proton/ssl.h>
@@ -29,7 +28,6 @@
 #include "common/ip.h"
 #include "miscadmin.h"
 #include "storage/latch.h"
-#include "utils/builtins.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
@@ -44,18 +42,12 @@
 #define TICK_MILLISECONDS 500
 #define MAX_REASON_BYTES 500
 
-/* The two ways to mark a section of a message that holds bytes. */
-#define DATA_SECTION_CODE 0x75
-#define DATA_SECTION_NAME "amqp:data:binary"
-
 struct HaulAmqp
 {
 	const HaulBroker *broker;
 	const char *address;
 	int window;
 	pn_ssl_domain_t *tls;
-	pn_message_t *decoded;
-	pn_data_t *section;
 
 	pgsocket socket; /* if it is invalid, so is the rest */
 	pn_connection_driver_t driver;
@@ -355,77 +347,18 @@ haul_amqp_open(const HaulBroker *broker, const char *address, int window)
 {
 	HaulAmqp *amqp = palloc(sizeof(HaulAmqp));
 
-	*amqp = (HaulAmqp){
-		broker,			  address,
-		window,			  broker->uses_tls ? configure_tls(broker) : NULL,
-		pn_message(),	  pn_data(0),
-		PGINVALID_SOCKET, .unaccepted = palloc(sizeof(pn_delivery_t *) * window)};
+	*amqp = (HaulAmqp){.broker = broker,
+					   .address = address,
+					   .window = window,
+					   .tls = broker->uses_tls ? configure_tls(broker) : NULL,
+					   .socket = PGINVALID_SOCKET,
+					   .unaccepted = palloc(sizeof(pn_delivery_t *) * window)};
 	if (!try_connecting(amqp))
 		report_trouble(amqp, ERROR);
 	return amqp;
 }
 
 /* Messages */
-
-static char *
-spell_bytes(const char *prefix, const char *bytes, Size size)
-{
-	char *digits = palloc0(2 * size + 1);
-
-	hex_encode(bytes, size, digits);
-	return psprintf("%s%s", prefix, digits);
-}
-
-/* Two that differ are spelled differently. */
-static char *
-spell_id(pn_msgid_t id)
-{
-	const pn_bytes_t *bytes = &id.u.as_bytes;
-	bool is_plain = id.type == PN_STRING && bytes->size > 0 && bytes->start[0] != '#';
-
-	for (Size i = 0; is_plain && i < bytes->size; i++)
-		is_plain = bytes->start[i] >= ' ' && bytes->start[i] <= '~';
-	if (is_plain)
-		return pnstrdup(bytes->start, bytes->size);
-
-	switch (id.type)
-	{
-		case PN_ULONG:
-			return psprintf("#" UINT64_FORMAT, (uint64) id.u.as_ulong);
-		case PN_UUID:
-			return spell_bytes("#uuid:", id.u.as_uuid.bytes,
-							   sizeof(id.u.as_uuid.bytes));
-		case PN_STRING:
-		case PN_BINARY:
-			return bytes->size == 0 ?
-					   NULL :
-					   spell_bytes(id.type == PN_STRING ? "#text:" : "#binary:",
-								   bytes->start, bytes->size);
-		default:
-			return NULL;
-	}
-}
-
-static void
-report_malformed(const HaulAmqp *amqp)
-{
-	ereport(ERROR, (errcode(ERRCODE_PROTOCOL_VIOLATION),
-					errmsg("a message on \"%s\" is malformed", amqp->address)));
-}
-
-/* If it is, this leaves it at its bytes. */
-static bool
-is_data_section(pn_data_t *section)
-{
-	pn_data_rewind(section);
-	return pn_data_next(section) && pn_data_is_described(section) &&
-		   pn_data_enter(section) && pn_data_next(section) &&
-		   (pn_data_get_ulong(section) == DATA_SECTION_CODE ||
-			(pn_data_get_symbol(section).size == strlen(DATA_SECTION_NAME) &&
-			 memcmp(pn_data_get_symbol(section).start, DATA_SECTION_NAME,
-					strlen(DATA_SECTION_NAME)) == 0)) &&
-		   pn_data_next(section);
-}
 
 static bool
 has_property(const HaulAmqp *amqp, const char *name, const char *prefix)
@@ -455,68 +388,12 @@ check_broker_keeps_order(const HaulAmqp *amqp)
 				 errhint("Remove it, and send its bytes as one section.")));
 }
 
-/*
- * Bytes may come in several, of which Proton's own decoding keeps only the last.  That
- * also reports no malformed section, so this comes first.
- */
-static void
-join_data_sections(HaulAmqp *amqp, const char *encoded, Size size, StringInfo body)
-{
-	int count = 0;
-
-	for (ssize_t used; size > 0; encoded += used, size -= used)
-	{
-		CHECK_FOR_INTERRUPTS();
-		pn_data_clear(amqp->section);
-		if ((used = pn_data_decode(amqp->section, encoded, size)) <= 0)
-			report_malformed(amqp);
-		if (!is_data_section(amqp->section))
-			continue;
-		if (++count == 2)
-			check_broker_keeps_order(amqp);
-		appendBinaryStringInfo(body, pn_data_get_binary(amqp->section).start,
-							   (int) pn_data_get_binary(amqp->section).size);
-	}
-}
-
-static HaulMessage *
-decode(HaulAmqp *amqp, const char *encoded, Size size)
-{
-	HaulMessage *message = palloc(sizeof(HaulMessage));
-	pn_data_t *body;
-	pn_bytes_t bytes = {0};
-
-	message->body = (StringInfoData){palloc(size + 1), 0, (int) size + 1};
-	join_data_sections(amqp, encoded, size, &message->body);
-
-	/* Given no bytes, Proton would abort the process. */
-	pn_message_clear(amqp->decoded);
-	if (size == 0 || pn_message_decode(amqp->decoded, encoded, size) != 0)
-		report_malformed(amqp);
-	message->id = spell_id(pn_message_get_id(amqp->decoded));
-
-	body = pn_message_body(amqp->decoded);
-	pn_data_rewind(body);
-	if (pn_data_next(body) && pn_data_type(body) != PN_NULL)
-	{
-		if (pn_data_type(body) != PN_STRING && pn_data_type(body) != PN_BINARY)
-			ereport(ERROR, (errcode(ERRCODE_DATATYPE_MISMATCH),
-							errmsg("message %s holds neither text nor bytes",
-								   message->id != NULL ? message->id : "with no id"),
-							errhint("Remove it from \"%s\".", amqp->address)));
-		bytes = pn_data_get_bytes(body);
-	}
-
-	if (message->body.len == 0 && bytes.size > 0)
-		appendBinaryStringInfo(&message->body, bytes.start, (int) bytes.size);
-	return message;
-}
-
 /* NULL unless one has come whole. */
 static HaulMessage *
 take_message(HaulAmqp *amqp)
 {
 	pn_delivery_t *delivery;
+	HaulMessage *message;
 	Size size;
 	char *encoded;
 
@@ -544,7 +421,12 @@ take_message(HaulAmqp *amqp)
 	pn_link_recv(amqp->link, encoded, size);
 	pn_link_advance(amqp->link);
 	amqp->unaccepted[amqp->nunaccepted++] = delivery;
-	return decode(amqp, encoded, size);
+
+	message = haul_amqp_message_read(encoded, size, amqp->address);
+	pfree(encoded);
+	if (message->nsections > 1)
+		check_broker_keeps_order(amqp);
+	return message;
 }
 
 static void

@@ -9,15 +9,9 @@
 #define HAUL_AMQP_H
 
 #include "datatype/timestamp.h"
-#include "lib/stringinfo.h"
 
+#include "job/amqp_message.h"
 #include "job/broker.h"
-
-typedef struct HaulMessage
-{
-	char *id; /* in ASCII, or NULL */
-	StringInfoData body;
-} HaulMessage;
 
 typedef struct HaulAmqp HaulAmqp;
 

@@ -1,4 +1,5 @@
--- Change files, queued changes and pgoutput's messages.  The checks are in changes.c and lines.c.
+-- Change files, queued changes, and the messages of pgoutput and of AMQP.  The checks are in
+-- changes.c, lines.c and messages.c.
 
 CREATE FUNCTION check_events(jsonb, integer, bytea) RETURNS boolean
 LANGUAGE c AS 'pg_haul', 'fuzz_events';
@@ -66,3 +67,10 @@ SELECT add_variant('changes', 'pgoutput', 'check_pgoutput', '{}',
              '54 00000001 02 00004000', '43' || :'committed'),
     messages('53 00000009 01', '52 00000009' || :'relation', '49 00000009' || :'inserted',
              '49 0000000a' || :'inserted', '45', '41 00000009 0000000a', '63 00000009' || :'committed'));
+
+CREATE FUNCTION check_message(jsonb, integer, bytea) RETURNS boolean
+LANGUAGE c AS 'pg_haul', 'fuzz_message';
+
+SELECT add_variant('messages', 'message', 'check_message', '{}',
+    hex('005370 45  005373 c0 05 01 a1 02 6964  005375 a0 01 31  005375 b0 00000001 32'),
+    hex('00 80 0000000000000073 d0 00000006 00000001 55 07  00 a3 11') || utf8('amqp:amqp-value:*') || hex('a1 01 31'));

@@ -14,6 +14,8 @@ INSERT INTO targets VALUES
     ('values', 'value/*.c'),
     ('changes', 'feed/debezium.c feed/event.c feed/json.c'),
     ('lines', 'feed/debezium.c feed/event.c'),
+    ('messages', 'job/amqp_message.c'),
+    ('paths', 'io/rights.c io/glob.c'),
     ('jobs', 'job/definition.c job/settings.c job/call.c job/template.c index/reference.c feed/options.c'),
     ('manifests', 'io/manifest.c common/options.c'),
     ('private', 'index/info.c');
@@ -137,4 +139,5 @@ END $$;
 \ir values.sql
 \ir changes.sql
 \ir documents.sql
+\ir paths.sql
 \ir private_files.sql

@@ -1,6 +1,8 @@
 """Stands in for an AMQP 1.0 broker: serve_bytes.py PORT.  It claims to be the PRODUCT/VERSION that
-is given as the virtual host.  The address xHEX has one message, of just those bytes."""
+is given as the virtual host.  The address xHEX has one message, of just those bytes.
+In it, (HEX)COUNT stands for so many of them."""
 
+import re
 import sys
 
 from proton import symbol
@@ -19,7 +21,8 @@ class Broker(MessagingHandler):
     def on_link_opening(self, event):
         event.link.source.address = event.link.remote_source.address
         event.link.delivery(event.link.delivery_tag())
-        event.link.stream(bytes.fromhex(event.link.source.address[1:]))
+        digits = re.sub(r"\((\w+)\)(\d+)", lambda m: m[1] * int(m[2]), event.link.source.address[1:])
+        event.link.stream(bytes.fromhex(digits))
         event.link.advance()
 
 

@@ -41,5 +41,29 @@ like($joined, qr/rows: 12$/, 'bytes may come in several sections');
 like(receive('RabbitMQ/3.10.8', $one . $two), qr/several data sections.*rows: $/s, 'unless the broker reverses them');
 like(receive('Other/1', ''), qr/is malformed/, 'a message of no bytes');
 like(receive('Other/1', $_), qr/is malformed/, "a message that ends early: $_") for qw(00 0053 005375b0ffffffff);
+like(receive('Other/1', '005377(c00101)65000'), qr/holds neither text nor bytes/, 'lists within lists');
+like(receive('Other/1', $one . '005374(c10101)65000'), qr/is malformed.*rows: $/s, 'also where nothing is wanted');
+like(receive('Other/1', $one . '005379a00132'), qr/is malformed/, 'a section of no known kind');
+like(receive('Other/1', '00a311' . unpack('H*', 'amqp:amqp-value:*') . 'b10000000137'),
+	qr/rows: 7$/, 'a section may be marked by its name');
+
+# Ids are stored, so their spelling must last.
+my %spellings = (
+	'44' => '#0',
+	'5307' => '#7',
+	'80ffffffffffffffff' => '#18446744073709551615',
+	'7100000100' => '#256',
+	'54ff' => 'with no id',
+	'98' . 'ab' x 16 => '#uuid:' . 'ab' x 16,
+	'a00141' => '#binary:41',
+	'a10141' => 'A',
+	'a1022337' => '#text:2337',
+	'a100' => 'with no id');
+for my $id (sort keys %spellings)
+{
+	like(
+		receive('Other/1', sprintf '005373d0%08x00000001%s00537645', 4 + length($id) / 2, $id),
+		qr/message \Q$spellings{$id}\E holds neither/, "the id $id");
+}
 
 done_testing();
