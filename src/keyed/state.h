@@ -134,8 +134,7 @@ haul_fold_prefetch(const void *start)
 static pg_attribute_always_inline void
 haul_fold_prefetch_data(const HaulRowChange *change)
 {
-	/* A delete's record is not read again. */
-	if (change->data != NULL && change->action != HAUL_ROW_DELETE)
+	if (change->data != NULL)
 		haul_fold_prefetch(change->data);
 }
 
