@@ -64,21 +64,29 @@ append_member(StringInfo json, const char *name, const char *value)
 	escape_json(json, value);
 }
 
+/* Only a quoted name can have a space or a capital. */
+static const char *
+skip_names(const char *statement)
+{
+	for (bool quoted = false;
+		 *statement != '\0' &&
+		 (quoted || strncmp(statement, "USING ", strlen("USING ")) != 0);
+		 statement++)
+		quoted ^= *statement == '"';
+	return statement;
+}
+
 /* Nothing in these names the index or its table, which may yet be renamed. */
 static void
 append_definition(StringInfo json, Oid index, Oid table)
 {
 	int nesting = haul_reference_fix_settings();
-	char *opening =
-		psprintf("CREATE INDEX %s ON %s ", quote_identifier(get_rel_name(index)),
-				 haul_catalog_relation_name(table));
 	char *definition = pg_get_indexdef_string(index);
 	char *comment = GetComment(index, RelationRelationId, 0);
 	char *alterations = "";
 
 	AtEOXact_GUC(false, nesting);
-	append_member(json, "definition",
-				  strstr(definition + strlen(opening) - 1, "USING"));
+	append_member(json, "definition", skip_names(definition));
 
 	for (int column = 1; column <= INDEX_MAX_KEYS; column++)
 	{

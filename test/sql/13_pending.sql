@@ -171,6 +171,14 @@ SELECT * FROM haul.build_indexes('t');
 SELECT checked('t');
 DROP TABLE t;
 
+-- A temporary table, with names that look like the rest of a definition
+CREATE TEMP TABLE "a"" USING b" (id int, n int, v text);
+CREATE INDEX "USING c" ON "a"" USING b" (n);
+SELECT indexes_pending FROM haul.load('"a"" USING b"', 'haul/a.csv', index_mode => 'info-output');
+SELECT reference::text::jsonb ->> 'definition' FROM haul.index_log;
+SELECT source, checked(table_name) FROM haul.build_indexes('"a"" USING b"');
+DROP TABLE "a"" USING b";
+
 -- More columns than one scan can fetch, and a whole row
 SELECT format('CREATE TABLE t (%s)', string_agg(format('c%s int DEFAULT %1$s', i), ', '))
 FROM generate_series(1, 40) i \gexec
