@@ -5,6 +5,12 @@
 #ifndef HAUL_BITS_H
 #define HAUL_BITS_H
 
+static inline Size
+haul_bits_size(uint64 count)
+{
+	return count / BITS_PER_BYTE + 1;
+}
+
 static inline bool
 haul_bit_is_set(const void *bits, uint64 number)
 {

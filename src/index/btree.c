@@ -8,6 +8,7 @@
 #include "access/nbtree.h"
 #include "access/tableam.h"
 #include "catalog/index.h"
+#include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
 #include "common/compat.h"
@@ -40,6 +41,18 @@ haul_btree_create(Relation table, Relation index)
 	if (btree->info->ii_Unique)
 		BuildSpeculativeIndexInfo(index, btree->info);
 	return btree;
+}
+
+bool
+haul_btree_compares_safely(const HaulBtree *btree)
+{
+	for (int i = 1; i <= btree->order->ncolumns; i++)
+	{
+		if (func_parallel(index_getprocid(btree->index, (AttrNumber) i,
+										  BTORDER_PROC)) != PROPARALLEL_SAFE)
+			return false;
+	}
+	return true;
 }
 
 static IndexTuple

@@ -36,6 +36,9 @@ extern bool haul_btree_enforces(Relation index);
 
 extern HaulBtree *haul_btree_create(Relation table, Relation index);
 
+/* May its keys be compared in parallel mode? */
+extern bool haul_btree_compares_safely(const HaulBtree *btree);
+
 /*
  * Appends the row's key, at an aligned place.  A row that a partial index leaves out
  * gets a bare header.  Garbage goes in the estate's per-tuple memory.

@@ -121,7 +121,7 @@ build_existing(Completion *completion, Relation table, List *indexes)
 		}
 	}
 
-	haul_gather_keys(table, gathered, budget);
+	haul_gather_keys(table, gathered, budget, completion->workers);
 	foreach(cell, gathered)
 		build_gathered(completion, lfirst(cell));
 	haul_sort_budget_release(budget);

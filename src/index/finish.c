@@ -9,11 +9,10 @@
  */
 #include "postgres.h"
 
-#include "access/nbtree.h"
+#include "access/genam.h"
 #include "access/parallel.h"
 #include "access/table.h"
 #include "access/xact.h"
-#include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
 #include "common/compat.h"
@@ -138,19 +137,6 @@ stays(const Tree *tree)
 		   RelationUsesLocalBuffers(tree->sorter->btree->index);
 }
 
-/* That goes for the caller's too, which is in parallel mode meanwhile. */
-static bool
-compares_safely(const HaulBtree *btree)
-{
-	for (int i = 1; i <= btree->order->ncolumns; i++)
-	{
-		if (func_parallel(index_getprocid(btree->index, (AttrNumber) i,
-										  BTORDER_PROC)) != PROPARALLEL_SAFE)
-			return false;
-	}
-	return true;
-}
-
 static int
 count_useful_workers(const List *trees, int workers)
 {
@@ -175,9 +161,10 @@ count_useful_workers(const List *trees, int workers)
 	workers = (int) Min(Min(workers - 1, noffered - (staying == 0)),
 						Min(offered, staying + offered - largest) / MIN_WORK_EACH);
 
+	/* That goes for the caller's too, which is in parallel mode meanwhile. */
 	foreach(cell, workers > 0 ? trees : NIL)
 	{
-		if (!compares_safely(((Tree *) lfirst(cell))->sorter->btree))
+		if (!haul_btree_compares_safely(((Tree *) lfirst(cell))->sorter->btree))
 			return 0;
 	}
 	return Max(workers, 0);

@@ -25,6 +25,7 @@ typedef struct HaulGathered
 extern bool haul_gather_suits(Relation table, Relation index);
 
 /* For a list of HaulGathered on one table, which nobody may be writing to. */
-extern void haul_gather_keys(Relation table, List *indexes, HaulSortBudget *budget);
+extern void haul_gather_keys(Relation table, List *indexes, HaulSortBudget *budget,
+							 int workers);
 
 #endif /* HAUL_GATHER_H */

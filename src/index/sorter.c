@@ -35,6 +35,7 @@ struct HaulSortBudget
 
 	uint64 *space;
 	Size space_size;
+	const HaulSorter *sorted_ahead; /* whose entries are in that space, or NULL */
 };
 
 /* The ranges of its runs follow, and then the keys that were in memory. */
@@ -100,6 +101,7 @@ free_space(HaulSortBudget *budget)
 		pfree(budget->space);
 	budget->space = NULL;
 	budget->space_size = 0;
+	budget->sorted_ahead = NULL;
 }
 
 static void
@@ -122,6 +124,30 @@ guess_order_if_useful(HaulSorter *sorter)
 		guess_order(sorter);
 }
 
+static void
+sort_entries(HaulSorter *sorter, const HaulOrder *order)
+{
+	HaulSortBudget *budget = sorter->budget;
+
+	if (budget->space_size < sorter->count * HAUL_RADIX_SPACE)
+	{
+		free_space(budget);
+		budget->space_size = sorter->count * HAUL_RADIX_SPACE;
+		budget->space = MemoryContextAllocHuge(budget->memory, budget->space_size);
+	}
+	haul_radix_sort(order, sorter->keys, sorter->count, budget->space);
+}
+
+void
+haul_sorter_sort_ahead(HaulSorter *sorter)
+{
+	if (sorter->count == 0)
+		return;
+	guess_order_if_useful(sorter);
+	sort_entries(sorter, sorter->order);
+	sorter->budget->sorted_ahead = sorter;
+}
+
 /* Starts a merge of the first few runs and the keys in memory, and forgets them. */
 static HaulMerge *
 begin_merge(HaulSorter *sorter, const HaulOrder *order, int nruns)
@@ -141,13 +167,9 @@ begin_merge(HaulSorter *sorter, const HaulOrder *order, int nruns)
 	if (sorter->count == 0)
 		return merge;
 
-	if (budget->space_size < sorter->count * HAUL_RADIX_SPACE)
-	{
-		free_space(budget);
-		budget->space_size = sorter->count * HAUL_RADIX_SPACE;
-		budget->space = MemoryContextAllocHuge(budget->memory, budget->space_size);
-	}
-	haul_radix_sort(order, sorter->keys, sorter->count, budget->space);
+	if (budget->sorted_ahead != sorter)
+		sort_entries(sorter, order);
+	budget->sorted_ahead = NULL;
 	haul_merge_add_entries(merge, sorter->keys, budget->space, sorter->count);
 	sorter->count = sorter->used = 0;
 	return merge;

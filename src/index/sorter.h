@@ -56,6 +56,9 @@ haul_sorter_add(HaulSorter *sorter, IndexTuple key, ItemPointerData tid)
 
 extern void haul_sorter_add_run(HaulSorter *sorter, HaulRunOfKeys run);
 
+/* Does a part of what draining would.  The sorter must get no more keys before that. */
+extern void haul_sorter_sort_ahead(HaulSorter *sorter);
+
 /*
  * Hands over all the keys, and leaves the sorter empty.  No sorter of the budget
  * may be used until the merge has ended.
