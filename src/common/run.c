@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "storage/ipc.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
@@ -93,6 +94,13 @@ roll_back_since(SubTransactionId first)
 static void
 end_transaction(XactEvent event, void *unused)
 {
+	/*
+	 * A FATAL error passes by no handler, and its rollback frees the runs.  A commit
+	 * can still follow, which drops the session's temporary tables.
+	 */
+	if (proc_exit_inprogress)
+		current = NULL;
+
 	/* A prepared one leaves its files as they should be if it is rolled back. */
 	if (event == XACT_EVENT_ABORT || event == XACT_EVENT_PREPARE)
 		roll_back_since(TopSubTransactionId);

@@ -24,7 +24,8 @@ sub last_run
 # The load goes on for as long as the handle is open.
 sub start_endless_load
 {
-	my $load = start_statement($node, "SELECT haul.load('t', '$pipe', workers => 1)");
+	my ($before) = @_;
+	my $load = start_statement($node, ($before // '') . "SELECT haul.load('t', '$pipe', workers => 1)");
 	my $handle = open_pipe($pipe);
 
 	print {$handle} slurp_file($file);
@@ -42,10 +43,11 @@ like(finish_statement($load), qr/canceling statement/, 'its statement ends');
 is(last_run('status, rows_loaded'), 'stopped|0', 'and it shows as stopped');
 close $handle;
 
-($load, $handle) = start_endless_load();
+# This session commits once more as it exits, to drop the table.
+($load, $handle) = start_endless_load('CREATE TEMP TABLE own (); COMMIT; ');
 sql($node, 'SELECT pg_terminate_backend(pid, 60000) FROM haul.progress');
 finish_statement($load);
-is(last_run('status'), 'interrupted', 'a terminated run');
+is(last_run('status, rows_loaded'), 'interrupted|0', 'a terminated run');
 close $handle;
 
 ($load, $handle) = start_endless_load();
