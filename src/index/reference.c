@@ -192,11 +192,15 @@ member(Jsonb *json, const char *name)
 			   "";
 }
 
+/* A temporary one of that name would be another, since no restore brings those back. */
 static Oid
 find_relation(Jsonb *json, const char *schema, const char *name)
 {
-	return get_relname_relid(member(json, name),
-							 get_namespace_oid(member(json, schema), true));
+	Oid namespace = get_namespace_oid(member(json, schema), true);
+
+	return isAnyTempNamespace(namespace) ?
+			   InvalidOid :
+			   get_relname_relid(member(json, name), namespace);
 }
 
 /* Not through the cache: a dump must go by its own snapshot. */
@@ -315,9 +319,12 @@ static char *
 to_text(Datum datum)
 {
 	const Reference *reference = (Reference *) PG_DETOAST_DATUM(datum);
-	char *current =
-		is_from_here(reference, reference->index) ? describe(reference->index) : NULL;
+	char *current = NULL;
 
+	/* A dump has no reason to wait for the lock of a temporary table. */
+	if (is_from_here(reference, reference->index) &&
+		!isAnyTempNamespace(get_rel_namespace(reference->index)))
+		current = describe(reference->index);
 	if (is_from_here(reference, reference->table) &&
 		get_rel_name(reference->table) != NULL)
 		current = with_table_renamed(reference);

@@ -4,7 +4,7 @@
 use strict;
 use warnings FATAL => 'all';
 
-use HaulTest qw(start_node sql write_file write_query);
+use HaulTest qw(start_node sql write_file write_query start_statement finish_statement wait_until);
 use Test::More;
 
 my $node = start_node('main', 'client_min_messages = error');
@@ -78,5 +78,25 @@ my $indexes = q{
 	FROM pg_index JOIN pg_class ON oid = indexrelid WHERE relnamespace = '"odd name"'::regnamespace ORDER BY 1};
 is($node->safe_psql($_, "$indexes; $pending"), sql($node, $indexes), "$_ ends up with the same")
   for qw(restored twice cloned);
+
+# A temporary table is no part of a dump.
+my $session = start_statement($node, qq{
+	CREATE TEMP TABLE own (id int, v text, day date);
+	CREATE INDEX ON own (v);
+	SELECT FROM haul.load('own', '$file', index_mode => 'suppress');
+	COMMIT;
+	LOCK own;
+	SELECT pg_sleep(600)});
+wait_until($node, q{count(*) = 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep'});
+my $description = sql($node, q{SET lock_timeout = '5s'; SELECT reference FROM haul.index_log});
+like($description, qr/"own_v_idx"/, 'a dump does not wait for a temporary table');
+sql($node, q{SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE wait_event = 'PgSleep'});
+finish_statement($session);
+
+is( sql($node, qq{
+	CREATE TEMP TABLE own (v text);
+	SELECT haul.find_pending(regexp_replace('$description', 'pg_temp_\\d+',
+	                                        pg_my_temp_schema()::regnamespace::text)::haul.index_reference)}),
+	'', 'and a later table of its name does not get its index');
 
 done_testing();
