@@ -123,15 +123,18 @@ haul_packed_tuple_needs_toast(HeapTuple tuple)
 	return tuple->t_len > TOAST_TUPLE_THRESHOLD || HeapTupleHasExternal(tuple);
 }
 
-/* Returns where the next row starts. */
+/*
+ * Returns where the next row starts.  The visibility bits are dropped: with them,
+ * heap_form_tuple() may mark a tuple as a composite datum, which no page may hold.
+ */
 static inline char *
 haul_packed_from_tuple(char *out, HeapTuple tuple)
 {
 	HeapTupleHeader header = tuple->t_data;
 	uint32 body_len = tuple->t_len - SizeofHeapTupleHeader;
 
-	out = haul_packed_begin(out, body_len, header->t_infomask2, header->t_infomask,
-							header->t_hoff);
+	out = haul_packed_begin(out, body_len, header->t_infomask2 & ~HEAP2_XACT_MASK,
+							header->t_infomask & ~HEAP_XACT_MASK, header->t_hoff);
 	memcpy(out, header->t_bits, body_len);
 	return haul_packed_end(out + body_len);
 }
@@ -196,7 +199,7 @@ haul_packed_to_tuple_in(const HaulPackedRow *row, void *room)
 	return tuple;
 }
 
-/* As heap_form_tuple() would return it. */
+/* A row for a slot or a table, but not one that can pass for a composite datum. */
 static inline HeapTuple
 haul_packed_to_tuple(const HaulPackedRow *row)
 {

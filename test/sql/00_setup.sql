@@ -80,11 +80,12 @@ BEGIN
     RETURN result;
 END $$;
 
--- A table's tuples byte for byte, with their places but not their transactions.
+-- A table's tuples byte for byte, with their places but not their transactions.  The flags
+-- left out are those that say whether the inserting one has ended.
 CREATE FUNCTION tuples_of(t regclass)
 RETURNS TABLE (block int, item int, length int, flags int, columns int, nulls text, data bytea)
 LANGUAGE sql AS $$
-    SELECT block, lp, lp_len, t_infomask & 7, t_infomask2, t_bits, t_data
+    SELECT block, lp, lp_len, t_infomask & ~x'0300'::int, t_infomask2, t_bits, t_data
     FROM generate_series(0, (pg_relation_size(t) / current_setting('block_size')::int)::int - 1) block,
          heap_page_items(get_raw_page(t::text, block))
 $$;
