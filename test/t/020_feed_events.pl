@@ -276,8 +276,12 @@ like(apply(map { event('c', 'null', qq({"id":$_})) } 5, 4) . table(),
 
 SKIP:
 {
-	skip 'wal2json is not installed', 1
-	  if $node->psql('postgres', q{SELECT pg_create_logical_replication_slot('s', 'wal2json')});
+	skip 'wal2json is not installed', 1 if $node->psql('postgres', q{LOAD 'wal2json'});
+
+	# Minor releases since August 2026 decode only with the plugins that this lists.
+	sql($node, q{ALTER DATABASE postgres SET output_plugin_libraries = wal2json})
+	  if sql($node, q{SELECT current_setting('output_plugin_libraries', true)});
+	sql($node, q{SELECT pg_create_logical_replication_slot('s', 'wal2json')});
 
 	my $tables = q{
 		CREATE TABLE typed (
