@@ -20,7 +20,9 @@ my $SCHEMA = q{
 	CREATE INDEX ON t (few DESC, v);
 	CREATE INDEX ON t (upper(v));
 	CREATE INDEX ON t (v)};
-my $SETTINGS = "autovacuum = off\nmax_prepared_transactions = 1\nmaintenance_work_mem = 4MB";
+
+# No checkpoint is to begin, since 18.6 can lose a prepared transaction if it crashes during one.
+my $SETTINGS = "autovacuum = off\nmax_prepared_transactions = 1\nmaintenance_work_mem = 4MB\nmax_wal_size = 2GB";
 my $WORKER = q{pg_stat_activity WHERE backend_type = 'parallel worker' AND wait_event = 'advisory'};
 
 my $node = start_node('primary', $SETTINGS, allows_streaming => 'logical');
